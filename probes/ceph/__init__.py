@@ -1,0 +1,1 @@
+"""The OSD map, the probe image and fio."""

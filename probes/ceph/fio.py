@@ -1,0 +1,89 @@
+"""RBD latency and throughput from one OSD host, by fio's rbd engine."""
+
+import json
+import shutil
+import time
+from dataclasses import dataclass
+
+from probes.ceph import client
+from probes.ceph.access import Access
+from probes.ceph.osdmap import Extent
+from probes.child import Finished
+from probes.network import counters
+from probes.results import Cause, ProbeError, Read
+from probes.text import printable
+
+MIB = 1 << 20
+# fio's own --runtime only stops it from starting new reads, so it is no bound.
+DEADLINE = 45
+# Some drivers refresh their counters only every two seconds.
+COUNTER_LAG = 2.5
+
+
+@dataclass(frozen=True)
+class Figures:
+    rate: float
+    latency: float
+    bytes_read: int
+
+
+def require() -> None:
+    if not shutil.which("fio"):
+        raise ProbeError(Cause.FIO_MISSING, "fio is not installed; install fio with its rbd engine")
+
+
+def measure(access: Access, extent: Extent, size: int, interface: str | None) -> Read:
+    """Read `size` bytes from the host that serves `extent`."""
+    require()
+    start = time.monotonic()
+    starved = counters.cpus_saturated()
+    before = counters.received()
+    with counters.Recorder(interface) as recorder:
+        done = access.run(_command(access, extent, size), DEADLINE)
+    figures = parse(done)
+    # Replies may arrive on another interface than requests leave by, so any one will do.
+    patience = time.monotonic() + COUNTER_LAG
+    while max(n - before.get(nic, n) for nic, n in counters.received().items()) < 0.9 * figures.bytes_read:
+        if time.monotonic() > patience:
+            raise client.image_sparse(access)
+        time.sleep(0.25)
+    total = counters.with_other_traffic(figures.rate, figures.bytes_read, recorder.samples)
+    return Read(start, figures.rate, total, figures.latency, starved)
+
+
+def _command(access: Access, extent: Extent, size: int) -> list[str]:
+    # A small transfer is for a very slow path, where a deep queue would time out.
+    depth = 8 if size >= 4 * MIB else 2
+    # The first job pulls the bytes into the OSD's cache, so that the others measure the path, not a disk.
+    return [
+        "fio", "--readonly", "--output-format=json", "--thread", "--disk_util=0", "--ioengine=rbd",
+        f"--clientname={access.user}", f"--pool={access.pool}", f"--rbdname={access.image}", "--direct=1",
+        f"--offset={extent.offset}", f"--size={min(extent.size, MIB)}", "--stonewall",
+        "--name=warm", "--rw=read", "--bs=256k", "--iodepth=2",
+        "--name=latency", "--rw=randread", "--bs=4k", "--iodepth=1", "--number_ios=15", "--runtime=1",
+        "--name=throughput", "--rw=randread", "--norandommap", "--bs=256k", f"--iodepth={depth}",
+        f"--io_size={size}", "--runtime=2",
+    ]  # fmt: skip
+
+
+def parse(done: Finished) -> Figures:
+    """fio's figures. It prints plausible JSON after a failure too, and sometimes text before the JSON."""
+    if "not loadable" in done.stderr:
+        raise ProbeError(Cause.FIO_MISSING, "fio has no rbd engine; install a build or plug-in that has it")
+    try:
+        report, _ = json.JSONDecoder().raw_decode(done.stdout[done.stdout.index("{\n") :])
+        jobs = report["jobs"]
+        if done.status == 0 and all(job["error"] == 0 and job["read"]["io_bytes"] for job in jobs):
+            reads = {job["jobname"]: job["read"] for job in jobs}
+            return Figures(
+                rate=reads["throughput"]["bw_bytes"] * 8,
+                latency=reads["latency"]["clat_ns"]["percentile"]["50.000000"] / 1e9,
+                bytes_read=sum(read["io_bytes"] for read in reads.values()),
+            )
+    except (ValueError, KeyError):
+        pass
+    if done.status is None:
+        detail = f"killed after {DEADLINE} s"
+    else:
+        detail = printable(done.stderr.strip().partition("\n")[0], 160) or f"exit status {done.status}"
+    raise ProbeError(Cause.READ_FAILED, f"fio could not read ({detail}); check `ceph health detail`")

@@ -1,0 +1,77 @@
+"""The pool's OSD hosts, and the part of the probe image that each one serves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from probes.ceph import client
+from probes.ceph.access import Access
+from probes.results import Endpoint, ProbeError
+
+DEADLINE = 25
+
+
+@dataclass(frozen=True)
+class Osd:
+    id: int
+    up: bool
+    endpoints: tuple[Endpoint, ...]  # one per address family; a down OSD keeps its last
+
+
+@dataclass(frozen=True)
+class Extent:
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class OsdHost:
+    name: str
+    osds: tuple[Osd, ...]
+    extent: Extent | None = None
+    uncovered: bool = False  # it should hold a primary copy of some object, and holds none
+
+
+@dataclass(frozen=True)
+class OsdMap:
+    hosts: tuple[OsdHost, ...] | None  # None when the monitors did not give the map
+    error: ProbeError | None
+
+
+def read(access: Access) -> OsdMap:
+    try:
+        found, error = client.call(access, "inspect", DEADLINE)
+    except ProbeError as refusal:
+        return OsdMap(None, refusal)
+    if found.get("full"):
+        error = client.pool_full(access)
+    elif found.get("sparse"):
+        error = client.image_sparse(access)
+    return OsdMap(hosts_of(found) if "osds" in found else None, error)
+
+
+def hosts_of(found: dict[str, Any]) -> tuple[OsdHost, ...]:
+    by_host: dict[str, list[dict[str, Any]]] = {}
+    for osd in found["osds"]:
+        if osd["addrs"]:  # an OSD that never booted has none
+            by_host.setdefault(osd["host"], []).append(osd)
+    hosts = []
+    for name, osds in sorted(by_host.items()):
+        number, size = found.get("objects", {}).get(name), found.get("object_size", 0)
+        leads = any(osd["up"] and osd["leads"] for osd in osds)
+        hosts.append(
+            OsdHost(
+                name,
+                tuple(Osd(osd["id"], osd["up"], _endpoints(osd["addrs"])) for osd in osds),
+                extent=None if number is None else Extent(number * size, size),
+                uncovered="objects" in found and leads and number is None,
+            )
+        )
+    return tuple(hosts)
+
+
+def _endpoints(addrs: list[dict[str, str]]) -> tuple[Endpoint, ...]:
+    ports: dict[str, int] = {}
+    for entry in sorted(addrs, key=lambda entry: entry["type"] != "v2"):
+        address, _, port = entry["addr"].rpartition(":")
+        ports.setdefault(address.strip("[]"), int(port))
+    return tuple(Endpoint(*item) for item in ports.items())

@@ -1,0 +1,1 @@
+"""Which hypervisor is this VM on? One file per source."""

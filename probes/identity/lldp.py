@@ -1,0 +1,151 @@
+"""LLDP frames that the hypervisor sends to its VMs' ports. Listens only, and sends nothing."""
+
+import select
+import socket
+import struct
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from probes.identity import names
+from probes.identity.source import Ambiguous, Machine, NoAnswer, Source, named
+from probes.network import links
+from probes.results import Hypervisor
+
+ETHERTYPE = 0x88CC
+# The nearest-bridge group, the only LLDP address that no bridge forwards.
+GROUP = bytes.fromhex("0180c200000e")
+SOL_PACKET, PACKET_ADD_MEMBERSHIP = 263, 1
+END, CHASSIS, PORT, TTL, PORT_DESCRIPTION, SYSTEM_NAME = range(6)
+PORT_IS_A_NAME = (1, 5, 7)  # the subtypes for an alias, an interface name and a local string
+
+
+@dataclass(frozen=True)
+class Frame:
+    chassis: str
+    name: str
+    ports: tuple[str, ...]  # lldpd puts the interface's name in the port's id or its description
+    ttl: int
+
+
+def parse(data: bytes) -> Frame | None:
+    """Decode an Ethernet frame, or return None if it is anything but well-formed LLDP."""
+    if data[:6] != GROUP or data[12:14] != ETHERTYPE.to_bytes(2):
+        return None
+    fields: dict[int, bytes] = {}
+    offset = 14
+    while offset < len(data):
+        header = int.from_bytes(data[offset : offset + 2])
+        kind, start = header >> 9, offset + 2
+        offset = start + (header & 0x1FF)
+        if offset > len(data) or (kind <= SYSTEM_NAME and kind in fields):
+            return None
+        if kind == END:
+            break
+        fields[kind] = data[start:offset]
+    if list(fields)[:3] != [CHASSIS, PORT, TTL]:
+        return None
+    if len(fields[CHASSIS]) < 2 or len(fields[PORT]) < 2 or len(fields[TTL]) != 2:
+        return None
+    port = fields[PORT][1:] if fields[PORT][0] in PORT_IS_A_NAME else b""
+    try:
+        ports = (port.decode(), fields.get(PORT_DESCRIPTION, b"").decode())
+        name = fields.get(SYSTEM_NAME, b"").decode()
+    except UnicodeDecodeError:
+        return None
+    return Frame(fields[CHASSIS][1:33].hex(), name, ports, int.from_bytes(fields[TTL]))
+
+
+class Neighbours:
+    """Who is speaking on a VM-facing port. A new voice means a move; a voice that returns, a conflict."""
+
+    def __init__(self, ports: Sequence[str]) -> None:
+        self._ports = ports
+        self._heard: dict[tuple[str, str], float] = {}  # expiry by chassis and name, the latest last
+        self._alternating = False
+
+    def hear(self, frame: Frame, now: float) -> None:
+        self._heard = {key: expiry for key, expiry in self._heard.items() if expiry > now}
+        if frame.ttl == 0:  # a stopping lldpd says goodbye, without its names
+            self._heard = {key: expiry for key, expiry in self._heard.items() if key[0] != frame.chassis}
+        # Two machines that hear the same physical switch do not share a host.
+        elif any(fnmatchcase(port, pattern) for port in frame.ports for pattern in self._ports):
+            key = (frame.chassis, frame.name)
+            if len(self._heard) < 2:
+                self._alternating = False
+            elif key in list(self._heard)[:-1]:
+                self._alternating = True
+            self._heard.pop(key, None)
+            self._heard = dict([*list(self._heard.items())[-7:], (key, now + frame.ttl)])
+
+    def forget_past(self) -> None:
+        """After a link event, hearing an earlier host again means that the VM went back to it."""
+        self._heard = dict(list(self._heard.items())[-1:])
+        self._alternating = False
+
+    def current(self, now: float) -> Hypervisor:
+        alive = [key for key, expiry in self._heard.items() if expiry > now]
+        if self._alternating and len(alive) > 1:
+            raise Ambiguous(
+                " and ".join(sorted(f"{name} ({chassis})" for chassis, name in alive)) + " both speak"
+            )
+        if not alive or (not self._alternating and alive[-1] != list(self._heard)[-1]):
+            raise NoAnswer("no hypervisor heard; run lldpd on it, with `configure lldp tx-interval 2`")
+        chassis, name = alive[-1]
+        return named(f"chassis-{chassis}" if names.is_nameless(name) else name, chassis)
+
+
+class Lldp(Source):
+    period = max_period = 0.0  # `look` waits for a frame
+
+    def __init__(self, interfaces: Sequence[str], ports: Sequence[str]) -> None:
+        self._interfaces = interfaces
+        self._neighbours = Neighbours(ports)
+        self._lock = threading.Lock()
+        self._sockets: list[socket.socket] = []
+
+    def look(self, machine: Machine) -> Hypervisor:
+        if not self._sockets:
+            self._sockets = self._listen()
+            self.period = self.max_period = 0.0
+        else:
+            self._receive()
+        with self._lock:
+            return self._neighbours.current(time.monotonic())
+
+    def link_changed(self) -> None:
+        with self._lock:
+            self._neighbours.forget_past()
+
+    def _receive(self) -> None:
+        for ready in select.select(self._sockets, [], [], 10)[0]:
+            try:
+                frame = parse(ready.recv(9216))
+            except OSError:
+                continue  # the link went down; the socket works again when it returns
+            if frame:
+                with self._lock:
+                    self._neighbours.hear(frame, time.monotonic())
+
+    def _listen(self) -> list[socket.socket]:
+        self.period = self.max_period = 30.0  # until there is a socket to wait on
+        sockets = []
+        try:
+            for interface in self._interfaces or links.nics().values():
+                # Protocol 0 receives nothing until the bind, so no other interface's frame slips in.
+                sockets.append(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
+                sockets[-1].bind((interface, ETHERTYPE))
+                request = struct.pack("iHH8s", socket.if_nametoindex(interface), 0, len(GROUP), GROUP)
+                sockets[-1].setsockopt(SOL_PACKET, PACKET_ADD_MEMBERSHIP, request)
+        except OSError as error:
+            for opened in sockets:
+                opened.close()
+            cure = (
+                "it needs NET_RAW" if isinstance(error, PermissionError) else "check identity.lldp.interfaces"
+            )
+            raise NoAnswer(f"cannot listen ({error.strerror}); {cure}") from error
+        if not sockets:
+            raise NoAnswer("no Ethernet interface found; set identity.lldp.interfaces")
+        return sockets

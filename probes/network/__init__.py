@@ -1,0 +1,1 @@
+"""ICMP, the OSD banner, and facts about routes and links."""

@@ -1,0 +1,89 @@
+"""How much traffic and CPU load there is besides ours."""
+
+import threading
+import time
+from types import TracebackType
+from typing import Self
+
+import psutil
+
+SATURATED = 0.9
+
+
+def _bytes(interface: str | None) -> tuple[int, int]:
+    counters = psutil.net_io_counters(pernic=True, nowrap=False).get(interface or "")
+    return (counters.bytes_recv, counters.bytes_sent) if counters else (0, 0)
+
+
+def received() -> dict[str, int]:
+    return {name: nic.bytes_recv for name, nic in psutil.net_io_counters(pernic=True, nowrap=False).items()}
+
+
+class Load:
+    """Whether an interface has carried more than `limit` since it was last asked."""
+
+    def __init__(self, interface: str | None, limit: float) -> None:
+        self.interface, self.limit = interface, limit
+        self.restart()
+
+    def restart(self) -> None:
+        self._at, self._bytes = time.monotonic(), _bytes(self.interface)
+
+    def busy(self) -> bool:
+        at, before = self._at, self._bytes
+        self.restart()
+        moved = max(now - then for now, then in zip(self._bytes, before, strict=True))
+        # Over a few milliseconds our own packets would look like load.
+        return moved * 8 / max(self._at - at, 0.05) > self.limit
+
+
+class Recorder:
+    """Samples an interface's received bytes while the block runs."""
+
+    PERIOD = 0.02
+
+    def __init__(self, interface: str | None) -> None:
+        self._interface = interface
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._record, name="counters", daemon=True)
+        self.samples: list[tuple[float, int]] = []
+
+    def __enter__(self) -> Self:
+        self._sample()
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self._done.set()
+        self._thread.join()
+        self._sample()
+
+    def _sample(self) -> None:
+        self.samples.append((time.monotonic(), _bytes(self._interface)[0]))
+
+    def _record(self) -> None:
+        while not self._done.wait(self.PERIOD):
+            self._sample()
+
+
+def with_other_traffic(own: float, own_bytes: int, samples: list[tuple[float, int]]) -> float:
+    """Add the interface's other traffic to fio's rate.
+
+    Other flows give way while fio reads, so their average would count some capacity twice: the sum is held
+    to the interface's peak. Some drivers update their counters in jumps, so the peak is held to the sum.
+    """
+    payload = 0.95  # the share of the bytes on the wire that is not headers
+    (start, first), (end, last) = samples[0], samples[-1]
+    other = max(0.0, (last - first) * payload - own_bytes * 1.01) * 8 / (end - start)
+    windows = zip(samples, samples[3:], strict=False)
+    peak = max(((b1 - b0) * payload * 8 / (t1 - t0) for (t0, b0), (t1, b1) in windows), default=0.0)
+    return max(own, min(own + other, peak))
+
+
+def cpus_saturated() -> bool:
+    """Whether almost no CPU time went idle over a moment. Time stolen by the hypervisor is not idle."""
+    before = psutil.cpu_times()
+    time.sleep(0.1)
+    after = psutil.cpu_times()
+    idle = after.idle - before.idle + after.iowait - before.iowait
+    return idle < (1 - SATURATED) * (sum(after[:8]) - sum(before[:8]))

@@ -1,0 +1,116 @@
+"""What probes return. Times are monotonic seconds, and rates are bits per second."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum
+from typing import NamedTuple
+
+
+class Cause(StrEnum):
+    """Why storage cannot be probed. The values are the reasons of the StorageProbeFailed condition."""
+
+    CONFIG_INVALID = "CephConfigInvalid"
+    CLIENT_MISSING = "CephClientMissing"
+    FIO_MISSING = "FioMissing"
+    AUTH_FAILED = "AuthFailed"
+    MONITORS_UNREACHABLE = "MonitorsUnreachable"
+    POOL_MISSING = "PoolMissing"
+    POOL_FULL = "PoolFull"
+    IMAGE_MISSING = "ImageMissing"
+    IMAGE_SPARSE = "ImageSparse"
+    IMAGE_COVERAGE = "ImageCoverage"
+    OSD_DOWN = "OSDDown"
+    OSD_FROZEN = "OSDFrozen"
+    OSD_SLOW = "OSDSlow"
+    READ_FAILED = "ReadFailed"
+
+
+@dataclass(frozen=True)
+class Fault:
+    cause: Cause
+    message: str
+    at: float = 0.0
+
+
+class ProbeError(Exception):
+    """A probe could not run. The message is one line that names the cause and the cure."""
+
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+    def fault(self, at: float) -> Fault:
+        return Fault(self.cause, str(self), at)
+
+
+class Endpoint(NamedTuple):
+    address: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.address}]:{self.port}" if ":" in self.address else f"{self.address}:{self.port}"
+
+
+class Banner(Enum):
+    ANSWERED = "answered"
+    REFUSED = "refused"  # the host is there and the OSD is not
+    SILENT = "silent"  # the kernel accepted and the OSD said nothing
+    NO_ANSWER = "no answer"
+
+
+@dataclass(frozen=True)
+class Check:
+    """A look at one OSD by ping and TCP, between `at` and `until`."""
+
+    at: float
+    until: float
+    endpoint: Endpoint
+    banner: Banner
+    rtt: float | None  # the least seen
+    loss: float | None  # None where ICMP is filtered or rate-limited
+    full_size: bool | None  # whether full-size don't-fragment pings came back
+    busy: bool  # the interface was loaded, so delay and loss say nothing of the path
+    thorough: bool
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The most that a path can carry, by large pings. It can show slow, never fast."""
+
+    at: float
+    rate: float  # infinite when the pings showed no limit
+
+
+@dataclass(frozen=True)
+class Read:
+    """One fio run against one OSD host."""
+
+    at: float
+    own: float  # what fio got
+    total: float  # with the interface's other traffic added
+    latency: float  # median of 4k reads
+    starved: bool  # the CPUs were saturated, so a low figure proves nothing
+
+
+@dataclass(frozen=True)
+class Link:
+    interface: str
+    mtu: int
+    speed: int | None  # as the driver reports it; virtio reports none
+    local: bool  # the address is this host's own
+
+
+@dataclass(frozen=True)
+class Hypervisor:
+    name: str
+    chassis: str | None = None  # from LLDP; tells apart two hosts that share a name
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One identity source's current answer, or the reason why it has none."""
+
+    source: str
+    hypervisor: Hypervisor | None
+    changed_at: float | None = None  # when the answer last differed from the one before
+    problem: str = ""
+    ambiguous: bool = False  # the source hears two hypervisors at once
