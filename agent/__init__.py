@@ -1,0 +1,1 @@
+"""The storage-proximity agent, its controller and its commands."""

@@ -1,0 +1,1 @@
+"""The configuration file: its keys, its units and its errors."""

@@ -1,0 +1,235 @@
+"""Every key of the configuration file, with its default. docs/configuration.md is checked against this."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from agent.config import quantities
+from agent.policy.inputs import Effect, Rules
+from probes.ceph.access import Access
+
+
+def _quantity(parse: Callable[[object], float], default: str) -> Any:
+    """A field that is written with a unit and held in base units."""
+    field = Field(default, validate_default=True)
+    field.metadata.append(BeforeValidator(parse))
+    return field
+
+
+def _https(url: str) -> str:
+    if not re.fullmatch(r"https://[^/@\s]+(/\S*)?", url):
+        raise ValueError("it must be an https:// address with no password in it")
+    return url.rstrip("/")
+
+
+def _ceph_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.][\w.-]*", name, re.ASCII):
+        raise ValueError("it may hold only letters, digits, dots, dashes and underscores")
+    return name
+
+
+def _listen(address: str) -> str:
+    if address and quantities.host_and_port(address)[1] is None:
+        raise ValueError("it has no port; write it like 127.0.0.1:9847")
+    return address
+
+
+def _count_or_share(value: object) -> str:
+    text = str(value).strip()
+    return text if text.isdecimal() else f"{quantities.share(text) * 100:g}%"
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Url = Annotated[str, AfterValidator(_https)]
+CephName = Annotated[str, AfterValidator(_ceph_name)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+SourceName = Literal["lldp", "fw-cfg", "hyperv", "file", "node-label", "proxmox", "vsphere"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True)
+
+
+class Ceph(Section):
+    conf: str | None = None
+    monitors: Names = ()
+    monitors_file: str | None = None
+    user: Annotated[CephName, AfterValidator(lambda user: user.removeprefix("client."))] = "storage-proximity"
+    keyring: str | None = None
+    key_file: str | None = None
+    pool: CephName = "storage-proximity"
+    image: CephName = "storage-proximity-probe"
+    rook_namespace: str | None = None
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if self.keyring and self.key_file:
+            raise ValueError("keyring and keyFile are both set; keep one")
+        if self.monitors and self.monitors_file:
+            raise ValueError("monitors and monitorsFile are both set; keep one")
+        return self
+
+    def access(self) -> Access:
+        conf = self.conf or (None if self.monitors or self.monitors_file else "/etc/ceph/ceph.conf")
+        return Access(
+            self.user,
+            self.pool,
+            self.image,
+            conf,
+            self.monitors,
+            self.monitors_file,
+            self.keyring,
+            self.key_file,
+        )
+
+
+class Lldp(Section):
+    interfaces: Names = ()
+    ports: Names = ("tap*", "vnet*", "macvtap*")
+
+
+class Proxmox(Section):
+    url: Url | None = None
+    token_file: str | None = None
+    ca_file: str | None = None
+    interval: float = _quantity(quantities.interval, "60s")
+
+
+class Vsphere(Section):
+    url: Url | None = None
+    user: str | None = None
+    password_file: str | None = None
+    ca_file: str | None = None
+    interval: float = _quantity(quantities.interval, "60s")
+
+
+class Identity(Section):
+    sources: Annotated[tuple[SourceName, ...], BeforeValidator(_as_list)] = ("lldp", "fw-cfg", "hyperv")
+    file: str = "/etc/hypervisor"
+    node_label: str | None = None
+    fw_cfg_file: str = "/sys/firmware/qemu_fw_cfg/by_name/opt/storage.node/hypervisor/raw"
+    hyperv_file: str = "/var/lib/hyperv/.kvp_pool_3"
+    lldp: Lldp = Field(default_factory=Lldp)
+    proxmox: Proxmox = Field(default_factory=Proxmox)
+    vsphere: Vsphere = Field(default_factory=Vsphere)
+    hold_time: float = _quantity(quantities.duration, "1h")
+    # Longer than the five minutes that a cloud controller takes to refresh its label.
+    conflict_timeout: float = _quantity(quantities.duration, "6m")
+    # Longer than lldpd's default period.
+    wait: float = _quantity(quantities.duration, "35s")
+
+    @model_validator(mode="after")
+    def _sources_are_set_up(self) -> Self:
+        needs = {
+            "node-label": {"nodeLabel": self.node_label},
+            "proxmox": {"proxmox.url": self.proxmox.url, "proxmox.tokenFile": self.proxmox.token_file},
+            "vsphere": {
+                "vsphere.url": self.vsphere.url,
+                "vsphere.user": self.vsphere.user,
+                "vsphere.passwordFile": self.vsphere.password_file,
+            },
+        }
+        for source in self.sources:
+            if missing := [key for key, value in needs.get(source, {}).items() if not value]:
+                raise ValueError(
+                    f"the {source} source needs identity.{missing[0]}; set it or drop the source"
+                )
+        return self
+
+
+class Storage(Section):
+    hosts: Names = ()
+
+
+class Thresholds(Section):
+    # Faster than any 1G link.
+    min_throughput: float = _quantity(quantities.rate, "1500Mbit/s")
+    max_latency: float = _quantity(quantities.interval, "2ms")
+    max_loss: float = _quantity(quantities.share, "5%")
+
+
+class Taints(Section):
+    effect: Effect = Effect.SOFT
+
+
+class Safety(Section):
+    max_degraded: float = _quantity(quantities.share, "50%")
+
+
+class Probes(Section):
+    budget: float = _quantity(quantities.hourly, "50MiB/h")
+
+
+class Intervals(Section):
+    ping: float = _quantity(quantities.interval, "1s")
+    check: float = _quantity(quantities.interval, "20s")
+    speed: float = _quantity(quantities.interval, "50s")
+    map: float = _quantity(quantities.interval, "15m")
+    heartbeat: float = _quantity(quantities.interval, "5m")
+    turn: float = _quantity(quantities.interval, "1s")
+
+
+class Metrics(Section):
+    listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:9847"
+
+
+class Fence(Section):
+    enabled: bool = False
+    image: str = ""
+    image_pull_secrets: Names = ()
+    priority_class: str = "storage-proximity-fence"
+
+
+class Steering(Section):
+    namespace: str = "rook-ceph"
+    deployment: str = "storage-proximity-steer"
+    storage_pods: Names = ("storage.node/needs-storage=true",)
+    fence: Fence = Field(default_factory=Fence)
+    reserve: Annotated[str, BeforeValidator(_count_or_share)] = "0"
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.fence.enabled and not self.fence.image:
+            raise ValueError("fences need steering.fence.image; set it to an image that has `sleep`")
+        for selector in self.storage_pods:
+            if not re.fullmatch(r"[\w./-]+(=[\w.-]+)?(,[\w./-]+(=[\w.-]+)?)*", selector, re.ASCII):
+                raise ValueError(
+                    f'cannot read storagePods entry "{selector}"; write it like key=value,otherKey'
+                )
+        return self
+
+
+class Config(Section):
+    ceph: Ceph = Field(default_factory=Ceph)
+    identity: Identity = Field(default_factory=Identity)
+    storage: Storage = Field(default_factory=Storage)
+    thresholds: Thresholds = Field(default_factory=Thresholds)
+    taints: Taints = Field(default_factory=Taints)
+    safety: Safety = Field(default_factory=Safety)
+    recovery_delay: float = _quantity(quantities.duration, "30s")
+    probes: Probes = Field(default_factory=Probes)
+    intervals: Intervals = Field(default_factory=Intervals)
+    metrics: Metrics = Field(default_factory=Metrics)
+    steering: Steering = Field(default_factory=Steering)
+
+    def rules(self) -> Rules:
+        entries = [[part.strip() for part in entry.split("=", 1)] for entry in self.storage.hosts]
+        return Rules(
+            min_throughput=self.thresholds.min_throughput,
+            max_latency=self.thresholds.max_latency,
+            max_loss=self.thresholds.max_loss,
+            recovery_delay=self.recovery_delay,
+            effect=self.taints.effect,
+            max_degraded=self.safety.max_degraded,
+            identity_hold=self.identity.hold_time,
+            identity_conflict=self.identity.conflict_timeout,
+            identity_wait=self.identity.wait,
+            storage_hypervisors=tuple(entry[0] for entry in entries if len(entry) == 1),
+            storage_homes={entry[0]: entry[1] for entry in entries if len(entry) == 2},
+        )

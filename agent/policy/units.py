@@ -1,0 +1,34 @@
+"""Figures as people read them."""
+
+from collections.abc import Sequence
+
+
+def rate(bits_per_second: float | None) -> str:
+    if bits_per_second is None:
+        return "-"
+    megabits = bits_per_second / 1e6
+    if megabits >= 10_000:
+        return f"{megabits / 1000:.1f} Gbit/s"
+    return f"{megabits:.0f} Mbit/s" if megabits >= 10 else f"{megabits:.2g} Mbit/s"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value * 1000:.0f} ms" if value >= 0.01 else f"{value * 1000:.2g} ms"
+
+
+def percent(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio * 100:.3g}%"
+
+
+def age(value: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if value >= 2 * size:
+            return f"{value // size:.0f}{unit}"
+    return f"{max(value, 0):.0f}s"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    extra = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + extra
