@@ -1,0 +1,33 @@
+from functools import partial
+
+import click
+
+from agent.cli import options
+from agent.kube.errors import ApiError
+
+
+@click.command("cleanup")
+@options.common
+def command(common: options.Common) -> None:
+    """Remove our labels, taints and conditions from every node.
+
+    Stop the agents first, or they will put them back.
+
+    \b
+    Example:
+      kubectl proximity cleanup
+    """
+    from agent.kube import node, writes
+
+    failure, cleaned = None, 0
+    for each in filter(writes.has_ours, node.fetch_all(common.api)):
+        try:
+            writes.retrying(common.api, each.name, partial(writes.remove_ours, common.api))
+            cleaned += 1
+        except ApiError as error:
+            if error.status != 404:
+                click.echo(f"Could not clean {each.name}.", err=True)
+                failure = error
+    click.echo(f"Cleaned {cleaned} node{'' if cleaned == 1 else 's'}.")
+    if failure:
+        raise failure

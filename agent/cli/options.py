@@ -1,0 +1,72 @@
+"""Options that every command takes."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agent.config.load import DEFAULT_PATH, load
+from agent.config.schema import Config
+
+if TYPE_CHECKING:
+    from agent.kube.api import Api
+
+Handler = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Common:
+    config_path: str | None
+    kubeconfig: str | None
+    context: str | None
+
+    @functools.cached_property
+    def config(self) -> Config:
+        return load(self.config_path)
+
+    @functools.cached_property
+    def api(self) -> "Api":
+        from agent.kube.api import Api
+
+        return Api(self.kubeconfig, self.context)
+
+
+def common(handler: Handler) -> Handler:
+    """Adds --config, --kubeconfig and --context, and passes them on as the first argument."""
+
+    @click.option("--config", metavar="FILE", help=f"Default: {DEFAULT_PATH}, if it exists.")
+    @click.option(
+        "--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, the pod's account, or ~/.kube/config."
+    )
+    @click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
+    @functools.wraps(handler)
+    def wrapper(config: str | None, kubeconfig: str | None, context: str | None, **rest: Any) -> None:
+        handler(Common(config, kubeconfig, context), **rest)
+
+    return wrapper
+
+
+output = click.option(
+    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="Default: table."
+)
+log_format = click.option(
+    "--log-format", type=click.Choice(["text", "json"]), default="text", help="Default: text."
+)
+listen = click.option(
+    "--listen", metavar="HOST:PORT", help="Serve metrics and health here, in place of metrics.listen."
+)
+
+
+def with_listen(config: Config, address: str | None) -> Config:
+    """The chart passes the node's address, which a shared config file cannot hold."""
+    if address is None:
+        return config
+    host, _, port = address.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise click.BadParameter("write it like 127.0.0.1:9847", param_hint="--listen")
+    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+    return config.model_copy(
+        update={"metrics": config.metrics.model_copy(update={"listen": f"{host}:{port}"})}
+    )

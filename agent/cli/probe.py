@@ -1,0 +1,154 @@
+import logging
+import os
+import socket
+from dataclasses import asdict
+
+import click
+
+from agent.cli import options, process, terminal
+from agent.config import quantities
+from agent.kube.errors import ApiError
+from agent.policy import units
+from agent.policy.inputs import Evidence, Tier
+from agent.policy.outputs import Verdict
+from probes.ceph.osdmap import Osd, OsdHost
+from probes.results import Cause, Endpoint
+from probes.text import printable
+
+NEAR_AND_HEALTHY, REMOTE_OR_DEGRADED, BAD_CONFIG, CANNOT_TELL = range(4)
+FIRST_OSD_PORT = 6800
+
+
+def _hosts(arguments: tuple[str, ...]) -> tuple[OsdHost, ...]:
+    osds: dict[str, list[Osd]] = {}
+    for number, argument in enumerate(arguments):
+        try:
+            name, port = quantities.host_and_port(argument)
+            found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+        except (ValueError, OSError) as error:
+            cure = "" if isinstance(error, ValueError) else "; give an OSD host's name or address"
+            raise click.BadParameter(printable(f"{argument}: {error}{cure}"), param_hint="--osd") from error
+        endpoints = tuple(Endpoint(str(entry[4][0]), port or FIRST_OSD_PORT) for entry in found)
+        osds.setdefault(name, []).append(Osd(number, True, endpoints))
+    return tuple(OsdHost(name, tuple(each)) for name, each in osds.items())
+
+
+def _document(verdict: Verdict) -> dict[str, object]:
+    here = verdict.state.identity.hypervisor
+    return {
+        "schemaVersion": 1,
+        "tier": verdict.tier,
+        "hypervisor": here.name if here else None,
+        "conditions": [asdict(condition) for condition in verdict.conditions],
+        "paths": [
+            {
+                "host": figure.host,
+                "address": figure.address,
+                "rttSeconds": figure.rtt,
+                "lossRatio": figure.loss,
+                "readLatencySeconds": figure.latency,
+                "throughputBitsPerSecond": figure.throughput,
+            }
+            for figure in verdict.state.figures
+        ],
+    }
+
+
+def _show_table(verdict: Verdict, evidence: Evidence) -> None:
+    state, identity = verdict.state, verdict.state.identity
+    if identity.hypervisor:
+        heading = [("Hypervisor", f"{identity.hypervisor.name} (from {identity.source})")]
+    else:
+        silent = [("", f"{s.source}: {s.problem}") for s in evidence.sightings if s.problem]
+        heading = [("Hypervisor", identity.conflict or "unknown"), *silent]
+    links = {path.host: path.link for path in evidence.paths}
+    rows = [
+        (
+            figure.host + ("*" if figure.host in state.near and not state.near_unsure else ""),
+            f"{link.interface}, MTU {link.mtu}" if (link := links.get(figure.host)) else "no route",
+            units.seconds(figure.rtt),
+            units.percent(figure.loss),
+            units.seconds(figure.latency),
+            f"<= {units.rate(figure.at_most)}" if figure.at_most else units.rate(figure.throughput),
+        )
+        for figure in state.figures
+    ]
+    local = " (* local)" if state.near and not state.near_unsure else ""
+    paths = terminal.table((f"OSD HOST{local}", "VIA", "RTT", "LOSS", "4K READ", "THROUGHPUT"), rows)
+    ending = [("Tier", verdict.tier or "unknown")]
+    ending += [(c.type, f"{c.status}, {c.reason}: {c.message}") for c in verdict.conditions]
+    terminal.show(terminal.fields(heading), *([paths] if rows else []), terminal.fields(ending))
+
+
+def _exit_status(verdict: Verdict) -> int:
+    fault = verdict.state.fault
+    if verdict.tier is Tier.REMOTE or verdict.degraded:
+        return REMOTE_OR_DEGRADED
+    if fault and fault.cause is Cause.CONFIG_INVALID:
+        return BAD_CONFIG
+    return NEAR_AND_HEALTHY if verdict.tier and verdict.state.path_known and not fault else CANNOT_TELL
+
+
+@click.command("probe")
+@click.option(
+    "--osd", "osds", multiple=True, metavar="HOST[:PORT]", help="Probe this OSD without a Ceph key."
+)
+@options.output
+@click.option("--watch", is_flag=True, help="Keep probing, and print again on every change.")
+@click.option(
+    "--wait",
+    type=click.IntRange(0),
+    default=3,
+    metavar="SECONDS",
+    help="How long to listen for LLDP. Default: 3.",
+)
+@click.option("--node-name", help="This machine's node. Default: NODE_NAME or the host name.")
+@options.common
+def command(
+    common: options.Common, osds: tuple[str, ...], output: str, watch: bool, wait: int, node_name: str | None
+) -> None:
+    """Measure this machine's path to storage. Writes nothing.
+
+    Exits 0 if near and healthy, 1 if remote or degraded, 2 on bad usage or config, and 3 if it cannot tell.
+    Kubernetes is asked where the storage nodes are only with --kubeconfig or --context, or in an agent's pod.
+
+    \b
+    Example:
+      storage-proximity probe --config config.yaml
+      storage-proximity probe --osd 10.0.0.5 -o json
+    """
+    process.supervise(on_signal=0 if watch else CANNOT_TELL, on_crash=CANNOT_TELL)
+    logging.getLogger("agent").addHandler(logging.NullHandler())
+    config, hosts = common.config, _hosts(osds)
+    in_agent_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "NODE_NAME" in os.environ
+    from agent.daemon import trial
+
+    try:
+        api = common.api if common.kubeconfig or common.context or in_agent_pod else None
+        engine = trial.start(config, hosts, api, node_name)
+    except ApiError as error:
+        click.echo(f"error: {error}", err=True)
+        process.leave(CANNOT_TELL)
+
+    def progress(step: str) -> None:
+        if output == "table":
+            click.echo(printable(f"{step}..."), err=True)
+
+    shown = None
+    for verdict, evidence in trial.verdicts(
+        engine, wait if "lldp" in config.identity.sources else 0, progress
+    ):
+        state = verdict.state
+        gist = (state.identity.hypervisor, state.measured, [(c.status, c.reason) for c in verdict.conditions])
+        if gist == shown:
+            continue
+        if output == "json":
+            terminal.show_json(_document(verdict), one_line=watch)
+        elif evidence.paths or not state.fault:
+            click.echo("-" * 80 + "\n" if shown else "", nl=False)
+            _show_table(verdict, evidence)
+        if state.fault:
+            click.echo(f"error: {printable(state.fault.message)}", err=True)
+        if not watch:
+            process.leave(_exit_status(verdict))
+        shown = gist

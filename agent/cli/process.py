@@ -1,0 +1,56 @@
+"""Logging and a clean end, for the commands that run threads."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from typing import NoReturn
+
+from probes import child
+from probes.text import printable
+
+
+class OneLine(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created)) + f".{int(record.msecs):03}Z"
+        level, message = record.levelname.lower(), printable(record.getMessage(), 2000)
+        if self._as_json:
+            return json.dumps({"time": stamp, "level": level, "message": message})
+        return f"{stamp} {level} {message}"
+
+
+def log_to_stderr(log_format: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(OneLine(log_format == "json"))
+    logging.getLogger().addHandler(handler)
+    logging.getLogger().setLevel(logging.ERROR)
+    logging.getLogger("agent").setLevel(logging.INFO)
+
+
+def leave(status: int) -> NoReturn:
+    """End at once, children included. Nothing is undone: labels and taints stay as they are."""
+    child.kill_all()
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(status)
+
+
+def supervise(on_signal: int, on_crash: int) -> None:
+    """Set the exit statuses. A dead thread ends the process, since half an agent would publish half-truths."""
+
+    def crashed(failure: threading.ExceptHookArgs) -> None:
+        traceback.print_exception(failure.exc_value)
+        leave(on_crash)
+
+    threading.excepthook = crashed
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: leave(on_signal))

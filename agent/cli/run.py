@@ -1,0 +1,26 @@
+import click
+
+from agent.cli import options, process
+
+
+@click.command("run")
+@click.option("--node-name", envvar="NODE_NAME", required=True, help="This node. NODE_NAME also works.")
+@click.option("--dry-run", is_flag=True, help="Log what would be written, and write nothing.")
+@options.listen
+@options.log_format
+@options.common
+def command(
+    common: options.Common, node_name: str, dry_run: bool, listen: str | None, log_format: str
+) -> None:
+    """Run the agent for one node.
+
+    \b
+    Example:
+      storage-proximity run --node-name worker-1 --dry-run
+    """
+    process.supervise(on_signal=0, on_crash=1)
+    process.log_to_stderr(log_format)
+    config = options.with_listen(common.config, listen)
+    from agent.daemon.service import Service
+
+    Service(config, common.api, node_name, dry_run).run()

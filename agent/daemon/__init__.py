@@ -1,0 +1,1 @@
+"""The per-node loop: when to probe, and the metrics and health endpoints."""

@@ -1,0 +1,74 @@
+"""A local copy of some API objects, kept current by list-then-watch."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
+
+from agent.kube.api import Api, Json
+from agent.kube.errors import ApiError
+from agent.kube.retry import Backoff
+
+T = TypeVar("T")
+
+
+class Mirror(Generic[T]):
+    """Holds what `convert` makes of each object, and calls `changed` when any of that differs."""
+
+    def __init__(
+        self,
+        api: Api,
+        what: str,
+        path: str,
+        query: Mapping[str, str],
+        convert: Callable[[Json], T],
+        changed: Callable[[], None],
+        metadata_only: bool = False,
+    ) -> None:
+        self._api, self._path, self._query, self._metadata_only = api, path, query, metadata_only
+        self._convert, self._changed = convert, changed
+        self._backoff = Backoff(f"watch {what}")
+        self._items: dict[str, T] = {}
+        self.synced = threading.Event()
+        threading.Thread(target=self._run, name=f"watch {what}", daemon=True).start()
+
+    def values(self) -> list[T]:
+        return list(self._items.values())
+
+    def _run(self) -> None:
+        while True:
+            try:
+                version = self._list()
+                while True:
+                    version = self._watch(version)
+            except ApiError as error:
+                if error.status == 410:  # our version is too old, which a new list cures
+                    time.sleep(0.5)
+                else:
+                    self._backoff.failed(error)
+
+    def _list(self) -> str:
+        items = {}
+        for page in self._api.pages(self._path, self._query, self._metadata_only):
+            items |= {item["metadata"]["uid"]: self._convert(item) for item in page["items"]}
+        self._items = items
+        self.synced.set()
+        self._changed()
+        return str(page["metadata"]["resourceVersion"])
+
+    def _watch(self, version: str) -> str:
+        started = time.monotonic()
+        for event in self._api.watch(self._path, self._query, version, self._metadata_only):
+            self._backoff.worked()
+            metadata = event["object"]["metadata"]
+            version = metadata["resourceVersion"]
+            if event["type"] == "DELETED":
+                self._items.pop(metadata["uid"], None)
+                self._changed()
+            elif event["type"] != "BOOKMARK":
+                old, new = self._items.get(metadata["uid"]), self._convert(event["object"])
+                self._items[metadata["uid"]] = new
+                if new != old:
+                    self._changed()
+        time.sleep(max(0.0, started + 1 - time.monotonic()))  # a server that is stopping ends watches at once
+        return version

@@ -1,0 +1,121 @@
+"""A Node, reduced to what we use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from urllib.parse import quote
+
+from agent.kube import keys
+from agent.kube.api import NODES, Api, Json
+from agent.kube.record import Hold, Record, stamp
+from agent.policy.inputs import Override, Peer, Tier
+from agent.policy.outputs import CONDITION_TYPES, REMOTE, Condition, Status
+from probes.identity.source import Machine
+from probes.results import Hypervisor
+from probes.text import printable
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    version: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]  # ours only
+    taints: Mapping[str, str]  # ours only: key -> effect
+    conditions: Mapping[str, Condition]  # ours only
+    ready: bool
+    cordoned: bool
+    repelled: bool  # by someone else's hard taint
+    uuid: str
+    provider_id: str
+    record: Record | None
+    heartbeat: datetime | None
+    # Taints are one atomic list, so a write must send everyone's back exactly as they came.
+    raw_taints: tuple[Json, ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, raw: Json) -> "Node":
+        metadata, spec, status = raw["metadata"], raw.get("spec", {}), raw.get("status", {})
+        annotations = {k: v for k, v in (metadata.get("annotations") or {}).items() if k in keys.ANNOTATIONS}
+        taints = spec.get("taints") or []
+        conditions = {condition["type"]: condition for condition in status.get("conditions") or []}
+        beat = conditions.get(REMOTE, {}).get("lastHeartbeatTime")
+        return cls(
+            name=metadata["name"],
+            version=metadata["resourceVersion"],
+            labels=metadata.get("labels") or {},
+            annotations=annotations,
+            taints={taint["key"]: taint["effect"] for taint in taints if taint["key"] in keys.TAINTS},
+            conditions={kind: _condition(conditions[kind]) for kind in CONDITION_TYPES if kind in conditions},
+            ready=conditions.get("Ready", {}).get("status") == "True",
+            cordoned=bool(spec.get("unschedulable")),
+            repelled=any(t["key"] not in keys.TAINTS and t["effect"] != "PreferNoSchedule" for t in taints),
+            uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
+            provider_id=spec.get("providerID", ""),
+            record=Record.parse(annotations.get(keys.EVIDENCE)),
+            heartbeat=datetime.fromisoformat(beat) if beat else None,
+            raw_taints=tuple(taints),
+        )
+
+    @property
+    def tier(self) -> Tier | None:
+        """From the evidence where there is some, since another tool may have wiped the labels."""
+        if self.record:
+            return self.record.pinned or self.record.tier
+        return next((tier for tier in Tier if self.labels.get(keys.TIER) == tier), None)
+
+    @property
+    def degraded(self) -> bool:
+        return bool(self.record.degraded) if self.record else keys.DEGRADED in self.labels
+
+    @property
+    def silent(self) -> bool:
+        return REMOTE in self.conditions and self.conditions[REMOTE].reason == keys.SILENT
+
+    def hold(self, key: str) -> Hold | None:
+        hold = Hold.parse(self.annotations.get(key))
+        return hold if hold and hold.active() else None
+
+    def override(self) -> Override:
+        pin, pause = self.hold(keys.PIN), self.hold(keys.PAUSE)
+        notes = [
+            f"{what} until {stamp(hold.until)}: {printable(hold.reason, 200)}"
+            for what, hold in ((f"pinned to {pin and pin.tier}", pin), ("paused", pause))
+            if hold
+        ]
+        return Override(pin.tier if pin else None, pause is not None, "; ".join(notes))
+
+    def machine(self) -> Machine:
+        return Machine(self.name, self.uuid, self.provider_id, self.labels)
+
+    def peer(self) -> Peer:
+        record = self.record
+        host = record.hypervisor if record else None
+        return Peer(
+            name=self.name,
+            tier=self.tier,
+            hypervisor=Hypervisor(host.name, host.chassis) if host else None,
+            osd_hosts=record.osd_hosts if record else (),
+            slow_osd_hosts=record.slow_osd_hosts if record else (),
+            vouches=record.vouches if record else (),
+            degraded=self.degraded,
+            alive=self.ready and not self.silent,
+            schedulable=self.ready and not self.cordoned and not self.repelled,
+        )
+
+
+def _condition(raw: Json) -> Condition:
+    status = next((status for status in Status if status == raw.get("status")), Status.UNKNOWN)
+    return Condition(raw["type"], status, raw.get("reason", ""), raw.get("message", ""))
+
+
+def path_of(name: str) -> str:
+    return f"{NODES}/{quote(name, safe='')}"
+
+
+def fetch(api: Api, name: str) -> Node:
+    return Node.of(api.get(path_of(name)))
+
+
+def fetch_all(api: Api) -> list[Node]:
+    return [Node.of(raw) for raw in api.items(NODES)]

@@ -1,0 +1,176 @@
+"""Keep this agent's own Node in step with the latest verdict."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from agent.kube import keys, record, writes
+from agent.kube.api import Api
+from agent.kube.errors import ApiError
+from agent.kube.node import Node
+from agent.kube.record import Record
+from agent.kube.retry import Backoff
+from agent.policy.inputs import Effect
+from agent.policy.outputs import Condition, Status, Verdict
+from probes.identity.names import label_value, same_host
+
+log = logging.getLogger(__name__)
+# Keeps a fight with a tool that wipes our labels from becoming a flood.
+REPAIR_PAUSE = 0.5
+
+
+@dataclass(frozen=True)
+class Desired:
+    labels: writes.Changes
+    taints: writes.Changes
+    conditions: tuple[Condition, ...]
+    record: Record
+
+    @classmethod
+    def of(cls, verdict: Verdict, evidence: Record) -> "Desired":
+        here = verdict.state.identity.hypervisor
+        labels: dict[str, str | None] = {
+            keys.TIER: verdict.tier,
+            **{flag: "true" if tier is verdict.tier else None for tier, flag in keys.TIER_FLAGS.items()},
+            keys.HYPERVISOR: label_value(here.name) if here else None,
+            keys.DEGRADED: "true" if verdict.degraded else None,
+        }
+        effects = {keys.REMOTE: verdict.remote_taint, keys.DEGRADED: verdict.degraded_taint}
+        taints: dict[str, str | None] = {k: None if e is Effect.NONE else e for k, e in effects.items()}
+        if verdict.tier:
+            taints[keys.UNPROBED] = None
+        return cls(labels, taints, verdict.conditions, evidence)
+
+    def status_differs(self, node: Node) -> bool:
+        have = {kind: (c.status, c.reason) for kind, c in node.conditions.items()}
+        want = {c.type: (c.status, c.reason) for c in self.conditions}
+        return have != want or node.record is None or node.record.gist() != self.record.gist()
+
+    def differs(self, node: Node) -> bool:
+        labels, taints = writes.pending(node.labels, self.labels), writes.pending(node.taints, self.taints)
+        return bool(labels or taints) or self.status_differs(node)
+
+
+@dataclass(frozen=True)
+class Change:
+    reason: str
+    message: str
+    warning: bool = False
+
+
+def changes(old: Node, new: Desired) -> Iterator[Change]:
+    before, after = old.record and old.record.hypervisor, new.record.hypervisor
+    if before and after and not same_host(before.name, after.name):
+        yield Change("HypervisorChanged", f"Moved from {before.name} to {after.name}.")
+    for condition in new.conditions:
+        was = old.conditions.get(condition.type)
+        if (was.reason != condition.reason) if was else (condition.status is not Status.UNKNOWN):
+            message = f"{condition.type} is {condition.status}: {condition.message}"
+            yield Change(condition.reason, message, condition.status is Status.TRUE)
+    for key, effect in writes.pending(old.taints, new.taints).items():
+        yield (
+            Change("Tainted", f"Set {key}:{effect}.", True)
+            if effect
+            else Change("Untainted", f"Removed {key}.")
+        )
+
+
+class Publisher:
+    """Writes from a thread of its own, so that a slow API server never delays a probe."""
+
+    def __init__(self, api: Api, watched: Callable[[], Node | None], heartbeat: float, dry_run: bool) -> None:
+        self._api, self._watched, self._heartbeat, self._dry_run = api, watched, heartbeat, dry_run
+        self._desired: Desired | None = None
+        self._published: Desired | None = None
+        self._pretended: Node | None = None
+        self._wake = threading.Event()
+        self._backoff = Backoff("write this node")
+        self.writes = self.errors = 0
+        self.written_at = time.monotonic()
+
+    def start(self, node: Node) -> None:
+        if node.heartbeat:  # a restart keeps the rhythm, and so costs no write
+            self.written_at -= min(max((record.now() - node.heartbeat).total_seconds(), 0), self._heartbeat)
+        threading.Thread(target=self._run, name="publisher", daemon=True).start()
+
+    def submit(self, desired: Desired) -> None:
+        self._desired = desired
+        self._wake.set()
+
+    def _due_in(self) -> float:
+        return self.written_at + self._heartbeat - time.monotonic()
+
+    def _run(self) -> None:
+        while True:
+            self._wake.wait(max(self._due_in(), 0.5))
+            self._wake.clear()
+            node, desired = self._pretended or self._watched(), self._desired
+            if node is None or desired is None or not (desired.differs(node) or self._due_in() <= 0):
+                continue
+            if self._dry_run:
+                self._pretend(node, desired)
+                continue
+            try:
+                # The watch may lag behind our own last write, so the Node is read again first.
+                writes.retrying(self._api, node.name, self._write)
+                self._backoff.worked()
+            except ApiError as error:
+                self.errors += 1
+                self._backoff.failed(error)
+                self._wake.set()
+
+    def _write(self, node: Node) -> None:
+        assert self._desired
+        desired = self._desired
+        annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": record.now()}).text()}
+        labels, taints = (
+            writes.pending(node.labels, desired.labels),
+            writes.pending(node.taints, desired.taints),
+        )
+        status_due = desired.status_differs(node) or self._due_in() <= 0
+        current = node
+        try:
+            if labels or taints:
+                current = writes.patch(self._api, current, labels, taints, annotations)
+                self.writes += 1
+            if status_due:
+                current = writes.set_conditions(self._api, current, desired.conditions, annotations)
+                self.writes += 1
+                self.written_at = time.monotonic()
+        finally:
+            # What was written is announced now; a retry announces the rest.
+            if current is not node:
+                self._announce(node, replace(desired, conditions=tuple(current.conditions.values())))
+        if labels and self._published and self._published.labels == desired.labels:
+            log.info("restored labels that another writer changed: %s", ", ".join(labels))
+            time.sleep(REPAIR_PAUSE)
+        self._published = desired
+
+    def _announce(self, old: Node, new: Desired) -> None:
+        for change in changes(old, new):
+            log.log(
+                logging.WARNING if change.warning else logging.INFO, "%s: %s", change.reason, change.message
+            )
+            try:
+                writes.emit(
+                    self._api, writes.node_subject(old.name), change.reason, change.message, change.warning
+                )
+            except ApiError as error:
+                self.errors += 1
+                log.warning("cannot record that event: %s", error)
+
+    def _pretend(self, node: Node, desired: Desired) -> None:
+        for key, value in writes.pending(node.labels, desired.labels).items():
+            log.info("dry run: would %s", f"set label {key}={value}" if value else f"remove label {key}")
+        for change in changes(node, desired):
+            log.info("dry run: would write %s: %s", change.reason, change.message)
+        self.written_at = time.monotonic()
+        self._pretended = replace(
+            node,
+            labels={key: value for key, value in desired.labels.items() if value},
+            taints={key: value for key, value in desired.taints.items() if value},
+            conditions={condition.type: condition for condition in desired.conditions},
+            record=desired.record,
+        )

@@ -1,0 +1,30 @@
+"""How long to wait after the API server fails, and how not to flood the log meanwhile."""
+
+import logging
+import random
+import time
+
+from agent.kube.errors import ApiError
+
+log = logging.getLogger(__name__)
+LONGEST = 15.0
+
+
+class Backoff:
+    def __init__(self, task: str) -> None:
+        self._task = task
+        self._failures = 0
+        self._status: int | None = None
+
+    def failed(self, error: ApiError) -> None:
+        """Log a new kind of failure, and sleep."""
+        if error.status != self._status:
+            log.warning("cannot %s: %s", self._task, error)
+        self._status = error.status
+        self._failures = min(self._failures + 1, 16)
+        time.sleep(max(error.retry_after, min(0.1 * 2**self._failures, LONGEST) * random.uniform(0.5, 1)))
+
+    def worked(self) -> None:
+        if self._failures:
+            log.info("can %s again", self._task)
+        self._failures, self._status = 0, None

@@ -1,0 +1,107 @@
+"""Every write to a Node. Each touches only our keys, and fails rather than overwrite a newer Node."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+
+from agent.kube import keys, record
+from agent.kube.api import MERGE, STRATEGIC, Api, Json
+from agent.kube.errors import ApiError
+from agent.kube.node import Node, fetch, path_of
+from agent.policy.outputs import Condition
+
+Changes = Mapping[str, str | None]  # None removes the key
+ATTEMPTS = 20
+
+
+def pending(have: Mapping[str, str], want: Changes) -> dict[str, str | None]:
+    return {key: value for key, value in want.items() if have.get(key) != value}
+
+
+def patch(
+    api: Api,
+    node: Node,
+    labels: Changes | None = None,
+    taints: Changes | None = None,
+    annotations: Changes | None = None,
+) -> Node:
+    metadata = {"resourceVersion": node.version, "labels": labels or {}, "annotations": annotations or {}}
+    body: Json = {"metadata": metadata}
+    if taints:
+        kept = [taint for taint in node.raw_taints if taint["key"] not in taints]
+        added = [{"key": key, "value": "true", "effect": effect} for key, effect in taints.items() if effect]
+        body["spec"] = {"taints": kept + added or None}
+    return Node.of(api.call("PATCH", path_of(node.name), body, content_type=MERGE))
+
+
+def set_conditions(api: Api, node: Node, conditions: Sequence[Condition], annotations: Changes) -> Node:
+    now = record.stamp(record.now())
+    entries = []
+    for condition in conditions:
+        entry = {**vars(condition), "lastHeartbeatTime": now}
+        old = node.conditions.get(condition.type)
+        entries.append(
+            entry if old and old.status is condition.status else entry | {"lastTransitionTime": now}
+        )
+    return _patch_status(api, node, entries, annotations)
+
+
+def _patch_status(api: Api, node: Node, conditions: list[Json], annotations: Changes) -> Node:
+    # Only a strategic merge keeps the kubelet's conditions; a plain merge would replace the list.
+    body = {
+        "metadata": {"resourceVersion": node.version, "annotations": annotations},
+        "status": {"conditions": conditions},
+    }
+    return Node.of(api.call("PATCH", f"{path_of(node.name)}/status", body, content_type=STRATEGIC))
+
+
+def retrying(api: Api, name: str, change: Callable[[Node], object]) -> None:
+    """Apply `change` to the Node as it is now, and again if someone else wrote in between."""
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            change(fetch(api, name))
+        except ApiError as error:
+            if error.status != 409 or attempt == ATTEMPTS:
+                raise
+        else:
+            return
+
+
+def has_ours(node: Node) -> bool:
+    return bool(node.taints or node.annotations or node.conditions or set(node.labels) & set(keys.LABELS))
+
+
+def remove_ours(api: Api, node: Node) -> None:
+    labels = dict.fromkeys(key for key in keys.LABELS if key in node.labels)
+    if labels or node.taints or node.annotations:
+        node = patch(api, node, labels, dict.fromkeys(node.taints), dict.fromkeys(node.annotations))
+    if node.conditions:
+        _patch_status(api, node, [{"type": kind, "$patch": "delete"} for kind in node.conditions], {})
+
+
+def emit(
+    api: Api, subject: Mapping[str, str], reason: str, message: str, warning: bool, name: str = ""
+) -> None:
+    """Create an Event. Two writers that choose the same `name` make only one."""
+    now = record.stamp(record.now())
+    namespace = subject.get("namespace", "default")
+    event = {
+        "metadata": {"name": name or f"storage-proximity.{uuid.uuid4().hex}"},
+        "involvedObject": {"apiVersion": "v1", **subject},
+        "reason": reason,
+        "message": message,
+        "type": "Warning" if warning else "Normal",
+        "source": {"component": "storage-proximity"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    try:
+        api.call("POST", f"/api/v1/namespaces/{namespace}/events", event)
+    except ApiError as error:
+        if error.status != 409:
+            raise
+
+
+def node_subject(name: str) -> dict[str, str]:
+    # Like the kubelet, we give the name as the uid, which is what `kubectl describe node` looks for.
+    return {"kind": "Node", "name": name, "uid": name}
