@@ -1,0 +1,48 @@
+BIN := .venv/bin
+# The lab needs Python 3.11 or later, which Debian has from release 12.
+PYTHON ?= python3
+
+.PHONY: demo lab test lint bench manifests lock clean
+
+demo: $(BIN)/storage-proximity ## Show the four tiers and two migrations in the lab
+	@$(BIN)/python -m lab.install demo
+	@$(BIN)/python -m lab.demo
+
+lab: $(BIN)/storage-proximity ## The demo, then keep the lab up to play with
+	@$(BIN)/python -m lab.install demo
+	@$(BIN)/python -m lab.demo --keep
+
+test: $(BIN)/storage-proximity ## Every test; ARGS goes to pytest
+	@$(BIN)/python -m lab.install test
+	$(BIN)/pytest $(ARGS)
+
+lint: $(BIN)/storage-proximity
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(BIN)/storage-proximity ## The figures of docs/performance.md; ARGS names the parts to run
+	@$(BIN)/python -m lab.install test
+	$(BIN)/python -m benchmarks $(ARGS)
+
+manifests: $(BIN)/storage-proximity ## Render manifests/plain from the chart
+	@$(BIN)/python -m lab.install demo
+	$(BIN)/python -m lab.plain
+
+lock: ## Pin the newest dependencies; needs uv
+	uv pip compile -q --no-header --no-annotate --python-version 3.11 --extra vsphere pyproject.toml -o requirements.txt
+	uv pip compile -q --no-header --no-annotate --python-version 3.11 --extra vsphere --group dev pyproject.toml \
+		-c requirements.txt -o requirements-dev.txt
+
+clean:
+	rm -rf .venv .cache dist
+
+$(BIN)/storage-proximity: pyproject.toml requirements-dev.txt
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { echo "Installing from Debian: python3-venv"; \
+		apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get install -y -qq python3-venv >/dev/null; }
+	@echo "Installing the project and its pinned Python packages into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install -q -r requirements-dev.txt
+	@$(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	@touch $@

@@ -1,0 +1,105 @@
+"""A real Ceph cluster: one monitor and memstore OSDs, with cephx on."""
+
+import json
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+from lab.network import Machine, Network
+from lab.sandbox import ENV, Arg, Namespace, Process, wait_for
+
+PROBE_POOL, TENANT_POOL = "storage-proximity", "tenants"
+
+CONF = """\
+[global]
+fsid = {fsid}
+mon host = {mon}
+ms bind ipv4 = {v4}
+ms bind ipv6 = {v6}
+keyring = {dir}/keyring
+run dir = {dir}
+crash dir = {dir}
+admin socket =
+log file = /dev/null
+mon cluster log file = /dev/null
+mon data = {dir}/mon
+mon data avail crit = 1
+mon allow pool delete = true
+mon allow pool size one = true
+mon osd down out interval = 86400
+auth allow insecure global id reclaim = false
+paxos propose interval = 0.05
+osd data = {dir}/osd$id
+osd objectstore = memstore
+memstore device bytes = 2147483648
+osd crush update on start = false
+osd class update on start = false
+osd pool default size = 1
+osd pool default pg autoscale mode = off
+"""
+
+
+class Ceph:
+    def __init__(self, network: Network, ipv6: bool = False) -> None:
+        self.box, self.ipv6 = network.box, ipv6
+        self.machine = Machine(network, "mon")
+        self.dir = self.box.dir / "ceph"
+        self.monitor = f"[{self.machine.address6}]" if ipv6 else self.machine.address
+        fsid, endpoints = str(uuid.uuid4()), f"[v2:{self.monitor}:3300,v1:{self.monitor}:6789]"
+        self.conf = self.box.write(
+            "ceph/ceph.conf",
+            CONF.format(fsid=fsid, mon=endpoints, dir=self.dir, v4=int(not ipv6), v6=int(ipv6)),
+        )
+        self.env = ENV | {"CEPH_CONF": str(self.conf)}
+        self.osds: dict[int, Process] = {}
+        self.hosts: dict[int, Machine] = {}
+        self.keyring, monmap = self.dir / "keyring", self.dir / "monmap"
+        self.run("ceph-authtool", "-C", self.keyring, "-g", "-n", "mon.", "--cap", "mon", "allow *")
+        admin = ["--cap", "mon", "allow *", "--cap", "osd", "allow *"]
+        self.run("ceph-authtool", self.keyring, "-g", "-n", "client.admin", *admin)
+        self.run("monmaptool", "--create", "--fsid", fsid, "--addv", "a", endpoints, monmap)
+        self.run("ceph-mon", "--mkfs", "-i", "a", "--monmap", monmap, "--keyring", self.keyring)
+        self.mon = self.machine.spawn("mon", "ceph-mon", "-f", "-i", "a", env=self.env)
+
+    def run(self, *args: Arg, stdin: str | None = None) -> str:
+        return self.machine.run(*args, stdin=stdin, env=self.env)
+
+    def ask(self, *args: Arg) -> Any:
+        return json.loads(self.run("ceph", "--connect-timeout=30", "-f", "json", *args))
+
+    def tell(self, *args: Arg) -> None:
+        self.run("ceph", "--connect-timeout=30", *args)
+
+    def add_osd(self, machine: Machine, crush_host: str | None = None, root: str = "default") -> int:
+        identity = str(uuid.uuid4())
+        osd = int(self.ask("osd", "new", identity)["osdid"])
+        data = self.dir / f"osd{osd}"
+        shutil.rmtree(data, ignore_errors=True)
+        data.mkdir()
+        caps = ["mon", "allow profile osd", "osd", "allow *"]
+        self.tell("auth", "get-or-create", f"osd.{osd}", *caps, "-o", data / "keyring")
+        self.tell("osd", "crush", "add", osd, "1", f"root={root}", f"host={crush_host or machine.name}")
+        self.run("ceph-osd", "-i", osd, "--mkfs", "--osd-uuid", identity, "--no-mon-config")
+        self.hosts[osd] = machine
+        self.start_osd(osd)
+        return osd
+
+    def start_osd(self, osd: int, inside: Namespace | None = None, address: str | None = None) -> None:
+        machine = self.hosts[osd]
+        address = address or (f"[{machine.address6}]" if self.ipv6 else machine.address)
+        self.osds[osd] = (inside or machine).spawn(
+            f"osd{osd}", "ceph-osd", "-f", "-i", osd, "--public-addr", address, "--cluster-addr", address,
+            "--keyring", self.dir / f"osd{osd}" / "keyring", "--osd-fast-shutdown=false", env=self.env,
+        )  # fmt: skip
+
+    def wait_up(self) -> None:
+        wait_for("the OSDs to boot", lambda: self.ask("osd", "stat")["num_up_osds"] == len(self.osds))
+
+    def add_pool(self, name: str, rule: str = "replicated_rule") -> None:
+        self.tell("osd", "pool", "create", name, "32", "32", "replicated", rule)
+        self.tell("osd", "pool", "application", "enable", name, "rbd")
+
+    def add_client(self, user: str, mon: str, osd: str) -> Path:
+        keyring = self.run("ceph", "auth", "get-or-create", f"client.{user}", "mon", mon, "osd", osd)
+        return self.box.write(f"ceph/{user}.keyring", keyring)

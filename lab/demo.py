@@ -1,0 +1,109 @@
+"""`make demo`: four tiers, a worker that migrates, and a storage VM that migrates."""
+
+import shlex
+import signal
+import sys
+import time
+
+from lab.provider import Provider
+from lab.sandbox import ENV, LabError, wait_for
+
+MACHINES = {"storage": "pve1", "worker-a": "pve1", "worker-b": "pve2", "worker-c": "pve3"}
+TIERS = {"storage": "enabled", "worker-a": "local", "worker-b": "network", "worker-c": "remote"}
+COLUMNS = (
+    r"NAME:.metadata.name,TIER:.metadata.labels.storage\.node/tier,"
+    r"HYPERVISOR:.metadata.labels.storage\.node/hypervisor,TAINTS:.spec.taints[*].key"
+)
+
+
+def say(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def kubectl(lab: Provider, *args: str, until: str | None = None) -> None:
+    output = lab.kube.kubectl(*args)
+    print(
+        f"$ kubectl {shlex.join(args)}\n{output.partition(until)[0] if until else output}", end="", flush=True
+    )
+
+
+def show_nodes(lab: Provider) -> None:
+    kubectl(lab, "get", "nodes", "-o", f"custom-columns={COLUMNS}")
+
+
+def move(lab: Provider, name: str, hypervisor: str, tiers: dict[str, str]) -> None:
+    started = time.monotonic()
+    lab.move(name, hypervisor)
+    for node, tier in tiers.items():
+        lab.wait(node, lambda view, tier=tier: view.tier == tier)  # type: ignore[misc]
+    print(f"The labels and taints followed in {time.monotonic() - started:.1f} s.")
+    lab.wait_tiers(tiers)
+    show_nodes(lab)
+
+
+def four_tiers(lab: Provider) -> None:
+    say("Starting three hypervisors, Ceph and Kubernetes. pve1 and pve2 have 1G uplinks, and pve3 has 100M.")
+    lab.start(MACHINES, osds=["storage"])
+    lab.wait_tiers(TIERS)
+    say("Each agent has found its tier. In this scaled-down lab, storage speed is 300 Mbit/s.")
+    show_nodes(lab)
+    print()
+    kubectl(lab, "describe", "node", "worker-c", until="Addresses:")
+
+
+def worker_moves(lab: Provider) -> None:
+    say("worker-a migrates from the storage hypervisor to pve3.")
+    move(lab, "worker-a", "pve3", TIERS | {"worker-a": "remote"})
+    say("A new pod avoids the tainted nodes.")
+    wait_for("a service account", lambda: lab.kube.get("/api/v1/namespaces/default/serviceaccounts/default"))
+    kubectl(lab, "run", "database", "--image=postgres")
+    wait_for(
+        "the scheduler",
+        lambda: lab.kube.get("/api/v1/namespaces/default/pods/database")["spec"].get("nodeName"),
+    )
+    kubectl(lab, "get", "pod", "database", "-o", "custom-columns=NAME:.metadata.name,NODE:.spec.nodeName")
+
+
+def storage_moves(lab: Provider) -> None:
+    say("The storage VM migrates to pve3, and every tier follows.")
+    move(lab, "storage", "pve3", TIERS | {"worker-a": "local", "worker-b": "remote", "worker-c": "local"})
+
+
+def playground(lab: Provider) -> None:
+    prefix = lab.box.id
+    ports = " ".join(f"{name}) port={machine.port};;" for name, machine in lab.machines.items())
+    script = f"""\
+export KUBECONFIG={lab.kube.kubeconfig} PATH={ENV["PATH"]}:$PATH
+on() {{ local name=$1; shift; ip netns exec {prefix}-$name env NODE_NAME=$name "$@"; }}
+kubectl() {{ on core kubectl "$@"; }}
+probe() {{ on $1 storage-proximity probe --config {lab.box.dir}/$1.yaml --kubeconfig $KUBECONFIG; }}
+migrate() {{
+  local port; case $1 in {ports} esac
+  for hv in pve1 pve2 pve3; do ip -n {prefix}-$hv link set $port netns {prefix}-$2 2>/dev/null; done
+  ip -n {prefix}-$2 link set $port master vmbr0 up
+}}
+"""
+    say("The lab stays up until you press Ctrl-C. In another root shell:")
+    print(f"  source {lab.box.write('play.sh', script)}")
+    print("  kubectl proximity status\n  migrate worker-b pve3\n  probe worker-b", flush=True)
+    signal.pause()
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Provider() as lab:
+            four_tiers(lab)
+            worker_moves(lab)
+            storage_moves(lab)
+            if "--keep" in sys.argv:
+                playground(lab)
+    except KeyboardInterrupt:
+        pass
+    except LabError as error:
+        sys.exit(f"The lab failed: {error}")
+    say("The lab is gone.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+"""The whole lab: a network, Ceph, Kubernetes and an agent on each node."""
+
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import yaml
+
+from lab.ceph import PROBE_POOL, Ceph
+from lab.install import REPO
+from lab.kube import NAMESPACE, Kube
+from lab.network import FAST, SLOW, THRESHOLD, Hypervisor, Machine, Network
+from lab.sandbox import Arg, LabError, Process, Sandbox, run, wait_for
+from lab.view import NodeView
+
+CHART = REPO / "manifests" / "chart"
+WORKLOADS = ("DaemonSet", "Job", "CephBlockPool", "CephClient")
+# The capability set that the chart gives the agent.
+ONLY_NET_RAW = ("setpriv", "--bounding-set=-all,+net_raw", "--inh-caps=-all", "--no-new-privs")
+
+
+def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in extra.items():
+        result[key] = merged(base.get(key, {}), value) if isinstance(value, dict) else value
+    return result
+
+
+def render(*flags: Arg) -> list[Any]:
+    """The chart's objects, as `helm template` gives them."""
+    version = "--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"
+    text = run("helm", "template", "storage-proximity", CHART, "--namespace", NAMESPACE, version, *flags)
+    return [document for document in yaml.safe_load_all(text) if document]
+
+
+class Provider:
+    def __init__(self, settings: Mapping[str, Any] | None = None, ipv6: bool = False) -> None:
+        self.box = Sandbox()
+        self.settings = merged({"thresholds": {"minThroughput": THRESHOLD}}, settings or {})
+        self.hypervisors: dict[str, Hypervisor] = {}
+        self.machines: dict[str, Machine] = {}
+        self.agents: dict[str, Process] = {}
+        self.keyring = Path()
+        try:
+            self.network = Network(self.box)
+            self.kube = Kube(self.network)
+            self.ceph = Ceph(self.network, ipv6)
+        except BaseException:
+            self.box.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self.box.close()
+
+    def add_hypervisor(self, name: str, rate: str | None, interval: int = 2) -> Hypervisor:
+        self.hypervisors[name] = Hypervisor(self.network, name, rate, interval)
+        return self.hypervisors[name]
+
+    def add_machine(self, name: str, hypervisor: str | None = None) -> Machine:
+        self.machines[name] = Machine(
+            self.network, name, self.hypervisors[hypervisor] if hypervisor else None
+        )
+        return self.machines[name]
+
+    def move(self, name: str, hypervisor: str) -> None:
+        self.machines[name].move(self.hypervisors[hypervisor])
+
+    def build(self, machines: Mapping[str, str | None], osds: Iterable[str], interval: int = 2) -> None:
+        """Three hypervisors, pve3 behind a slow link; the machines on them; Ceph and Kubernetes ready."""
+        for name, rate in (("pve1", FAST), ("pve2", FAST), ("pve3", SLOW)):
+            self.add_hypervisor(name, rate, interval)
+        for name, hypervisor in machines.items():
+            self.add_machine(name, hypervisor)
+        for name in osds:
+            self.ceph.add_osd(self.machines[name])
+        self.ceph.wait_up()
+        self.kube.wait_ready()
+        self.kube.start_controllers()
+        self.kube.request("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+
+    def prepare(self) -> str:
+        """Run `prepare`, and give the agents a key with exactly the caps that it prints."""
+        self.ceph.add_pool(PROBE_POOL)
+        admin = {"ceph": {"conf": str(self.ceph.conf), "user": "admin", "keyring": str(self.ceph.keyring)}}
+        self.admin_config = self.box.write("admin.yaml", yaml.safe_dump(admin))
+        printed = self.ceph.run("storage-proximity", "prepare", "--config", self.admin_config)
+        *_, user, _, mon, _, osd = shlex.split(printed.splitlines()[-1])
+        self.keyring = self.ceph.add_client(user.removeprefix("client."), mon, osd)
+        return printed
+
+    def grant(self, *flags: str) -> None:
+        """Apply the chart's accounts, roles and policies, and none of its pods."""
+        self.kube.apply(*(each for each in render("--no-hooks", *flags) if each["kind"] not in WORKLOADS))
+
+    def config(self, name: str, settings: Mapping[str, Any] | None = None) -> Path:
+        access = {"ceph": {"conf": str(self.ceph.conf), "keyring": str(self.keyring)}}
+        document = merged(merged(access, self.settings), settings or {})
+        return self.box.write(f"{name}.yaml", yaml.safe_dump(document))
+
+    def credentials(self, name: str) -> Path:
+        return self.kube.write_kubeconfig(name, {"token": self.kube.token("storage-proximity", name)})
+
+    def start_agent(
+        self,
+        name: str,
+        settings: Mapping[str, Any] | None = None,
+        *flags: Arg,
+        program: Arg = "storage-proximity",
+    ) -> Process:
+        if name in self.agents:
+            self.agents.pop(name).kill()
+        kubeconfig = self.kube.dir / f"{name}.kubeconfig"
+        self.agents[name] = self.machines[name].spawn(
+            f"agent-{name}", *ONLY_NET_RAW, program, "run", "--node-name", name,
+            "--config", self.config(name, settings),
+            "--kubeconfig", kubeconfig if kubeconfig.exists() else self.credentials(name), *flags,
+        )  # fmt: skip
+        return self.agents[name]
+
+    def start(self, machines: Mapping[str, str | None], osds: Iterable[str], interval: int = 2) -> None:
+        """Build everything, with each machine a node that runs an agent."""
+        self.build(machines, osds, interval)
+        self.prepare()
+        self.grant()
+        for name in machines:
+            self.kube.add_node(name)
+        for name in machines:
+            self.start_agent(name)
+
+    def node(self, name: str) -> NodeView:
+        return NodeView(self.kube.get(f"/api/v1/nodes/{name}"))
+
+    def nodes(self) -> dict[str, NodeView]:
+        return {view.name: view for view in map(NodeView, self.kube.get("/api/v1/nodes")["items"])}
+
+    def wait(self, name: str, condition: Callable[[NodeView], object], timeout: float = 90) -> NodeView:
+        def check() -> NodeView:
+            if not condition(view := self.node(name)):
+                raise LabError(repr(view))
+            return view
+
+        return wait_for(f"node {name}", check, timeout, every=0.05)
+
+    def wait_tiers(self, tiers: Mapping[str, str], timeout: float = 120) -> None:
+        """Wait until these nodes have these tiers, are healthy, and carry only the taint that goes with that."""
+
+        def check() -> bool:
+            nodes = self.nodes()
+            for name, tier in tiers.items():
+                view = nodes[name]
+                if view.tier != tier or not view.healthy or set(view.taints) - {"remote", "reserved"}:
+                    raise LabError(repr(view))
+            return True
+
+        wait_for(f"tiers {dict(tiers)}", check, timeout, every=0.25)

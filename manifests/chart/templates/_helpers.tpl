@@ -1,0 +1,195 @@
+{{/* Names are fixed, since the keys on Nodes allow only one install per cluster. */}}
+{{- define "sp.labels" -}}
+app.kubernetes.io/name: storage-proximity
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "sp.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* (list value fallback) -> "true" or nothing. A null value takes the fallback. */}}
+{{- define "sp.switch" -}}
+{{- if ternary (first .) (last .) (kindIs "bool" (first .)) }}true{{ end }}
+{{- end }}
+
+{{- define "sp.admission" -}}
+{{ include "sp.switch" (list .Values.admission.enabled (eq .Values.preset "taints")) }}
+{{- end }}
+
+{{- define "sp.fence" -}}
+{{ include "sp.switch" (list .Values.fence.enabled (eq .Values.preset "akash")) }}
+{{- end }}
+
+{{- define "sp.reserve" -}}
+{{ if not (has (toString .Values.reserve) (list "0" "0%")) }}true{{ end }}
+{{- end }}
+
+{{- define "sp.steer" -}}
+{{- $needed := or (include "sp.fence" .) (include "sp.reserve" .) }}
+{{- $on := include "sp.switch" (list .Values.steer.enabled (or $needed (include "sp.admission" .))) }}
+{{- if and $needed (not $on) }}{{ fail "Fences and the reserve are kept by steer: remove steer.enabled=false." }}{{ end }}
+{{- $on }}
+{{- end }}
+
+{{- define "sp.pool" -}}{{ dig "ceph" "pool" "storage-proximity" .Values.config }}{{- end }}
+
+{{- define "sp.user" -}}{{ dig "ceph" "user" "storage-proximity" .Values.config | trimPrefix "client." }}{{- end }}
+
+{{- define "sp.agentSecret" -}}
+{{- if .Values.rook.enabled }}rook-ceph-client-{{ include "sp.user" . }}
+{{- else }}{{ required "Without Rook, set external.secretName to the Secret with the agents' key." .Values.external.secretName }}
+{{- end }}
+{{- end }}
+
+{{- define "sp.prepareSecret" -}}
+{{- if .Values.rook.enabled }}rook-ceph-client-{{ include "sp.user" . }}-prepare{{ else }}{{ .Values.external.prepareSecretName }}{{ end }}
+{{- end }}
+
+{{- define "sp.sources" -}}
+{{- $sources := dig "identity" "sources" (list "lldp" "fw-cfg" "hyperv") .Values.config }}
+{{- ternary (list $sources) $sources (kindIs "string" $sources) | toJson }}
+{{- end }}
+
+{{- define "sp.identityFile" -}}{{ dig "identity" "file" "/etc/hypervisor" .Values.config }}{{- end }}
+
+{{- define "sp.ceph" -}}
+pool: {{ include "sp.pool" . }}
+image: {{ dig "ceph" "image" "storage-proximity-probe" .Values.config }}
+keyFile: /etc/storage-proximity-key/userKey
+{{- if .Values.rook.enabled }}
+monitorsFile: /etc/storage-proximity-monitors/data
+rookNamespace: {{ .Release.Namespace }}
+{{- else if .Values.external.monitors }}
+monitors: {{ toJson .Values.external.monitors }}
+{{- else }}{{ fail "Without Rook, set external.monitors to the monitors' addresses." }}
+{{- end }}
+{{- end }}
+
+{{- define "sp.agentConfig" -}}
+{{- $config := deepCopy .Values.config }}
+{{- $_ := set $config "ceph" (set (include "sp.ceph" . | fromYaml) "user" (include "sp.user" .)) }}
+{{- $identity := $config.identity | default dict }}
+{{- $_ = set $identity "file" (printf "/host%s" (include "sp.identityFile" .)) }}
+{{- $_ = set $identity "fwCfgFile" "/host/sys/firmware/qemu_fw_cfg/by_name/opt/storage.node/hypervisor/raw" }}
+{{- $_ = set $identity "hypervFile" "/host/var/lib/hyperv/.kvp_pool_3" }}
+{{- $_ = set $config "identity" $identity }}
+{{- $effect := get (dict "taints" "NoSchedule" "akash" "None") .Values.preset | default "PreferNoSchedule" }}
+{{- $_ = set $config "taints" (dict "effect" (dig "taints" "effect" $effect $config)) }}
+{{- toYaml $config }}
+{{- end }}
+
+{{- define "sp.steerConfig" -}}
+{{- $akash := list "akash.network=true,statefulset.kubernetes.io/pod-name" }}
+{{- $preset := concat (list "storage.node/needs-storage=true") (ternary $akash list (eq .Values.preset "akash")) -}}
+intervals:
+  heartbeat: {{ dig "intervals" "heartbeat" "5m" .Values.config }}
+steering:
+  namespace: {{ .Release.Namespace }}
+  storagePods: {{ .Values.fence.storagePods | default $preset | toJson }}
+  reserve: {{ toString .Values.reserve | quote }}
+  fence:
+    enabled: {{ include "sp.fence" . | default "false" }}
+    image: {{ include "sp.image" . | quote }}
+    imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+{{- end }}
+
+{{/* (list root name) -> the start of a container that has no privileges. */}}
+{{- define "sp.container" -}}
+name: {{ last . }}
+image: {{ include "sp.image" (first .) | quote }}
+imagePullPolicy: {{ (first .).Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{- define "sp.unprivileged" -}}
+securityContext:
+  runAsUser: 65534
+  runAsNonRoot: true
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "sp.pod" -}}
+enableServiceLinks: false
+securityContext:
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* For the controller and the jobs, which our own taints must never keep from running. */}}
+{{- define "sp.tolerations" -}}
+tolerations:
+  {{- range list "remote" "degraded" "reserved" "unprobed" }}
+  - {key: storage.node/{{ . }}, operator: Exists}
+  {{- end }}
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+{{- end }}
+
+{{- define "sp.cephMounts" -}}
+- {name: config, mountPath: /etc/storage-proximity, readOnly: true}
+- {name: key, mountPath: /etc/storage-proximity-key, readOnly: true}
+{{- if .Values.rook.enabled }}
+- {name: monitors, mountPath: /etc/storage-proximity-monitors, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{/* Whole volumes and no subPath, so that the kubelet passes on rotated keys and moved monitors. */}}
+{{- define "sp.cephVolumes" -}}
+- name: config
+  configMap:
+    name: storage-proximity
+    items: [{key: {{ .file }}, path: config.yaml}]
+- name: key
+  secret:
+    secretName: {{ .secret }}
+    optional: {{ .optional }}
+    items: [{key: userKey, path: userKey}]
+{{- if .root.Values.rook.enabled }}
+- name: monitors
+  configMap:
+    name: rook-ceph-mon-endpoints
+    optional: {{ .optional }}
+    items: [{key: data, path: data}]
+{{- end }}
+{{- end }}
+
+{{/* One role and its binding to a service account. With no namespace, a cluster-wide one. */}}
+{{- define "sp.grant" -}}
+{{- $kind := ternary "Role" "ClusterRole" (hasKey . "namespace") }}
+{{- range $binding := list false true }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}{{ if $binding }}Binding{{ end }}
+metadata:
+  name: {{ $.name | default $.account }}
+  {{- with $.namespace }}
+  namespace: {{ . }}
+  {{- end }}
+  {{- with $.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- if $binding }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name | default $.account }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $.account }}, namespace: {{ $.root.Release.Namespace }}}
+{{- else }}
+rules:
+  {{- range $resource, $verbs := $.rules }}
+  {{- $parts := splitList ":" $resource }}
+  - apiGroups: [{{ ternary (first $parts) "" (gt (len $parts) 1) | quote }}]
+    resources: [{{ last $parts }}]
+    verbs: [{{ $verbs }}]
+    {{- if eq (first $parts) "apps" }}
+    resourceNames: [storage-proximity, storage-proximity-steer]
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
