@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lab.network import Machine, Network
-from lab.sandbox import ENV, Arg, Namespace, Process, wait_for
+from lab.sandbox import ENV, Arg, Process, wait_for
 
 PROBE_POOL, TENANT_POOL = "storage-proximity", "tenants"
 
@@ -25,18 +25,20 @@ log file = /dev/null
 mon cluster log file = /dev/null
 mon data = {dir}/mon
 mon data avail crit = 1
-mon allow pool delete = true
+mon max pg per osd = 1000
 mon allow pool size one = true
 mon osd down out interval = 86400
 auth allow insecure global id reclaim = false
 paxos propose interval = 0.05
 osd data = {dir}/osd$id
-osd objectstore = memstore
+bluestore block size = 2147483648
 memstore device bytes = 2147483648
 osd crush update on start = false
 osd class update on start = false
 osd pool default size = 1
 osd pool default pg autoscale mode = off
+[osd]
+admin socket = {dir}/$name.asok
 """
 
 
@@ -68,27 +70,35 @@ class Ceph:
     def ask(self, *args: Arg) -> Any:
         return json.loads(self.run("ceph", "--connect-timeout=30", "-f", "json", *args))
 
-    def tell(self, *args: Arg) -> None:
+    def do(self, *args: Arg) -> None:
         self.run("ceph", "--connect-timeout=30", *args)
 
-    def add_osd(self, machine: Machine, crush_host: str | None = None, root: str = "default") -> int:
+    def add_osd(
+        self,
+        machine: Machine,
+        crush_host: str | None = None,
+        root: str = "default",
+        store: str = "memstore",
+        address: str | None = None,
+    ) -> int:
         identity = str(uuid.uuid4())
         osd = int(self.ask("osd", "new", identity)["osdid"])
         data = self.dir / f"osd{osd}"
         shutil.rmtree(data, ignore_errors=True)
         data.mkdir()
         caps = ["mon", "allow profile osd", "osd", "allow *"]
-        self.tell("auth", "get-or-create", f"osd.{osd}", *caps, "-o", data / "keyring")
-        self.tell("osd", "crush", "add", osd, "1", f"root={root}", f"host={crush_host or machine.name}")
-        self.run("ceph-osd", "-i", osd, "--mkfs", "--osd-uuid", identity, "--no-mon-config")
+        self.do("auth", "get-or-create", f"osd.{osd}", *caps, "-o", data / "keyring")
+        self.do("osd", "crush", "add", osd, "1", f"root={root}", f"host={crush_host or machine.name}")
+        mkfs = ["--mkfs", "--osd-uuid", identity, "--no-mon-config", f"--osd-objectstore={store}"]
+        self.run("ceph-osd", "-i", osd, *mkfs)
         self.hosts[osd] = machine
-        self.start_osd(osd)
+        self.start_osd(osd, address)
         return osd
 
-    def start_osd(self, osd: int, inside: Namespace | None = None, address: str | None = None) -> None:
+    def start_osd(self, osd: int, address: str | None = None) -> None:
         machine = self.hosts[osd]
         address = address or (f"[{machine.address6}]" if self.ipv6 else machine.address)
-        self.osds[osd] = (inside or machine).spawn(
+        self.osds[osd] = machine.spawn(
             f"osd{osd}", "ceph-osd", "-f", "-i", osd, "--public-addr", address, "--cluster-addr", address,
             "--keyring", self.dir / f"osd{osd}" / "keyring", "--osd-fast-shutdown=false", env=self.env,
         )  # fmt: skip
@@ -96,9 +106,9 @@ class Ceph:
     def wait_up(self) -> None:
         wait_for("the OSDs to boot", lambda: self.ask("osd", "stat")["num_up_osds"] == len(self.osds))
 
-    def add_pool(self, name: str, rule: str = "replicated_rule") -> None:
-        self.tell("osd", "pool", "create", name, "32", "32", "replicated", rule)
-        self.tell("osd", "pool", "application", "enable", name, "rbd")
+    def add_pool(self, name: str, rule: str = "replicated_rule", groups: int = 32) -> None:
+        self.do("osd", "pool", "create", name, groups, groups, "replicated", rule)
+        self.do("osd", "pool", "application", "enable", name, "rbd")
 
     def add_client(self, user: str, mon: str, osd: str) -> Path:
         keyring = self.run("ceph", "auth", "get-or-create", f"client.{user}", "mon", mon, "osd", osd)

@@ -19,7 +19,8 @@ DEMO_PACKAGES = [
 TEST_PACKAGES = [
     *DEMO_PACKAGES, "buildah", "busybox-static", "containerd", "containernetworking-plugins", "cpio",
     "debootstrap", "e2fsprogs", "git", "golang-github-vmware-govmomi-dev", "golang-go", "iperf3",
-    "iputils-ping", "kmod", "prometheus", "prometheus-blackbox-exporter", "qemu-system-x86", "runc",
+    "iputils-ping", "kmod", "prometheus", "prometheus-blackbox-exporter",
+    "qemu-system-x86", "runc",
 ]  # fmt: skip
 CONDA_PACKAGES = ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "kubernetes-helm 4.*"]
 # Programs that a machine may already have from a rival package, which apt would otherwise remove.

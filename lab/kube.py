@@ -35,7 +35,7 @@ class Kube:
         self.kubeconfig = self.write_kubeconfig("admin", {"token": ADMIN_TOKEN})
         self.env = ENV | {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.dir)}
         self._http = urllib3.PoolManager(
-            ssl_context=ssl.create_default_context(cafile=self.cert), retries=False
+            ssl_context=ssl.create_default_context(cafile=self.cert), retries=False, maxsize=8
         )
         self.core.spawn("etcd", "etcd", "--data-dir", self.dir / "etcd")
         self.api_server = self.start_api_server()
@@ -100,6 +100,11 @@ class Kube:
         if response.status >= 300:
             raise Refused(response.status, response.data.decode())
         return response.json() if "json" in response.headers["Content-Type"] else response.data.decode()
+
+    def stream(self, path: str) -> urllib3.BaseHTTPResponse:
+        with self.core.entered():
+            headers = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+            return self._http.request("GET", SERVER + path, headers=headers, preload_content=False)
 
     def get(self, path: str) -> Any:
         return self.request("GET", path)

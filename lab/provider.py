@@ -12,7 +12,7 @@ from lab.ceph import PROBE_POOL, Ceph
 from lab.install import REPO
 from lab.kube import NAMESPACE, Kube
 from lab.network import FAST, SLOW, THRESHOLD, Hypervisor, Machine, Network
-from lab.sandbox import Arg, LabError, Process, Sandbox, run, wait_for
+from lab.sandbox import Arg, LabError, Process, Sandbox, fetch, run, wait_for
 from lab.view import NodeView
 
 CHART = REPO / "manifests" / "chart"
@@ -111,12 +111,14 @@ class Provider:
         settings: Mapping[str, Any] | None = None,
         *flags: Arg,
         program: Arg = "storage-proximity",
+        env: Mapping[str, str] | None = None,
     ) -> Process:
         if name in self.agents:
             self.agents.pop(name).kill()
         kubeconfig = self.kube.dir / f"{name}.kubeconfig"
         self.agents[name] = self.machines[name].spawn(
-            f"agent-{name}", *ONLY_NET_RAW, program, "run", "--node-name", name,
+            f"agent-{name}", *ONLY_NET_RAW, "env", *(f"{k}={v}" for k, v in (env or {}).items()),
+            program, "run", "--node-name", name,
             "--config", self.config(name, settings),
             "--kubeconfig", kubeconfig if kubeconfig.exists() else self.credentials(name), *flags,
         )  # fmt: skip
@@ -146,8 +148,25 @@ class Provider:
 
         return wait_for(f"node {name}", check, timeout, every=0.05)
 
+    def wait_heartbeats(self, name: str, count: int) -> NodeView:
+        """Wait until an agent has written `count` more times: proof that it is alive and has had its say."""
+        view = self.node(name)
+        for _ in range(count):
+            stamp = view.evidence.get("time")
+            view = self.wait(name, lambda now, stamp=stamp: now.evidence.get("time") != stamp)  # type: ignore[misc]
+        return view
+
+    def metrics(self, name: str, path: str = "/metrics", port: int = 9847) -> str:
+        return fetch(self.machines[name], f"http://127.0.0.1:{port}{path}")
+
+    def metric(self, name: str, metric: str) -> float:
+        lines = [
+            line for line in self.metrics(name).splitlines() if line.startswith(f"storage_proximity_{metric}")
+        ]
+        return sum(float(line.split()[-1]) for line in lines)
+
     def wait_tiers(self, tiers: Mapping[str, str], timeout: float = 120) -> None:
-        """Wait until these nodes have these tiers, are healthy, and carry only the taint that goes with that."""
+        """Wait until these nodes have these tiers and are healthy."""
 
         def check() -> bool:
             nodes = self.nodes()

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import psutil
+import urllib3
 
 from lab.install import TOOLS
 
@@ -22,6 +23,7 @@ Arg = str | int | Path
 
 LABS = Path(tempfile.gettempdir()) / "storage-proximity-lab"
 NAMESPACES = Path("/run/netns")
+CGROUPS = Path("/sys/fs/cgroup")
 ENV = {
     "PATH": f"{Path(sys.executable).parent}:{TOOLS / 'bin'}:/usr/sbin:/usr/bin:/sbin:/bin",
     "LANG": "C.UTF-8",
@@ -86,8 +88,8 @@ def _dismantle(directory: Path) -> None:
                     kill_tree(psutil.Process(int(pid)))
     for namespace in NAMESPACES.glob(f"{directory.name}-*"):
         run("ip", "netns", "delete", namespace.name)
-    for pattern in (f"{directory.name}", f"*/{directory.name}"):
-        for cgroup in Path("/sys/fs/cgroup").glob(pattern):
+    with suppress(FileNotFoundError):
+        for cgroup in (directory / "cgroups").read_text().splitlines():
             for path, _, _ in os.walk(cgroup, topdown=False):
                 with suppress(OSError):
                     os.rmdir(path)
@@ -152,6 +154,22 @@ class Sandbox:
         self._processes.append(Process(popen, log))
         return self._processes[-1]
 
+    def cgroups(self, name: str) -> list[Path]:
+        """A new cgroup below our own in every hierarchy but v1's memory, whose limits stay as they are."""
+        made = []
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, own = line.split(":", 2)
+            mount = CGROUPS / (controllers.removeprefix("name=") or "unified")
+            parent = (mount if controllers or mount.exists() else CGROUPS) / own.lstrip("/")
+            if controllers != "memory" and (parent / "cgroup.procs").exists():
+                made.append(parent / f"{self.id}-{name}")
+                with (self.dir / "cgroups").open("a") as record:
+                    print(made[-1], file=record)
+                made[-1].mkdir()
+                for setting in ("cpuset.cpus", "cpuset.mems") if controllers == "cpuset" else ():
+                    (made[-1] / setting).write_text((parent / setting).read_text())
+        return made
+
     def close(self) -> None:
         _dismantle(self.dir)
         for process in self._processes:
@@ -193,6 +211,17 @@ class Namespace:
                 yield
             finally:
                 _setns(home.fileno())
+
+
+def fetch(namespace: Namespace, url: str) -> str:
+    try:
+        with namespace.entered(), urllib3.PoolManager(retries=False, timeout=30) as pool:
+            response = pool.request("GET", url)
+    except urllib3.exceptions.HTTPError as error:
+        raise LabError(f"{url}: {error}") from error
+    if response.status != 200:
+        raise LabError(f"{url} answered {response.status}: {response.data.decode()}")
+    return response.data.decode()
 
 
 def _setns(descriptor: int) -> None:

@@ -35,4 +35,5 @@ class NodeView:
 
     def __repr__(self) -> str:
         reasons = {c["reason"]: c["message"] for c in self.conditions.values()}
-        return f"<{self.name} {self.tier} on {self.hypervisor} {self.taints} {reasons} {self.evidence.get('heldBack')}>"
+        held = self.evidence.get("heldBack", "")
+        return f"<{self.name} {self.tier} on {self.hypervisor} {self.taints} {reasons} {held}>"

@@ -7,8 +7,14 @@ from agent.kube.errors import ApiError
 
 
 @click.command("cleanup")
+@click.option(
+    "--stop-agents",
+    "namespace",
+    metavar="NAMESPACE",
+    help="First delete the chart's agents and controller there, and wait.",
+)
 @options.common
-def command(common: options.Common) -> None:
+def command(common: options.Common, namespace: str | None) -> None:
     """Remove our labels, taints and conditions from every node.
 
     Stop the agents first, or they will put them back.
@@ -17,8 +23,10 @@ def command(common: options.Common) -> None:
     Example:
       kubectl proximity cleanup
     """
-    from agent.kube import node, writes
+    from agent.kube import node, teardown, writes
 
+    if namespace and (left := teardown.stop_writers(common.api, namespace)):
+        raise click.ClickException(f"{', '.join(left)} did not stop; delete them and run this again")
     failure, cleaned = None, 0
     for each in filter(writes.has_ours, node.fetch_all(common.api)):
         try:

@@ -10,7 +10,10 @@ from agent.kube.errors import ApiError
 from probes.results import Cause, ProbeError
 from probes.text import printable
 
-COMMANDS = ("probe", "run", "prepare", "cleanup")
+COMMANDS = (
+    "status", "explain", "doctor", "pin", "pause", "akash", "probe", "config", "prepare", "cleanup",
+    "run", "steer",
+)  # fmt: skip
 
 
 class Commands(click.Group):

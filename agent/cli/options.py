@@ -1,5 +1,6 @@
 """Options that every command takes."""
 
+import difflib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +10,12 @@ import click
 
 from agent.config.load import DEFAULT_PATH, load
 from agent.config.schema import Config
+from agent.kube.errors import ApiError
+from probes.text import printable
 
 if TYPE_CHECKING:
     from agent.kube.api import Api
+    from agent.kube.node import Node
 
 Handler = Callable[..., None]
 
@@ -70,3 +74,16 @@ def with_listen(config: Config, address: str | None) -> Config:
     return config.model_copy(
         update={"metrics": config.metrics.model_copy(update={"listen": f"{host}:{port}"})}
     )
+
+
+def named_node(common: Common, name: str) -> "Node":
+    from agent.kube import node
+
+    try:
+        return node.fetch(common.api, name or "?")
+    except ApiError as error:
+        if error.status != 404:
+            raise
+    near = difflib.get_close_matches(name, [each.name for each in node.fetch_all(common.api)], n=1)
+    cure = f"did you mean {near[0]}?" if near else "`status` lists them"
+    raise click.BadParameter(printable(f"there is no node {name}; {cure}"), param_hint="NODE")

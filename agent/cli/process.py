@@ -45,7 +45,7 @@ def leave(status: int) -> NoReturn:
 
 
 def supervise(on_signal: int, on_crash: int) -> None:
-    """Set the exit statuses. A dead thread ends the process, since half an agent would publish half-truths."""
+    """Set the exit statuses. A dead thread ends the process: half an agent would publish half-truths."""
 
     def crashed(failure: threading.ExceptHookArgs) -> None:
         traceback.print_exception(failure.exc_value)

@@ -53,3 +53,7 @@ def show(*parts: Table | Cell) -> None:
 
 def show_json(document: object, one_line: bool = False) -> None:
     print(json.dumps(document, indent=None if one_line else 2), flush=True)
+
+
+def indented(value: str) -> Text:
+    return Text("  ") + text(value)

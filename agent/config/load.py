@@ -1,6 +1,7 @@
 """Read the configuration file. Every error is one line: file, line, cause and cure."""
 
 import difflib
+import functools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from agent.config import quantities
 from agent.config.schema import Config, Section
 from probes.text import UnreadableFile, printable, read_text
 
@@ -35,10 +37,10 @@ class _Document:
         self.value: Any = None
         try:
             for event in self._events:
-                if isinstance(event, yaml.NodeEvent) and (value := self._build(event, ())) is not None:
-                    if self.value is not None:
-                        raise self._error(event, "a second YAML document begins; remove the `---` above it")
-                    self.value = value
+                if isinstance(event, yaml.NodeEvent) and self.value is None:
+                    self.value = self._build(event, ())
+                elif isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
+                    raise self._error(event, "a second YAML document begins; remove the `---` above it")
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             cure = (
@@ -54,10 +56,10 @@ class _Document:
             ) from error
 
     def _error(self, event: Any, message: str) -> ConfigError:
-        return ConfigError(f"{self.path}:{event.start_mark.line + 1}: {message}")
+        return ConfigError(f"{self.path}:{_line(event)}: {message}")
 
     def _build(self, event: Any, key: Key) -> Any:
-        self.lines.setdefault(key, event.start_mark.line + 1)
+        self.lines.setdefault(key, _line(event))
         if len(key) > MAX_DEPTH or len(self.lines) > MAX_VALUES:
             raise self._error(event, "far more nested or longer than any config; is this the right file?")
         value: Any
@@ -83,7 +85,7 @@ class _Document:
             if child in self.lines:
                 first = self.lines[child]
                 raise self._error(event, f"{_dotted(child)} is already set on line {first}; keep one")
-            self.lines[child] = event.start_mark.line + 1
+            self.lines[child] = _line(event)
             # A key with nothing after it, as when its lines are commented out, keeps its default.
             if (value := self._build(next(self._events), child)) is not None:
                 mapping[event.value] = value
@@ -96,6 +98,10 @@ class _Document:
             yield event
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 def _dotted(key: Key) -> str:
     return printable(".".join(part for part in key if isinstance(part, str)), 80)
 
@@ -106,11 +112,11 @@ def known_keys(
     keys = {}
     for name, field in model.model_fields.items():
         key, kind = f"{prefix}{field.alias or name}", field.annotation
-        nested = isinstance(kind, type) and issubclass(kind, Section)
+        nested = kind if isinstance(kind, type) and issubclass(kind, Section) else None
         if sections or not nested:
             keys[key] = field
-        if nested and kind:
-            keys |= known_keys(sections, kind, f"{key}.")
+        if nested:
+            keys |= known_keys(sections, nested, f"{key}.")
     return keys
 
 
@@ -133,18 +139,18 @@ def _explain(problem: Any) -> str:
     return f"{key}: {problem['msg'].replace('Input should', 'it must')}"
 
 
-def read(path: str | None) -> tuple[Config, Any]:
-    """The config, and the values as they were written. Without a path, the default file if there is one."""
+def load(path: str | None) -> Config:
+    """Without a path, the default file if there is one, and otherwise the defaults."""
     if path is None:
         if not os.path.exists(DEFAULT_PATH):
-            return Config(), {}
+            return Config()
         path = DEFAULT_PATH
     try:
         document = _Document(path, read_text(path))
     except UnreadableFile as error:
         raise ConfigError(f"{error}; pass --config the right YAML file") from error
     try:
-        return Config.model_validate(document.value or {}), document.value or {}
+        return Config.model_validate(document.value or {})
     except ValidationError as error:
         problem = error.errors()[0]
         place = problem["loc"]
@@ -153,25 +159,13 @@ def read(path: str | None) -> tuple[Config, Any]:
         raise ConfigError(printable(f"{path}:{document.lines.get(place, 1)}: {_explain(problem)}")) from error
 
 
-def load(path: str | None) -> Config:
-    return read(path)[0]
-
-
-def effective(written: Any) -> dict[str, Any]:
+def effective(config: Config) -> dict[str, Any]:
     """Every key with the value in force, as a document that reads back to the same config."""
-    document: dict[str, Any] = {}
+    document = config.model_dump(mode="json", by_alias=True)
     for key, field in known_keys().items():
         *sections, last = key.split(".")
-        source, target = written, document
-        for section in sections:
-            source, target = source.get(section, {}), target.setdefault(section, {})
-        default = field.default
-        plain = (
-            list(default)
-            if isinstance(default, tuple)
-            else str(default)
-            if isinstance(default, str)
-            else default
-        )
-        target[last] = source.get(last, plain)
+        section = functools.reduce(dict.__getitem__, sections, document)
+        for validator in field.metadata:
+            if show := quantities.SHOW.get(validator.func):
+                section[last] = show(section[last])
     return document

@@ -1,6 +1,7 @@
 """Quantities with units, as people write them. Each parser raises ValueError with the cure."""
 
 import re
+from collections.abc import Callable
 
 _PREFIXES = {
     "": 1,
@@ -92,6 +93,26 @@ def _positive(number: float) -> float:
     if not 0 < number < float("inf"):
         raise ValueError("it must be more than zero")
     return number
+
+
+def _show_duration(seconds: float) -> str:
+    whole = (unit for unit in ("h", "m", "s") if seconds and seconds % _SECONDS[unit] == 0)
+    unit = next(whole, "ms")
+    return f"{_plain(seconds / _SECONDS[unit])}{unit}"
+
+
+def _plain(number: float) -> str:
+    return f"{number:.9f}".rstrip("0").rstrip(".")
+
+
+# For each parser, how to write its result.
+SHOW: dict[Callable[[object], float], Callable[[float], str]] = {
+    rate: lambda bits: f"{_plain(bits / 1e6)}Mbit/s",
+    hourly: lambda size: f"{_plain(size / 2**20)}MiB/h",
+    duration: _show_duration,
+    interval: _show_duration,
+    share: lambda ratio: f"{_plain(ratio * 100)}%",
+}
 
 
 def host_and_port(text: str) -> tuple[str, int | None]:

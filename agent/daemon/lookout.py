@@ -1,4 +1,4 @@
-"""Ask one identity source, in a thread of its own: on a schedule, and again when a link event hints at a move."""
+"""Ask one identity source: on a schedule, and again when a link event hints at a move."""
 
 import logging
 import math

@@ -47,6 +47,8 @@ class AgentMetrics(Collector):
         me = replace(self._latest.node.peer(), tier=verdict.tier, degraded=verdict.degraded)
         taints = {keys.REMOTE: verdict.remote_taint, keys.DEGRADED: verdict.degraded_taint}
 
+        age = time.monotonic() - publisher.written_at
+
         def metric(name: str, text: str, rows: list[tuple[dict[str, str], float | None]]) -> Metric:
             return family(name, text, [({"node": self._node, **labels}, value) for labels, value in rows])
 
@@ -84,8 +86,8 @@ class AgentMetrics(Collector):
         for name, text, value in (
             ("eligible", "1 if a storage pod could be scheduled here.", me.eligible),
             ("osd_hosts", "OSD hosts of the pool.", state.host_count),
-            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", 1 if state.near_unsure else len(state.near)),
-            ("publish_age_seconds", "Time since the Node's status was written.", time.monotonic() - publisher.written_at),
+            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", state.near_count),
+            ("publish_age_seconds", "Time since the Node's status was written.", age),
             ("tier_changes_total", "Changes of tier.", self._tier_changes),
             ("migrations_total", "Changes of hypervisor.", self._migrations),
             ("node_writes_total", "Writes to the Node.", publisher.writes),

@@ -18,6 +18,7 @@ from probes.results import Bound
 TRIPWIRE_PINGS = 3
 TRIPWIRE_BYTES = TRIPWIRE_PINGS * bound.WIRE_BYTES
 RECOVERY_INTERVAL = 10.0
+QUIET_TRIES = 30
 
 
 class Sounder:
@@ -88,8 +89,12 @@ class Sounder:
 
     def _train(self, path: Path) -> Bound:
         load = Load(interface_of(path), load_limit(path, self._rules.min_throughput))
-        time.sleep(0.05)
-        return Bound(time.monotonic(), math.inf) if load.busy() else bound.train(path.address)
+        # The load may be our own fio, which soon ends.
+        for _ in range(QUIET_TRIES):
+            time.sleep(0.05)
+            if not load.busy():
+                return bound.train(path.address)
+        return Bound(time.monotonic(), math.inf)
 
     def _post(self, path: Path, found: Bound) -> None:
         self._board.amend(path.host, lambda current: replace(current, bound=found))

@@ -48,7 +48,7 @@ class Mirror(Generic[T]):
                     self._backoff.failed(error)
 
     def _list(self) -> str:
-        items = {}
+        items: dict[str, T] = {}
         for page in self._api.pages(self._path, self._query, self._metadata_only):
             items |= {item["metadata"]["uid"]: self._convert(item) for item in page["items"]}
         self._items = items

@@ -104,7 +104,7 @@ class Publisher:
 
     def _run(self) -> None:
         while True:
-            self._wake.wait(max(self._due_in(), 0.5))
+            self._wake.wait(max(self._due_in(), min(self._heartbeat / 4, 1)))
             self._wake.clear()
             node, desired = self._pretended or self._watched(), self._desired
             if node is None or desired is None or not (desired.differs(node) or self._due_in() <= 0):

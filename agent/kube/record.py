@@ -4,6 +4,7 @@ Released agents have written these, and mixed versions read each other's during 
 defaults, and never rename or retype one.
 """
 
+import time
 from datetime import UTC, datetime
 from typing import Literal, Self
 
@@ -116,11 +117,11 @@ class Hold(Stored):
     tier: Tier | None = None
 
     def active(self) -> bool:
-        return datetime.now(UTC) < self.until
+        return now() < self.until
 
 
 def now() -> datetime:
-    return datetime.now(UTC).replace(microsecond=0)
+    return datetime.fromtimestamp(int(time.time()), UTC)
 
 
 def stamp(moment: datetime) -> str:

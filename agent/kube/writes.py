@@ -33,16 +33,18 @@ def patch(
     return Node.of(api.call("PATCH", path_of(node.name), body, content_type=MERGE))
 
 
-def set_conditions(api: Api, node: Node, conditions: Sequence[Condition], annotations: Changes) -> Node:
+def set_conditions(api: Api, node: Node, conditions: Sequence[Condition], evidence: Changes | None) -> Node:
+    """A write that brings evidence is the node's own agent's, and only that counts as a heartbeat."""
     now = record.stamp(record.now())
     entries = []
     for condition in conditions:
-        entry = {**vars(condition), "lastHeartbeatTime": now}
-        old = node.conditions.get(condition.type)
-        entries.append(
-            entry if old and old.status is condition.status else entry | {"lastTransitionTime": now}
-        )
-    return _patch_status(api, node, entries, annotations)
+        entry, old = dict(vars(condition)), node.conditions.get(condition.type)
+        if evidence:
+            entry["lastHeartbeatTime"] = now
+        if old is None or old.status is not condition.status:
+            entry["lastTransitionTime"] = now
+        entries.append(entry)
+    return _patch_status(api, node, entries, evidence or {})
 
 
 def _patch_status(api: Api, node: Node, conditions: list[Json], annotations: Changes) -> Node:

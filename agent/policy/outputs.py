@@ -81,6 +81,10 @@ class State:
     figures: tuple[Figure, ...] = ()
     measured: bool = False  # every sampled host has been read since the last move
 
+    @property
+    def near_count(self) -> int:
+        return 1 if self.near_unsure else len(self.near)
+
 
 class Status(StrEnum):
     TRUE = "True"

@@ -1,7 +1,7 @@
 """What to measure next, so that expensive probes run only when a verdict hangs on them."""
 
 from agent.policy import reach, speed, witness
-from agent.policy.inputs import Evidence, Incident, Path, Rules, Symptom, Tier
+from agent.policy.inputs import NEAR, Evidence, Incident, Path, Rules, Symptom
 from agent.policy.outputs import NEVER, Plan, State, Want
 from agent.policy.speed import Speed
 from probes.results import Banner
@@ -24,8 +24,8 @@ def plan(
             trains[path.host] = want
         if _may_read(evidence, path) and (want := _read(state, path, standing, path.host in judged, rules)):
             reads[path.host] = want
-    if state.fault and not reads and (path := next((p for p in sampled if _may_read(evidence, p)), None)):
-        reads[path.host] = Want()  # to learn when the fault has passed
+    if state.fault and not reads and (usable := [p.host for p in sampled if _may_read(evidence, p)]):
+        reads[usable[0]] = Want()  # to learn when the fault has passed
 
     for incident, path in sorted(cases, key=lambda case: case[0].seen_at):
         if incident.id not in state.vouches:
@@ -99,6 +99,6 @@ def _read(state: State, path: Path, standing: bool, judged: bool, rules: Rules) 
             return Want(trouble.witnessed_at, urgent=True)
         return Want()
     unsettled = rate in (Speed.SUSPECT, Speed.OSD_SLOW) or (
-        rate is Speed.SLOW and state.tier is not Tier.REMOTE
+        rate is Speed.SLOW and state.tier in NEAR and not state.placing
     )
     return Want() if unsettled else None

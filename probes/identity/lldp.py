@@ -67,18 +67,22 @@ class Neighbours:
         self._alternating = False
 
     def hear(self, frame: Frame, now: float) -> None:
-        self._heard = {key: expiry for key, expiry in self._heard.items() if expiry > now}
+        self._expire(now)
         if frame.ttl == 0:  # a stopping lldpd says goodbye, without its names
-            self._heard = {key: expiry for key, expiry in self._heard.items() if key[0] != frame.chassis}
+            self._heard |= {key: now for key in self._heard if key[0] == frame.chassis}
         # Two machines that hear the same physical switch do not share a host.
         elif any(fnmatchcase(port, pattern) for port in frame.ports for pattern in self._ports):
             key = (frame.chassis, frame.name)
-            if len(self._heard) < 2:
-                self._alternating = False
-            elif key in list(self._heard)[:-1]:
-                self._alternating = True
+            self._alternating |= key in list(self._heard)[:-1]
             self._heard.pop(key, None)
             self._heard = dict([*list(self._heard.items())[-7:], (key, now + frame.ttl)])
+
+    def _expire(self, now: float) -> None:
+        expiries = list(self._heard.values())
+        if expiries and expiries[-1] <= now and not self._alternating:
+            self._heard = {}  # the earlier voices are hosts that this VM has left
+        self._heard = {key: expiry for key, expiry in self._heard.items() if expiry > now}
+        self._alternating &= len(self._heard) > 1
 
     def forget_past(self) -> None:
         """After a link event, hearing an earlier host again means that the VM went back to it."""
@@ -86,14 +90,13 @@ class Neighbours:
         self._alternating = False
 
     def current(self, now: float) -> Hypervisor:
-        alive = [key for key, expiry in self._heard.items() if expiry > now]
-        if self._alternating and len(alive) > 1:
-            raise Ambiguous(
-                " and ".join(sorted(f"{name} ({chassis})" for chassis, name in alive)) + " both speak"
-            )
-        if not alive or (not self._alternating and alive[-1] != list(self._heard)[-1]):
+        self._expire(now)
+        if self._alternating:
+            speakers = sorted(f"{name} ({chassis})" for chassis, name in self._heard)
+            raise Ambiguous(f"{' and '.join(speakers)} both speak")
+        if not self._heard:
             raise NoAnswer("no hypervisor heard; run lldpd on it, with `configure lldp tx-interval 2`")
-        chassis, name = alive[-1]
+        chassis, name = list(self._heard)[-1]
         return named(f"chassis-{chassis}" if names.is_nameless(name) else name, chassis)
 
 

@@ -1,0 +1,93 @@
+"""Why a node has its verdict, and what would change it."""
+
+from collections.abc import Iterator
+
+from agent.kube import keys
+from agent.kube.node import Node
+from agent.kube.record import Limits, PathFigures, Record
+from agent.policy import units
+from agent.policy.inputs import Effect, Symptom, Tier
+
+CURES = {
+    Symptom.UNREACHABLE: "Check the link, route and firewall between this node and {address}.",
+    Symptom.PACKET_LOSS: "Check the error counters of each cable, port and NIC on the way to {address}.",
+    Symptom.MTU_BLACK_HOLE: "Give every bridge and switch on the way to {address} this node's MTU.",
+    Symptom.HIGH_LATENCY: "Look for a detour or a full queue on the way to {address}.",
+    Symptom.LOW_THROUGHPUT: "Check the negotiated speed of each link to {address}, and who else fills it.",
+}
+
+
+def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tuple[str, str, str, str]]:
+    """For one OSD host: what was measured, its figure, its threshold, and how they compare."""
+    counts = not saved.local_osd_hosts or path.host in saved.local_osd_hosts
+
+    def result(figure: float | None, passes: bool, judged: bool = counts) -> str:
+        return (
+            "not measured"
+            if figure is None
+            else "not judged"
+            if not judged
+            else "meets"
+            if passes
+            else "misses"
+        )
+
+    speed, least = (
+        path.throughput_bits_per_second or path.at_most_bits_per_second,
+        limits.min_throughput_bits_per_second,
+    )
+    shown = f"<= {units.rate(speed)}" if path.at_most_bits_per_second else units.rate(speed)
+    yield "throughput", shown, f">= {units.rate(least)}", result(speed, (speed or 0) >= least)
+    rtt, longest = path.rtt_seconds, limits.max_latency_seconds
+    yield "round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result(rtt, (rtt or 0) <= longest)
+    loss, most = path.loss_ratio, limits.max_loss_ratio
+    yield (
+        "loss",
+        units.percent(loss),
+        f"<= {units.percent(most)}",
+        result(loss, (loss or 0) <= most, judged=True),
+    )
+    yield "4k read", units.seconds(path.read_latency_seconds), "-", "-"
+
+
+def taints(node: Node, saved: Record) -> Iterator[str]:
+    reasons = {
+        keys.REMOTE: "the node is remote",
+        keys.DEGRADED: "its path is degraded, and another agent showed that its own is good",
+        keys.RESERVED: "`steer` keeps this node for storage pods",
+        keys.UNPROBED: "the kubelet registered it, and there is no verdict yet",
+    }
+    for key, effect in node.taints.items():
+        yield f"{key}:{effect}, because {reasons[key]}."
+    if saved.held_back:
+        yield f"Held back: {saved.held_back}."
+    elif saved.limits and saved.limits.effect is Effect.NONE and (node.tier is Tier.REMOTE or node.degraded):
+        yield "Held back: taints.effect is None."
+    elif not node.taints:
+        yield "None is called for."
+
+
+def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
+    fast = f"{units.rate(limits.min_throughput_bits_per_second)} within {units.seconds(limits.max_latency_seconds)}"
+    homes = (
+        units.listed(sorted({home.name for home in saved.homes.values()})) or "a storage node's hypervisor"
+    )
+    if node.silent:
+        yield "Its agent has stopped reporting, so nothing changes until that pod runs again."
+    if node.hold(keys.PAUSE):
+        yield "Verdicts are paused. `pause --undo` resumes them."
+    if node.hold(keys.PIN):
+        yield f"`pin {node.name} --undo` returns it to its evidence, which says {saved.tier or 'nothing yet'}."
+    if saved.degraded:
+        cure = CURES[saved.degraded.reason].format(address=saved.degraded.address)
+        yield f"{cure} It recovers after {limits.recovery_delay_seconds:g} s of good probes."
+    if saved.fault:
+        yield "The probe failure keeps the tier as it is; its message above has the cure."
+    yield {
+        None: f"It gets a tier when its hypervisor matches a storage node's, or probes show it above or below {fast}.",
+        Tier.ENABLED: "It stays enabled for as long as it runs an OSD of the pool.",
+        Tier.LOCAL: "It is measured afresh if it or its storage VM migrates.",
+        Tier.NETWORK: f"It becomes local on {homes}. Below {fast} it becomes remote after a migration or a change "
+        "of link speed, and degraded otherwise.",
+        Tier.REMOTE: f"Migrate it to {homes} to make it local, or give it {fast} to every OSD host.",
+    }[saved.tier]

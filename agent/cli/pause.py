@@ -1,0 +1,31 @@
+import click
+
+from agent.cli import holds, options
+from agent.kube import keys, record
+from agent.kube.errors import ApiError
+
+
+@click.command("pause")
+@holds.hold_options
+@options.common
+def command(common: options.Common, reason: str | None, duration: str, undo: bool) -> None:
+    """Hold every node's verdict, for maintenance.
+
+    \b
+    Example:
+      kubectl proximity pause --reason "switch upgrade" --for 30m
+      kubectl proximity pause --undo
+    """
+    hold = None if undo else holds.new_hold(reason, duration)
+    from agent.kube.node import fetch_all
+
+    for node in fetch_all(common.api):
+        try:
+            if hold or keys.PAUSE in node.annotations:
+                holds.store(common, node.name, keys.PAUSE, hold)
+        except ApiError as error:
+            if error.status != 404:
+                raise ApiError(error.status, f"stopped at {node.name}, so run it again: {error}") from error
+    click.echo(
+        f"Verdicts are paused until {record.stamp(hold.until)}." if hold else "Verdicts are not paused."
+    )

@@ -1,0 +1,37 @@
+import click
+
+from agent.cli import holds, options
+from agent.kube import keys, record
+from agent.policy.inputs import Tier
+
+
+@click.command("pin")
+@click.argument("name", metavar="NODE")
+@click.argument("tier", required=False, metavar="[TIER]", type=click.Choice(["local", "network", "remote"]))
+@holds.hold_options
+@options.common
+def command(
+    common: options.Common, name: str, tier: str | None, reason: str | None, duration: str, undo: bool
+) -> None:
+    """Hold a node at a tier, whatever the evidence says.
+
+    TIER is local, network or remote. The enabled tier is how other nodes find storage, so it can be neither
+    given nor taken away.
+
+    \b
+    Example:
+      kubectl proximity pin worker-1 remote --reason "bad NIC" --for 2d
+      kubectl proximity pin worker-1 --undo
+    """
+    if undo == bool(tier):
+        raise click.UsageError("give either a TIER or --undo")
+    hold = holds.new_hold(reason, duration, Tier(tier)) if tier else None
+    node = options.named_node(common, name)
+    if hold and node.tier is Tier.ENABLED:
+        raise click.ClickException(f"{name} runs OSDs, so it stays enabled; cordon it to keep pods away")
+    holds.store(common, name, keys.PIN, hold)
+    click.echo(
+        f"{name} is pinned to {tier} until {record.stamp(hold.until)}." if hold else f"{name} is not pinned."
+    )
+    if not node.record or node.silent:
+        click.echo("Its agent is not reporting, so this takes effect when it does.", err=True)

@@ -1,0 +1,24 @@
+import click
+
+from agent.cli import options, process
+
+
+@click.command("steer")
+@options.listen
+@options.log_format
+@options.common
+def command(common: options.Common, listen: str | None, log_format: str) -> None:
+    """Run the optional controller: fences and the reserve.
+
+    It also reports stranded pods, and marks the nodes whose agents have gone silent.
+
+    \b
+    Example:
+      storage-proximity steer --config steer.yaml
+    """
+    process.supervise(on_signal=0, on_crash=1)
+    process.log_to_stderr(log_format)
+    config = options.with_listen(common.config, listen)
+    from agent.steering.controller import Controller
+
+    Controller(config, common.api).run()

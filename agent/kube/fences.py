@@ -1,0 +1,112 @@
+"""Fence pods: their required anti-affinity keeps the scheduler from putting storage pods on their node."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent.config.schema import Steering
+from agent.kube.api import Api, Json
+from agent.kube.errors import ApiError
+from agent.kube.mirror import Mirror
+
+LABELS = {"app.kubernetes.io/name": "storage-proximity", "app.kubernetes.io/component": "fence"}
+
+
+@dataclass(frozen=True)
+class Fence:
+    name: str
+    node: str
+    ended: bool  # the scheduler ignores a pod that has failed
+    leaving: bool
+
+
+def _fence(raw: Json) -> Fence:
+    ended = raw.get("status", {}).get("phase") in ("Failed", "Succeeded")
+    return Fence(
+        raw["metadata"]["name"],
+        raw["spec"].get("nodeName", ""),
+        ended,
+        "deletionTimestamp" in raw["metadata"],
+    )
+
+
+def _term(selector: str) -> Json:
+    tests = [
+        {"key": key, "operator": "In", "values": [value]} if value else {"key": key, "operator": "Exists"}
+        for key, _, value in (part.partition("=") for part in selector.split(","))
+    ]
+    return {
+        "labelSelector": {"matchExpressions": tests},
+        "namespaceSelector": {},
+        "topologyKey": "kubernetes.io/hostname",
+    }
+
+
+class Fences:
+    def __init__(self, api: Api, settings: Steering, changed: Callable[[], None]) -> None:
+        self._api, self._settings = api, settings
+        self._pods = f"/api/v1/namespaces/{settings.namespace}/pods"
+        selector = ",".join(f"{key}={value}" for key, value in LABELS.items())
+        self.mirror = Mirror(api, "fences", self._pods, {"labelSelector": selector}, _fence, changed)
+
+    def name(self, node: str) -> str:
+        """The same from every copy of `steer`, and different when the pod would be."""
+        digest = hashlib.sha256(json.dumps(self._spec(node)).encode()).hexdigest()[:8]
+        return f"storage-fence-{node[:40].replace('.', '-')}-{digest}"
+
+    def create(self, node: str) -> bool:
+        settings = self._settings
+        owner = self._api.get(
+            f"/apis/apps/v1/namespaces/{settings.namespace}/deployments/{settings.deployment}"
+        )
+        # A controller reference lets `kubectl drain` evict the fence, and removes it with the Deployment.
+        reference = {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "name": settings.deployment,
+            "controller": True,
+        }
+        metadata = {
+            "name": self.name(node),
+            "labels": LABELS,
+            "ownerReferences": [reference | {"uid": owner["metadata"]["uid"]}],
+        }
+        return self._unless(409, "POST", self._pods, {"metadata": metadata, "spec": self._spec(node)})
+
+    def delete(self, fence: Fence) -> bool:
+        return self._unless(404, "DELETE", f"{self._pods}/{fence.name}", {"gracePeriodSeconds": 0})
+
+    def _unless(self, already_done: int, method: str, path: str, body: Json) -> bool:
+        try:
+            self._api.call(method, path, body)
+        except ApiError as error:
+            if error.status != already_done:
+                raise
+            return False
+        return True
+
+    def _spec(self, node: str) -> Json:
+        settings = self._settings
+        restricted = {
+            "runAsUser": 65534,
+            "runAsNonRoot": True,
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
+        container = {"name": "fence", "image": settings.fence.image, "command": ["sleep", "infinity"]}
+        terms = [_term(selector) for selector in settings.storage_pods]
+        return {
+            # Bound directly, since the scheduler would preempt tenants to satisfy the anti-affinity.
+            "nodeName": node,
+            "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}},
+            "priorityClassName": settings.fence.priority_class,
+            "tolerations": [{"operator": "Exists"}],
+            "terminationGracePeriodSeconds": 0,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "imagePullSecrets": [{"name": name} for name in settings.fence.image_pull_secrets],
+            "containers": [container | {"securityContext": restricted}],
+        }

@@ -1,0 +1,33 @@
+"""Stop the agents and the controller, which would otherwise restore what `cleanup` removes."""
+
+import time
+
+from agent.kube.api import Api
+from agent.kube.errors import ApiError
+from agent.kube.node import fetch_all
+
+WRITERS = "app.kubernetes.io/name=storage-proximity,app.kubernetes.io/component in (agent,steer)"
+PATIENCE = 90
+
+
+def stop_writers(api: Api, namespace: str) -> list[str]:
+    """Delete their workloads and wait. Returns the pods that did not stop on a Ready node."""
+    for workload in ("daemonsets/storage-proximity", "deployments/storage-proximity-steer"):
+        try:
+            api.call(
+                "DELETE",
+                f"/apis/apps/v1/namespaces/{namespace}/{workload}",
+                {"propagationPolicy": "Background"},
+            )
+        except ApiError as error:
+            if error.status != 404:
+                raise
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        # A pod on a dead node never finishes stopping, and its token dies with its account.
+        ready = {node.name for node in fetch_all(api) if node.ready}
+        pods = api.items(f"/api/v1/namespaces/{namespace}/pods", labelSelector=WRITERS)
+        left = [pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName") in ready]
+        if not left or time.monotonic() > deadline:
+            return left
+        time.sleep(1)

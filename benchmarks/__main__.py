@@ -1,0 +1,26 @@
+import argparse
+import os
+import platform
+import re
+from pathlib import Path
+
+from benchmarks import accuracy, cost, reaction, scale, soak
+
+PARTS = {
+    "reaction": reaction.run,
+    "accuracy": accuracy.run,
+    "cost": cost.run,
+    "hosts": scale.osd_hosts,
+    "nodes": scale.nodes,
+    "soak": soak.run,
+}
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description="All parts take about 100 minutes.")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
+chosen = parser.parse_args().parts or list(PARTS)
+if unknown := set(chosen) - set(PARTS):
+    parser.error(f"no such part: {', '.join(unknown)}")
+model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+print(f"{os.cpu_count()} x {model[0]}, Python {platform.python_version()}", flush=True)
+for part in chosen:
+    PARTS[part]()

@@ -1,0 +1,30 @@
+"""Render manifests/plain from the chart: `make manifests`."""
+
+from pathlib import Path
+
+from lab.install import REPO
+from lab.kube import NAMESPACE
+from lab.provider import CHART
+from lab.sandbox import run
+
+PLAIN = REPO / "manifests" / "plain"
+PARTS = {
+    PLAIN / "storage-proximity.yaml": ("config", "rook", "confinement", "agent", "prepare"),
+    PLAIN / "uninstall" / "uninstall.yaml": ("uninstall",),
+}
+
+
+def rendered() -> dict[Path, str]:
+    return {
+        path: "# Rendered from manifests/chart by `make manifests`. Change it with kustomization.yaml.\n"
+        + run(
+            "helm", "template", "storage-proximity", CHART, "--namespace", NAMESPACE,
+            *(f"--show-only=templates/{name}.yaml" for name in names),
+        )
+        for path, names in PARTS.items()
+    }  # fmt: skip
+
+
+if __name__ == "__main__":
+    for path, text in rendered().items():
+        path.write_text(text)

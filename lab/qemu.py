@@ -1,0 +1,136 @@
+"""A real QEMU guest, under software emulation, that runs the agent's image and can be live-migrated."""
+
+import json
+import os
+import re
+import shutil
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lab.install import CACHE
+from lab.network import CONTROL_ADDRESS, Hypervisor
+from lab.sandbox import LabError, Process, run, wait_for
+
+ADDRESS, GATEWAY = "198.18.0.200", "198.18.0.1"
+MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "qemu_fw_cfg", "ext4")
+# The recipe of docs/platforms.md.
+FW_CFG = """printf '%-128s' "$(hostname) $(printf %s "$(hostname)" | sha256sum | cut -c1-8)" """
+
+INIT = """\
+#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs devtmpfs /dev
+for module in /modules/*; do insmod $module; done
+hostname {name}
+ip link set lo up; ip link set eth0 up; ip addr add {address}/24 dev eth0; ip route add {api} via {gateway}
+mount -o ro -t ext4 /dev/vda /root
+for shared in proc sys dev; do mount --bind /$shared /root/$shared; done
+mount --bind /lab /root/mnt
+export PATH=/opt/storage-proximity/bin:/usr/bin:/bin
+exec /bin/chroot /root /usr/bin/env storage-proximity run --node-name {name} \\
+  --config /mnt/config.yaml --kubeconfig /mnt/kubeconfig
+"""
+
+
+def _kernel() -> Path:
+    """Debian's cloud kernel, unpacked rather than installed."""
+    root = CACHE / "kernel"
+    if not (root / "done").exists():
+        shutil.rmtree(root, ignore_errors=True)
+        root.mkdir(parents=True)
+        fetch = 'cd "$0" && apt-get -qq download "$1" && dpkg -x ./*.deb . && rm ./*.deb'
+        for last_try in (False, True):
+            try:
+                depends = run("apt-cache", "depends", "linux-image-cloud-amd64")
+                run(
+                    "sh",
+                    "-c",
+                    fetch,
+                    root,
+                    re.findall(r"Depends: (\S+)", depends)[0],
+                    env=os.environ,
+                    timeout=600,
+                )
+                break
+            except LabError:
+                if last_try:
+                    raise
+                run("apt-get", "update", "-qq", env=os.environ)  # the package lists may be old
+        run("depmod", "-b", root, next((root / "lib/modules").iterdir()).name)
+        (root / "done").touch()
+    return root
+
+
+def _initramfs(directory: Path, name: str, files: Mapping[str, str]) -> Path:
+    kernel = _kernel()
+    version = next((kernel / "lib/modules").iterdir()).name
+    for each in ("bin", "dev", "lab", "modules", "proc", "root", "sys"):
+        (directory / each).mkdir(parents=True)
+    shutil.copy("/bin/busybox", directory / "bin")
+    needed = run("modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *MODULES)
+    for number, module in enumerate(dict.fromkeys(re.findall(r"insmod (\S+)", needed))):
+        shutil.copy(module, directory / "modules" / f"{number:02}.ko")
+    for filename, text in files.items():
+        (directory / "lab" / filename).write_text(text)
+    (directory / "init").write_text(
+        INIT.format(name=name, address=ADDRESS, api=CONTROL_ADDRESS, gateway=GATEWAY)
+    )
+    (directory / "init").chmod(0o755)
+    archive = directory.with_suffix(".cpio")
+    run("sh", "-c", 'cd "$0" && find . | cpio --quiet -o -H newc > "$1"', directory, archive)
+    return archive
+
+
+class Guest:
+    """`files` appear in /mnt, and must include config.yaml and kubeconfig."""
+
+    def __init__(self, name: str, hypervisor: Hypervisor, disk: Path, files: Mapping[str, str]) -> None:
+        self._name, self._disk, self._box, self._starts = name, disk, hypervisor.box, 0
+        self._initramfs = _initramfs(self._box.dir / name, name, files)
+        hypervisor.core.ip(f"addr replace {GATEWAY}/24 dev switch")
+        self.process, self._monitor = self._start(hypervisor)
+
+    def _start(self, hypervisor: Hypervisor, *flags: str) -> tuple[Process, Path]:
+        self._starts += 1
+        monitor = self._box.dir / f"{self._name}-{self._starts}.qmp"
+        entry = self._box.write(f"fw-cfg-{hypervisor.name}", hypervisor.run("sh", "-c", FW_CFG))
+        plug = self._box.write("plug.sh", '#!/bin/sh\nip link set "$1" master vmbr0 up\n')
+        plug.chmod(0o755)
+        process = hypervisor.spawn(
+            self._name, "qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nodefaults", "-display", "none",
+            "-no-reboot", "-serial", "stdio", "-qmp", f"unix:{monitor},server=on,wait=off",
+            "-kernel", next((_kernel() / "boot").glob("vmlinuz-*")), "-initrd", self._initramfs,
+            "-append", "console=ttyS0 quiet panic=-1 mitigations=off random.trust_cpu=on",
+            "-drive", f"file={self._disk},format=raw,if=virtio,readonly=on", "-device", "virtio-rng-pci",
+            "-netdev", f"tap,id=net,ifname=tap200i0,script={plug},downscript=no",
+            "-device", "virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:02:00",
+            "-fw_cfg", f"name=opt/storage.node/hypervisor,file={entry}", *flags,
+        )  # fmt: skip
+        wait_for("QEMU", monitor.exists)
+        return process, monitor
+
+    def migrate(self, hypervisor: Hypervisor) -> None:
+        """Returns when the guest has resumed on `hypervisor`."""
+        channel = self._box.dir / f"{self._name}-{self._starts}.migration"
+        process, monitor = self._start(hypervisor, "-incoming", f"unix:{channel}")
+        wait_for("the destination", channel.exists)
+        _qmp(self._monitor, "migrate-set-parameters", **{"max-bandwidth": 10**10, "downtime-limit": 1000})
+        _qmp(self._monitor, "migrate", uri=f"unix:{channel}")
+        wait_for("the guest to resume", lambda: _qmp(monitor, "query-status")["running"], every=0.02)
+        self.process.kill()
+        self.process, self._monitor = process, monitor
+
+
+def _qmp(monitor: Path, command: str, **arguments: object) -> Any:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(60)
+        connection.connect(str(monitor))
+        lines = connection.makefile()
+        for request in ({"execute": "qmp_capabilities"}, {"execute": command, "arguments": arguments}):
+            connection.sendall(json.dumps(request).encode())
+            reply = next(r for r in map(json.loads, lines) if "return" in r or "error" in r)
+            if "error" in reply:
+                raise LabError(f"QEMU refused {command}: {reply['error']}")
+        return reply["return"]

@@ -1,0 +1,86 @@
+groups:
+  - name: storage-proximity
+    rules:
+      - record: node:storage_proximity_degraded
+        expr: max by (node) (storage_proximity_condition{type="StoragePathDegraded",status="True"})
+      # Present only while at least two nodes, and more than half of them, are degraded.
+      - record: cluster:storage_proximity_shared_outage
+        expr: >-
+          count(node:storage_proximity_degraded) > 1
+          and count(node:storage_proximity_degraded) > count(max by (node) (storage_proximity_eligible)) / 2
+
+      - alert: StoragePathDegraded
+        expr: node:storage_proximity_degraded unless on () cluster:storage_proximity_shared_outage
+        # Agents see a shared slowdown up to a minute apart, and it must not page for each of the first.
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} has a degraded path to storage.
+          description: Run `kubectl proximity explain {{ $labels.node }}`.
+          runbook_url: docs/runbooks.md#storagepathdegraded
+
+      - alert: StorageSharedOutage
+        expr: cluster:storage_proximity_shared_outage
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} nodes have a degraded path to storage."
+          description: A storage host or a shared link is the likely cause.
+          runbook_url: docs/runbooks.md#storagesharedoutage
+
+      - alert: StorageProbesFailing
+        expr: >-
+          count by (reason) (storage_proximity_condition{type="StorageProbeFailed",status="True"})
+          unless on () cluster:storage_proximity_shared_outage
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Probes fail with {{ $labels.reason }} on {{ $value }} nodes.
+          description: Tiers stay as they are meanwhile. Run `kubectl proximity doctor`.
+          runbook_url: docs/runbooks.md#storageprobesfailing
+
+      - alert: StorageProximityAgentDown
+        expr: >-
+          count(up{job=~".*storage-proximity.*"} == 0)
+          or absent(up{job=~".*storage-proximity.*"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Some storage-proximity pods cannot be scraped.
+          description: Their nodes keep their last labels and taints, and will not follow a migration.
+          runbook_url: docs/runbooks.md#storageproximityagentdown
+
+      - alert: StorageProximityAgentStale
+        expr: count(storage_proximity_publish_age_seconds > 900)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} agents have not written their Node for 15 minutes."
+          description: They run, but the API server does not take their writes.
+          runbook_url: docs/runbooks.md#storageproximityagentstale
+
+      - alert: StorageNoEligibleNode
+        expr: sum(storage_proximity_eligible) == 0 unless on () cluster:storage_proximity_shared_outage
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No node is near storage, healthy and schedulable.
+          description: Hard taints and fences have given way, so storage pods may land on remote nodes.
+          runbook_url: docs/runbooks.md#storagenoeligiblenode
+
+      - alert: StorageTierFlapping
+        expr: sum by (node) (increase(storage_proximity_tier_changes_total[30m])) > 3.5
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} keeps changing tier.
+          description: It changed at least four times in 30 minutes.
+          runbook_url: docs/runbooks.md#storagetierflapping
+
+      - alert: StoragePodsStranded
+        expr: count by (node) (max by (node, pod_namespace, pod_name) (storage_proximity_stranded_pod))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} storage pods run on remote node {{ $labels.node }}."
+          description: Nothing evicts them. Read the runbook before you move them.
+          runbook_url: docs/runbooks.md#storagepodsstranded

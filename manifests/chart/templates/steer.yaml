@@ -1,0 +1,76 @@
+{{- if include "sp.steer" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: storage-proximity-steer
+  namespace: {{ .Release.Namespace }}
+{{- $account := dict "root" . "account" "storage-proximity-steer" }}
+{{- $cluster := dict "nodes" "list, watch, patch" "nodes/status" "patch" "events" "create" "pods" "list" "persistentvolumeclaims" "list" "storage.k8s.io:storageclasses" "list" }}
+{{- include "sp.grant" (merge (dict "rules" $cluster) $account) }}
+{{- /* It may always delete, so that turning fences off removes them. */}}
+{{- $local := dict "pods" (ternary "list, watch, delete, create" "list, watch, delete" (eq (include "sp.fence" .) "true")) "apps:deployments" "get" }}
+{{- include "sp.grant" (merge (dict "namespace" .Release.Namespace "rules" $local) $account) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: storage-proximity-steer
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "sp.labels" "steer" | nindent 4 }}
+spec:
+  replicas: {{ .Values.steer.replicas }}
+  selector:
+    matchLabels:
+      {{- include "sp.labels" "steer" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "sp.labels" "steer" | nindent 8 }}
+      annotations:
+        storage.node/config-checksum: {{ include "sp.steerConfig" . | sha256sum }}
+    spec:
+      {{- include "sp.pod" . | nindent 6 }}
+      {{- include "sp.tolerations" . | nindent 6 }}
+      serviceAccountName: storage-proximity-steer
+      terminationGracePeriodSeconds: 5
+      containers:
+        - {{ include "sp.container" (list . "steer") | indent 10 | trim }}
+          args:
+            - steer
+            - --listen=$(POD_IP):{{ .Values.steer.metricsPort }}
+            - --log-format={{ .Values.agent.logFormat }}
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.steer.metricsPort }}}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 60
+            timeoutSeconds: 10
+          startupProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 300
+          resources: {{ toJson .Values.steer.resources }}
+          {{- include "sp.unprivileged" . | nindent 10 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/storage-proximity, readOnly: true}
+      volumes:
+        - name: config
+          configMap:
+            name: storage-proximity
+            items: [{key: steer.yaml, path: config.yaml}]
+{{- if include "sp.fence" . }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: storage-proximity-fence
+# The highest that is not critical: no tenant can preempt a fence, and the kubelet evicts nothing for one.
+value: 1000000000
+preemptionPolicy: Never
+description: Fences that keep storage pods off nodes that are far from storage.
+{{- end }}
+{{- end }}

@@ -1,0 +1,375 @@
+# Rendered from manifests/chart by `make manifests`. Change it with kustomization.yaml.
+---
+# Source: storage-proximity/templates/config.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: storage-proximity
+  namespace: rook-ceph
+data:
+  agent.yaml: |
+    ceph:
+      image: storage-proximity-probe
+      keyFile: /etc/storage-proximity-key/userKey
+      monitorsFile: /etc/storage-proximity-monitors/data
+      pool: storage-proximity
+      rookNamespace: rook-ceph
+      user: storage-proximity
+    identity:
+      file: /host/etc/hypervisor
+      fwCfgFile: /host/sys/firmware/qemu_fw_cfg/by_name/opt/storage.node/hypervisor/raw
+      hypervFile: /host/var/lib/hyperv/.kvp_pool_3
+    taints:
+      effect: PreferNoSchedule
+  prepare.yaml: |
+    ceph:
+      user: storage-proximity-prepare
+      pool: storage-proximity
+      image: storage-proximity-probe
+      keyFile: /etc/storage-proximity-key/userKey
+      monitorsFile: /etc/storage-proximity-monitors/data
+      rookNamespace: rook-ceph
+---
+# Source: storage-proximity/templates/rook.yaml
+# A pool of its own, so that the key on every node opens no tenant's data.
+apiVersion: ceph.rook.io/v1
+kind: CephBlockPool
+metadata:
+  name: storage-proximity
+  namespace: rook-ceph
+  labels:
+    app.kubernetes.io/name: storage-proximity
+    app.kubernetes.io/component: pool
+spec:
+  # These must match the tenants' pool, so that the probe crosses the same OSD hosts.
+  failureDomain: host
+  replicated:
+    size: 3
+    requireSafeReplicaSize: false
+  quotas:
+    maxSize: 4Gi
+  parameters:
+    pg_autoscale_mode: "off"
+    pg_num: "32"
+---
+# Source: storage-proximity/templates/rook.yaml
+apiVersion: ceph.rook.io/v1
+kind: CephClient
+metadata:
+  name: storage-proximity
+  namespace: rook-ceph
+spec:
+  caps:
+    mon: allow r
+    osd: "allow r class-read pool=storage-proximity, allow rw class-read pool=storage-proximity object_prefix rbd_header."
+---
+# Source: storage-proximity/templates/rook.yaml
+apiVersion: ceph.rook.io/v1
+kind: CephClient
+metadata:
+  name: storage-proximity-prepare
+  namespace: rook-ceph
+spec:
+  caps:
+    mon: allow r
+    osd: "allow rwx pool=storage-proximity"
+---
+# Source: storage-proximity/templates/confinement.yaml
+# RBAC cannot say "only your own Node" or "only these keys". This does.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: storage-proximity
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
+  matchConditions:
+    - name: ours
+      expression: request.userInfo.username in ['system:serviceaccount:rook-ceph:storage-proximity', 'system:serviceaccount:rook-ceph:storage-proximity-steer']
+  variables:
+    - name: agent
+      expression: request.userInfo.username == 'system:serviceaccount:rook-ceph:storage-proximity'
+    - name: labels
+      expression: >-
+        variables.agent ? ['storage.node/tier', 'storage.node/hypervisor', 'storage.node/degraded',
+        'storage.node.enabled', 'storage.node.local', 'storage.node.network', 'storage.node.remote'] : []
+    - name: annotations
+      expression: "variables.agent ? ['storage.node/evidence'] : []"
+    - name: taints
+      expression: >-
+        variables.agent ? ['storage.node/remote', 'storage.node/degraded', 'storage.node/unprobed']
+        : ['storage.node/reserved']
+    - name: conditions
+      expression: "['StorageRemote', 'StoragePathDegraded', 'StorageProbeFailed']"
+    - name: both
+      expression: "[[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]]"
+  validations:
+    - message: an agent may change only the Node that its pod runs on
+      expression: >-
+        !variables.agent || request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+        == [object.metadata.name]
+    - message: storage-proximity may change only its own labels
+      expression: >-
+        variables.both.all(p, p[0].metadata.?labels.orValue({}).all(k, k in variables.labels ||
+        p[1].metadata.?labels[?k] == optional.of(p[0].metadata.labels[k])))
+    - message: storage-proximity may change only its own annotations
+      expression: >-
+        variables.both.all(p, p[0].metadata.?annotations.orValue({}).all(k, k in variables.annotations ||
+        p[1].metadata.?annotations[?k] == optional.of(p[0].metadata.annotations[k])))
+    - message: storage-proximity may change only its own taints
+      expression: >-
+        variables.both.all(p, p[0].spec.?taints.orValue([]).all(t, t.key in variables.taints ||
+        t in p[1].spec.?taints.orValue([])))
+    - message: storage-proximity may never evict
+      expression: >-
+        object.spec.?taints.orValue([]).all(t, t.effect != 'NoExecute' || t in oldObject.spec.?taints.orValue([]))
+    - message: storage-proximity may change only its own conditions
+      expression: >-
+        variables.both.all(p, p[0].status.?conditions.orValue([]).all(c, c.type in variables.conditions ||
+        c in p[1].status.?conditions.orValue([])))
+    - message: storage-proximity may change nothing else on a Node
+      expression: >-
+        variables.both.all(p,
+        p[0].spec.all(k, k == 'taints' || (k in p[1].spec && p[0].spec[k] == p[1].spec[k])) &&
+        p[0].status.all(k, k == 'conditions' || (k in p[1].status && p[0].status[k] == p[1].status[k])) &&
+        p[0].metadata.?finalizers == p[1].metadata.?finalizers &&
+        p[0].metadata.?ownerReferences == p[1].metadata.?ownerReferences)
+---
+# Source: storage-proximity/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: storage-proximity
+spec:
+  policyName: storage-proximity
+  validationActions: [Deny]
+---
+# Source: storage-proximity/templates/agent.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: storage-proximity
+  namespace: rook-ceph
+---
+# Source: storage-proximity/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: storage-proximity
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+---
+# Source: storage-proximity/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: storage-proximity
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: storage-proximity}
+subjects:
+  - {kind: ServiceAccount, name: storage-proximity, namespace: rook-ceph}
+---
+# Source: storage-proximity/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: storage-proximity-events
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+# Source: storage-proximity/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: storage-proximity
+  namespace: rook-ceph
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+---
+# Source: storage-proximity/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: storage-proximity-events
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: storage-proximity-events}
+subjects:
+  - {kind: ServiceAccount, name: storage-proximity, namespace: rook-ceph}
+---
+# Source: storage-proximity/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: storage-proximity
+  namespace: rook-ceph
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: storage-proximity}
+subjects:
+  - {kind: ServiceAccount, name: storage-proximity, namespace: rook-ceph}
+---
+# Source: storage-proximity/templates/agent.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: storage-proximity
+  namespace: rook-ceph
+  labels:
+    app.kubernetes.io/name: storage-proximity
+    app.kubernetes.io/component: agent
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: storage-proximity
+      app.kubernetes.io/component: agent
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 25%}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: storage-proximity
+        app.kubernetes.io/component: agent
+      annotations:
+        storage.node/config-checksum: 982b1ee3a67cf6713c4b49aaad35720dd0231efbb310e2516f1f9c53b80b90c3
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: storage-proximity
+      # Ceph CSI uses the host's network, so that is the path to measure.
+      hostNetwork: true
+      dnsPolicy: Default
+      priorityClassName: "system-node-critical"
+      terminationGracePeriodSeconds: 5
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: agent
+          image: "storage-proximity:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - run
+            - --listen=$(NODE_IP):9847
+            - --log-format=text
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: NODE_IP
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+          ports:
+            - {name: metrics, containerPort: 9847}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 60
+            timeoutSeconds: 10
+          startupProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 300
+          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"10m","memory":"64Mi"}}
+          securityContext:
+            # Kubernetes gives an added capability only to root. fw_cfg is readable only by root, too.
+            runAsUser: 0
+            privileged: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [NET_RAW]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/storage-proximity, readOnly: true}
+            - {name: key, mountPath: /etc/storage-proximity-key, readOnly: true}
+            - {name: monitors, mountPath: /etc/storage-proximity-monitors, readOnly: true}
+            - {name: fw-cfg, mountPath: /host/sys/firmware, readOnly: true}
+            - {name: hyperv, mountPath: /host/var/lib/hyperv, readOnly: true}
+      volumes:
+        - name: config
+          configMap:
+            name: storage-proximity
+            items: [{key: agent.yaml, path: config.yaml}]
+        - name: key
+          secret:
+            secretName: rook-ceph-client-storage-proximity
+            optional: false
+            items: [{key: userKey, path: userKey}]
+        - name: monitors
+          configMap:
+            name: rook-ceph-mon-endpoints
+            optional: false
+            items: [{key: data, path: data}]
+        - name: fw-cfg
+          hostPath: {path: /sys/firmware, type: DirectoryOrCreate}
+        - name: hyperv
+          hostPath: {path: /var/lib/hyperv, type: DirectoryOrCreate}
+---
+# Source: storage-proximity/templates/prepare.yaml
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: storage-proximity-prepare
+  namespace: rook-ceph
+  annotations:
+    helm.sh/hook: post-install,post-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 1
+  ttlSecondsAfterFinished: 3600
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: storage-proximity
+        app.kubernetes.io/component: prepare
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        seccompProfile: {type: RuntimeDefault}
+      tolerations:
+        - {key: storage.node/remote, operator: Exists}
+        - {key: storage.node/degraded, operator: Exists}
+        - {key: storage.node/reserved, operator: Exists}
+        - {key: storage.node/unprobed, operator: Exists}
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+      automountServiceAccountToken: false
+      hostNetwork: true
+      restartPolicy: Never
+      containers:
+        - name: prepare
+          image: "storage-proximity:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          # Rook makes the pool a little after the chart asks for it.
+          args: [prepare, --wait=120]
+          securityContext:
+            runAsUser: 65534
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/storage-proximity, readOnly: true}
+            - {name: key, mountPath: /etc/storage-proximity-key, readOnly: true}
+            - {name: monitors, mountPath: /etc/storage-proximity-monitors, readOnly: true}
+      volumes:
+        - name: config
+          configMap:
+            name: storage-proximity
+            items: [{key: prepare.yaml, path: config.yaml}]
+        - name: key
+          secret:
+            secretName: rook-ceph-client-storage-proximity-prepare
+            optional: false
+            items: [{key: userKey, path: userKey}]
+        - name: monitors
+          configMap:
+            name: rook-ceph-mon-endpoints
+            optional: false
+            items: [{key: data, path: data}]

@@ -1,0 +1,119 @@
+# For `promtool test rules`. In each case the alert fires and then resolves.
+rule_files: [../../manifests/chart/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: one degraded node of three, whose reason changes
+    interval: 1m
+    input_series:
+      - &up {series: 'up{job="rook-ceph/storage-proximity"}', values: 1x60}
+      - {series: 'storage_proximity_eligible{node="a"}', values: 0x5 1x10}
+      - {series: 'storage_proximity_eligible{node="b"}', values: 1x15}
+      - {series: 'storage_proximity_eligible{node="c"}', values: 1x15}
+      - series: 'storage_proximity_condition{node="a",type="StoragePathDegraded",status="True",reason="PacketLoss"}'
+        values: 1 stale
+      - series: 'storage_proximity_condition{node="a",type="StoragePathDegraded",status="True",reason="Unreachable"}'
+        values: _ 1x4 stale
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 1m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StoragePathDegraded",alertstate="firing",node="a",severity="warning"}', value: 1}
+      - {expr: ALERTS, eval_time: 8m}
+
+  - name: a shared outage pages once
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_eligible{node="a"}', values: 0x9 1x10}
+      - {series: 'storage_proximity_eligible{node="b"}', values: 0x9 1x10}
+      - {series: 'storage_proximity_eligible{node="c"}', values: 0x9 1x10}
+      - {series: 'storage_proximity_condition{node="a",type="StoragePathDegraded",status="True"}', values: 1x9 stale}
+      - {series: 'storage_proximity_condition{node="b",type="StoragePathDegraded",status="True"}', values: 1x9 stale}
+      - {series: 'storage_proximity_condition{node="c",type="StoragePathDegraded",status="True"}', values: 1x9 stale}
+      - {series: 'storage_proximity_condition{node="c",type="StorageProbeFailed",status="True"}', values: 1x9 stale}
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 8m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StorageSharedOutage",alertstate="firing",severity="critical"}', value: 1}
+      - {expr: ALERTS, eval_time: 12m}
+
+  - name: probes that fail everywhere page once
+    interval: 1m
+    input_series:
+      - *up
+      - series: 'storage_proximity_condition{node="a",type="StorageProbeFailed",status="True",reason="OSDDown"}'
+        values: 1x6 stale
+      - series: 'storage_proximity_condition{node="b",type="StorageProbeFailed",status="True",reason="OSDDown"}'
+        values: 1x6 stale
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StorageProbesFailing",alertstate="firing",reason="OSDDown",severity="warning"}'
+            value: 1
+      - {expr: ALERTS, eval_time: 8m}
+
+  - name: an agent is down, and later all are gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rook-ceph/storage-proximity",node="a"}', values: 0x6 1x2 stale}
+    promql_expr_test:
+      - &down
+        expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StorageProximityAgentDown",alertstate="firing",severity="warning"}', value: 1}
+      - {expr: ALERTS, eval_time: 8m}
+      - {<<: *down, eval_time: 16m}
+
+  - name: an agent cannot write
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_publish_age_seconds{node="a"}', values: 840+60x5 10x5}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 4m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StorageProximityAgentStale",alertstate="firing",severity="warning"}', value: 1}
+      - {expr: ALERTS, eval_time: 7m}
+
+  - name: no node is eligible
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_eligible{node="a"}', values: 0x6 1x5}
+      - {series: 'storage_proximity_eligible{node="b"}', values: 0x11}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StorageNoEligibleNode",alertstate="firing",severity="critical"}', value: 1}
+      - {expr: ALERTS, eval_time: 8m}
+
+  - name: one tier flaps, and another node just moves there and back
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_tier_changes_total{node="a"}', values: 0+1x5 5x50}
+      - {series: 'storage_proximity_tier_changes_total{node="b"}', values: 0 1 2x50}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StorageTierFlapping",alertstate="firing",node="a",severity="warning"}', value: 1}
+      - {expr: ALERTS, eval_time: 40m}
+
+  - name: a stranded pod, seen by two copies of steer
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_stranded_pod{node="a",pod_namespace="t",pod_name="db",pod="1"}', values: 1x6 stale}
+      - {series: 'storage_proximity_stranded_pod{node="a",pod_namespace="t",pod_name="db",pod="2"}', values: 1x6 stale}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StoragePodsStranded",alertstate="firing",node="a",severity="warning"}', value: 1}
+      - {expr: ALERTS, eval_time: 8m}

@@ -1,0 +1,21 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from lab.provider import Provider
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A failure in the lab comes with the end of each agent's log."""
+    report = yield
+    if report.failed:
+        lab = getattr(item, "funcargs", {}).get("lab")
+        for name, agent in list(lab.agents.items())[-6:] if isinstance(lab, Provider) else ():
+            if agent.log.exists():
+                report.sections.append((f"agent {name}", "\n".join(agent.output().splitlines()[-8:])))
+    return report

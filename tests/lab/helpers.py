@@ -1,0 +1,71 @@
+import json
+import signal
+from contextlib import contextmanager
+
+# The same rules on a faster clock. The ping interval stays, since the blip rule is about real seconds.
+BRISK = {
+    "recoveryDelay": "1s",
+    "probes": {"budget": "1200MiB/h"},
+    "intervals": {"check": "2s", "speed": "2s", "map": "8s", "heartbeat": "2s", "turn": "400ms"},
+}
+
+
+def probe(lab, name, *flags, settings=None, program="storage-proximity", **options):
+    config = lab.config(f"probe-{name}", settings)
+    return lab.machines[name].attempt(program, "probe", "--config", config, *flags, **options)
+
+
+def probe_json(lab, name, *flags, **options):
+    done = probe(lab, name, "-o", "json", *flags, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    document = json.loads(done.stdout)
+    document["reasons"] = {condition["type"]: condition["reason"] for condition in document["conditions"]}
+    return done.returncode, document
+
+
+def proximity(lab, *args, env=None):
+    """Run a command as `kubectl proximity`."""
+    return lab.kube.core.attempt("kubectl", "proximity", *args, env=lab.kube.env | (env or {}))
+
+
+def placement(view):
+    return view.tier, view.taints
+
+
+def outward(view):
+    """All that a restart must leave alone."""
+    conditions = {
+        kind: (c["status"], c["reason"], c["lastTransitionTime"]) for kind, c in view.conditions.items()
+    }
+    return view.labels, view.taints, conditions
+
+
+def assert_steady(history, names, what=placement):
+    for name in names:
+        first, *rest = history.of(name)
+        for view in rest:
+            assert what(view) == what(first), f"{first!r} became {view!r}"
+
+
+def assert_untroubled(history, names):
+    assert_steady(history, names, lambda view: (*placement(view), view.path))
+
+
+@contextmanager
+def frozen(*processes):
+    for process in processes:
+        process.handle.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.handle.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def dropping(machine, match=""):
+    machine.drop(match)
+    try:
+        yield
+    finally:
+        machine.heal()

@@ -1,0 +1,53 @@
+"""The agent's image in a real QEMU guest that is live-migrated, against the real API server."""
+
+import pytest
+import yaml
+
+from lab import image
+from lab.history import History
+from lab.provider import Provider
+from lab.qemu import Guest
+
+
+@pytest.fixture(scope="module")
+def lab():
+    image.build()
+    with Provider() as lab:
+        lab.start({"storage": "pve1"}, osds=["storage"], interval=1)
+        lab.hypervisors["pve3"].set_rate("5mbit")
+        lab.disk = image.disk(lab.box.dir / "root.ext4")
+        yield lab
+
+
+@pytest.mark.parametrize("source", ["lldp", "fw-cfg"])
+def test_tier_and_taint_follow_a_live_migration_there_and_back(lab, source):
+    name = f"guest-{source}"
+    lab.kube.add_node(name)
+    config = {
+        "ceph": {"monitors": [lab.ceph.monitor], "keyring": "/mnt/keyring"},
+        "identity": {"sources": [source]},
+        # An emulated CPU is slow, so the thresholds are too.
+        "thresholds": {"minThroughput": "20Mbit/s", "maxLatency": "100ms"},
+    }
+    files = {
+        "config.yaml": yaml.safe_dump(config),
+        "kubeconfig": lab.credentials(name).read_text().replace(str(lab.kube.cert), "/mnt/cert"),
+        "cert": lab.kube.cert.read_text(),
+        "keyring": lab.keyring.read_text(),
+    }
+    guest = Guest(name, lab.hypervisors["pve1"], lab.disk, files)
+    lab.agents[name] = guest.process
+    try:
+        lab.wait(name, lambda view: view.tier == "local", timeout=240)
+        history = History(lab.kube)
+        for hypervisor, tier, taints in (
+            ("pve3", "remote", {"remote": "PreferNoSchedule"}),
+            ("pve1", "local", {}),
+        ):
+            guest.migrate(lab.hypervisors[hypervisor])
+            view = lab.wait(name, lambda view, tier=tier: view.tier == tier, timeout=240)
+            assert (view.hypervisor, view.taints, view.evidence["source"]) == (hypervisor, taints, source)
+        assert not any("degraded" in view.taints for view in history.of(name))
+        history.close()
+    finally:
+        guest.process.kill()

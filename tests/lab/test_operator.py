@@ -1,0 +1,172 @@
+"""status, explain, doctor, pin and pause, run as `kubectl proximity`."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from lab import rook
+from lab.kube import NAMESPACE
+from lab.provider import Provider
+from lab.sandbox import wait_for
+from tests.lab.helpers import BRISK, assert_untroubled, dropping, proximity
+from tests.lab.workloads import pod_spec
+
+LONG = "a-worker-with-a-rather-long-name.dc1.example.com"
+MACHINES = {"s1": "pve1", "s2": "pve1", "s3": "pve2", "near": "pve1", "far": "pve3"}
+TIERS = {"s1": "enabled", "s2": "enabled", "near": "local", "far": "remote"}
+
+
+@pytest.fixture(scope="module")
+def built():
+    with Provider({**BRISK, "taints": {"effect": "NoSchedule"}}) as lab:
+        lab.start(MACHINES, osds=["s1", "s2", "s3"], interval=1)
+        lab.kube.add_node(LONG)
+        yield lab
+
+
+@pytest.fixture
+def lab(built):
+    built.wait_tiers(TIERS)
+    return built
+
+
+def shown(lab, *args, status=0):
+    """The command's output with its wrapping undone. It must fit 80 columns and be plain text."""
+    done = proximity(lab, *args)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert all(len(line) <= 80 and line.isprintable() for line in done.stdout.splitlines()), done.stdout
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def test_status_groups_by_hypervisor(lab):
+    figures = r"[\d.]+ ms [\d.]+ [MG]bit/s \d+s 0"
+    rows = rf"pve1 s1 enabled ok {figures} s2 enabled ok {figures} near local ok {figures} pve2 s3 .* pve3 far remote ok"
+    text = shown(lab, "status")
+    assert re.search(rf"{rows} .* \(unknown\) .* NoAgent", text)
+    assert "far: tainted storage.node/remote:NoSchedule" in text
+    nodes = {
+        node["name"]: node for node in json.loads(proximity(lab, "status", "-o", "json").stdout)["nodes"]
+    }
+    assert (nodes["far"]["tier"], nodes["far"]["hypervisor"], nodes[LONG]["tier"]) == ("remote", "pve3", None)
+    assert 0 < nodes["far"]["throughputBitsPerSecond"] < 120e6
+
+
+def test_colour_only_on_a_terminal_and_never_with_no_color(lab):
+    def on_terminal(**env):
+        leader, follower = pty.openpty()
+        command = lab.kube.core.command("kubectl-proximity", "status")
+        subprocess.run(command, stdout=follower, env=lab.kube.env | {"TERM": "xterm", **env}, check=True)
+        os.close(follower)
+        with open(leader, "rb", buffering=0) as screen:
+            return screen.read(65536)
+
+    assert b"\x1b[32mok" in on_terminal()
+    assert not re.search(rb"\x1b\[3\dm", on_terminal(NO_COLOR="1"))
+
+
+def test_explain_a_remote_node(lab):
+    text = shown(lab, "explain", "far")
+    assert "Hypervisor pve3, from lldp" in text
+    assert re.search(
+        r"throughput [\d.]+ Mbit/s >= 300 Mbit/s misses round trip [\d.]+ ms <= 2 ms meets", text
+    )
+    assert "storage.node/remote:NoSchedule, because the node is remote." in text
+    assert "Migrate it to pve1, pve2 to make it local" in text
+
+
+def test_explain_a_taint_that_is_held_back(lab):
+    with dropping(lab.machines["s3"]):
+        lab.wait("near", lambda view: view.path == "Unreachable")
+        text = shown(lab, "explain", "near")
+    assert "Held back: no other agent has shown that its own path to s3 is good." in text
+    assert f"Check the link, route and firewall between this node and {lab.machines['s3'].address}." in text
+
+
+def test_mistakes_get_one_line_and_a_cure(lab):
+    assert "there is no node naer; did you mean near?" in shown(lab, "explain", "naer", status=2)
+    assert "run `doctor`" in shown(lab, "explain", LONG, status=1)
+    assert "say why with --reason" in shown(lab, "pin", "near", "remote", status=2)
+    assert "5 has no unit" in shown(lab, "pause", "--reason=x", "--for=5", status=2)
+    assert "stays enabled" in shown(lab, "pin", "s1", "remote", "--reason=x", status=1)
+    assert "check --kubeconfig, KUBECONFIG and --context" in shown(lab, "status", "--context=other", status=1)
+    assert "near local" in shown(lab, "status", "--context=lab")
+
+
+def test_a_pin_is_visible_undone_and_expires(lab):
+    watching = lab.kube.core.spawn("watch", "kubectl-proximity", "status", "--watch", env=lab.kube.env)
+    shown(lab, "pin", "near", "remote", "--reason", "bad \x1b[31mNIC [bold]", "--for", "2d")
+    view = lab.wait("near", lambda view: view.conditions["StorageRemote"]["status"] == "True")
+    assert (view.tier, view.taints) == ("remote", {"remote": "NoSchedule"})
+    note = r"pinned to remote until \S+: bad \\x1b\[31mNIC \[bold\]"
+    for text in (
+        view.conditions["StorageRemote"]["message"],
+        shown(lab, "status"),
+        shown(lab, "explain", "near"),
+    ):
+        assert re.search(note, text)
+    wait_for("--watch", lambda: re.search(r"near +remote", watching.output()))
+    assert watching.stop() == 0
+    shown(lab, "pin", "near", "--undo")
+    lab.wait("near", lambda view: (view.tier, view.taints) == ("local", {}))
+    shown(lab, "pin", "far", "network", "--reason=trial", "--for=5s")
+    lab.wait("far", lambda view: (view.tier, view.taints) == ("network", {}))
+    lab.wait("far", lambda view: view.tier == "remote")
+
+
+def test_a_pause_holds_every_verdict(lab, history):
+    shown(lab, "pause", "--reason=switch upgrade")
+    for name in MACHINES:
+        lab.wait(name, lambda view: "paused until" in view.conditions["StoragePathDegraded"]["message"])
+    assert re.search(r"paused until \S+: switch upgrade", shown(lab, "status"))
+    lab.move("near", "pve3")
+    with dropping(lab.machines["far"]):
+        lab.wait("far", lambda view: all(path.get("lossRatio") == 1 for path in view.evidence["paths"]))
+    lab.wait("near", lambda view: view.evidence["sources"]["lldp"] == "pve3")
+    assert_untroubled(history, MACHINES)
+    shown(lab, "pause", "--undo")
+    lab.wait("near", lambda view: view.tier == "remote")
+    lab.move("near", "pve1")
+
+
+def test_doctor_finds_each_problem_with_its_cure(lab):
+    rook.install_crds(lab.kube)
+    rook.create(lab.kube, "CephCluster", "rook-ceph", {})
+    for kind, namespace, name, tolerations in (
+        ("daemonsets", NAMESPACE, "csi-rbdplugin", []),
+        ("daemonsets", "kube-system", "cni", [{"operator": "Exists"}]),
+        ("deployments", NAMESPACE, "rook-ceph-mon-a", [{"key": "storage.node/remote", "operator": "Exists"}]),
+    ):
+        labels = {"app": name, "rook_cluster": NAMESPACE}
+        template = {"metadata": {"labels": labels}, "spec": pod_spec(tolerations=tolerations)}
+        body = {
+            "metadata": {"name": name, "labels": labels},
+            "spec": {"selector": {"matchLabels": labels}, "template": template},
+        }
+        lab.kube.request("POST", f"/apis/apps/v1/namespaces/{namespace}/{kind}", body)
+    lab.kube.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=baseline")
+    lab.kube.kubectl("delete", "rolebinding", "storage-proximity-events")
+    config = lab.config("doctor", {"ceph": {"image": "absent"}})
+    done = lab.machines["near"].attempt(
+        "kubectl", "proximity", "doctor", "-o", "json", "--config", config, env=lab.kube.env
+    )
+    findings = json.loads(done.stdout)["findings"]
+    assert done.returncode == 1
+    assert all(bool(finding["cure"]) == (finding["level"] != "ok") for finding in findings)
+    for level, words in (
+        ("error", "The agents may not create events"),
+        ("error", "enforces Pod Security level baseline"),
+        ("error", f"No agent reports from {LONG}"),
+        ("error", "storage-proximity/absent does not exist"),
+        ("ok", "Every agent knows its hypervisor"),
+        ("error", "DaemonSet rook-ceph/csi-rbdplugin cannot restart"),
+        ("error", "Deployment rook-ceph/rook-ceph-mon-a cannot restart"),
+        ("warning", "OSD hosts s1, s2 share hypervisor pve1"),
+        ("warning", "Read affinity is off"),
+        ("ok", "NoSchedule would taint far, and leave 4 eligible"),
+    ):
+        assert [finding["level"] for finding in findings if words in finding["message"]] == [level], words
+    assert "kube-system/cni" not in shown(lab, "doctor", status=1)

@@ -1,0 +1,403 @@
+"""The real scheduler, twelve nodes with real agents, and each preset. The tests run in order."""
+
+import json
+import re
+from collections import Counter
+
+import pytest
+import yaml
+
+from lab.install import REPO
+from lab.kube import NAMESPACE, Refused
+from lab.provider import Provider, render
+from lab.sandbox import fetch, wait_for
+from tests.lab.helpers import dropping, frozen, proximity
+from tests.lab.workloads import CEPH, OTHER, Tenant, add_storage_classes, claim_spec, mount, pod_spec
+
+EXAMPLES = REPO / "manifests/examples"
+HOME = {
+    "storage": "pve1",
+    **{
+        f"{kind}{n}": hypervisor
+        for kind, hypervisor, size in (("a", "pve1", 3), ("b", "pve2", 4), ("c", "pve3", 4))
+        for n in range(size)
+    },
+}
+FENCES = f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app.kubernetes.io/component=fence"
+PRESETS = {
+    "taints": ["--set=preset=taints", f"--set=admission.storageClasses={{{CEPH}}}"],
+    "akash": ["--set=preset=akash"],
+}
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with Provider({"recoveryDelay": "1s", "intervals": {"turn": "400ms", "heartbeat": "5s"}}) as lab:
+        lab.build(HOME, osds=["storage"], interval=1)
+        lab.prepare()
+        for name in HOME:
+            lab.kube.add_node(name)
+        lab.kube.kubectl("label", "nodes", "--all", "akash.network=true")
+        add_storage_classes(lab.kube)
+        lab.steers = []
+        yield lab
+
+
+def chart_config(name, *flags):
+    (settings,) = [each for each in render(*flags) if each["kind"] == "ConfigMap"]
+    return yaml.safe_load(settings["data"][name])
+
+
+def start_steer(lab, *flags, copies=1):
+    """As the chart would: its config, its account and its policies."""
+    for steer in lab.steers:
+        steer.kill()
+    lab.grant(*flags)
+    config = lab.box.write(
+        "steer.yaml", json.dumps(chart_config("steer.yaml", *flags, "--set=config.intervals.heartbeat=5s"))
+    )
+    kubeconfig = lab.kube.write_kubeconfig("steer", {"token": lab.kube.token("storage-proximity-steer")})
+    command = ["storage-proximity", "steer", "--config", config, "--kubeconfig", kubeconfig]
+    lab.steers = [
+        lab.kube.core.spawn("steer", *command, f"--listen=127.0.0.1:{9848 + n}") for n in range(copies)
+    ]
+    lab.agents["steer"] = lab.steers[0]
+    for number in range(copies):
+        wait_for(
+            "steer", lambda number=number: fetch(lab.kube.core, f"http://127.0.0.1:{9848 + number}/readyz")
+        )
+
+
+def use(lab, preset):
+    start_steer(lab, *PRESETS[preset], copies=2 if preset == "akash" else 1)
+    taints = chart_config("agent.yaml", *PRESETS[preset])["taints"]
+    for name in HOME:
+        lab.start_agent(name, {"taints": taints})
+    for name in HOME:
+        lab.wait(name, lambda view: view.evidence.get("limits", {}).get("effect") == taints["effect"])
+
+
+def tiers(lab):
+    storage = lab.machines["storage"].host.name
+
+    def tier(machine):
+        return (
+            "local"
+            if machine.host.name == storage
+            else "remote"
+            if "pve3" in (storage, machine.host.name)
+            else "network"
+        )
+
+    return {name: "enabled" if name == "storage" else tier(lab.machines[name]) for name in HOME}
+
+
+def fenced(lab):
+    return sorted(pod["spec"]["nodeName"] for pod in lab.kube.get(FENCES)["items"])
+
+
+def closed(lab, preset, degraded=()):
+    """Wait until the remote and degraded nodes, and no others, are closed to storage pods."""
+    lab.wait_tiers({name: tier for name, tier in tiers(lab).items() if name not in degraded})
+    expected = sorted([name for name, tier in tiers(lab).items() if tier == "remote"] + list(degraded))
+    if preset == "akash":
+        wait_for("the fences", lambda: fenced(lab) == expected)
+        assert not any(view.taints for view in lab.nodes().values())
+    else:
+        wait_for(
+            "the taints",
+            lambda: [n for n, v in lab.nodes().items() if "NoSchedule" in v.taints.values()] == expected,
+        )
+    return set(expected)
+
+
+def wave(lab, preset, total, degraded=()):
+    forbidden, tenant = closed(lab, preset, degraded), Tenant(lab.kube)
+    for number in range(total):
+        storage = number % 2 == 0
+        name = f"{'db' if storage else 'web'}{number}"
+        if preset == "akash":
+            tenant.akash_service(name, persistent=storage)
+        elif storage:
+            tenant.claim(name)
+            tenant.pod(name, volumes=[mount(name)])
+        else:
+            tenant.pod(name)
+    nodes = tenant.scheduled(total)
+    assert not {node for pod, node in nodes.items() if pod.startswith("db")} & forbidden
+    assert {node for pod, node in nodes.items() if pod.startswith("web")} & (forbidden - set(degraded))
+    return tenant, nodes
+
+
+def run_scenes(lab, preset):
+    use(lab, preset)
+    closed(lab, preset)
+    with dropping(lab.machines["b3"], "ip protocol { icmp, tcp }"):
+        first, nodes = wave(lab, preset, 200, degraded=["b3"])
+
+    # The worker with the most storage pods moves away. They stay where they are, and are reported.
+    mover, count = Counter(
+        n for pod, n in nodes.items() if pod.startswith("db") and n != "storage"
+    ).most_common(1)[0]
+    lab.move(mover, "pve3")
+    second, _ = wave(lab, preset, 40)
+    series = f'storage_proximity_stranded_pod{{node="{mover}"'
+    wait_for(
+        "the metric", lambda: fetch(lab.kube.core, "http://127.0.0.1:9848/metrics").count(series) == count
+    )
+    wait_for(
+        "events",
+        lambda: len(lab.kube.get(f"{first.api}/events?fieldSelector=reason=Stranded")["items"]) == count,
+    )
+    (row,) = [
+        each
+        for each in json.loads(proximity(lab, "status", "-o", "json").stdout)["nodes"]
+        if each["name"] == mover
+    ]
+    assert len(row["strandedPods"]) == count
+
+    lab.move("storage", "pve3")
+    third, _ = wave(lab, preset, 40)
+    assert first.scheduled(200) == nodes
+    for tenant in (first, second, third):
+        tenant.remove()
+    for name in ("storage", mover):
+        lab.move(name, HOME[name])
+    closed(lab, preset)
+
+
+def test_taints_preset(lab):
+    run_scenes(lab, "taints")
+
+
+def steering(pod):
+    terms = (
+        pod["spec"]
+        .get("affinity", {})
+        .get("nodeAffinity", {})
+        .get("preferredDuringSchedulingIgnoredDuringExecution", [])
+    )
+    return (
+        pod["metadata"].get("labels", {}).get("storage.node/needs-storage"),
+        [t["key"].rpartition("/")[2] for t in pod["spec"]["tolerations"] if "kubernetes.io" not in t["key"]],
+        [term["preference"]["matchExpressions"][0]["values"][0] for term in terms],
+    )
+
+
+STORAGE = ("true", ["reserved"], ["enabled", "local", "network"])
+PLAIN = (None, ["remote", "degraded"], ["remote"])
+UNTOUCHED = (None, [], [])
+
+
+def ephemeral(storage_class):
+    return {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec(storage_class)}}}
+
+
+@pytest.fixture(scope="module")
+def claims(lab):
+    tenant = Tenant(lab.kube)
+    for name, storage_class in (("ceph", CEPH), ("disk1", OTHER), ("disk2", OTHER)):
+        tenant.claim(name, storage_class)
+    both = [mount("disk1"), mount("disk2")]
+    wait_for(
+        "the policy to see the claims",
+        lambda: steering(tenant.pod("p", dry_run=True, volumes=both))[0] is None,
+    )
+    return tenant
+
+
+@pytest.mark.parametrize(
+    ("volumes", "metadata", "expected"),
+    [
+        ([], {}, PLAIN),
+        ([mount("ceph")], {}, STORAGE),
+        ([mount("not-made-yet")], {}, STORAGE),
+        ([mount("disk1")], {}, PLAIN),
+        ([mount("disk1"), mount("disk2")], {}, PLAIN),
+        ([mount("disk1"), mount("ceph")], {}, STORAGE),
+        ([mount("disk1"), mount("not-made-yet")], {}, STORAGE),
+        ([ephemeral(CEPH)], {}, STORAGE),
+        ([ephemeral(None)], {}, STORAGE),
+        ([ephemeral(OTHER)], {}, PLAIN),
+        ([mount("disk1")], {"labels": {"storage.node/needs-storage": "true"}}, STORAGE),
+        (
+            [mount("ceph")],
+            {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "1"}]},
+            UNTOUCHED,
+        ),
+    ],
+)
+def test_admission_by_volume(claims, volumes, metadata, expected):
+    assert steering(claims.pod("p", metadata, dry_run=True, volumes=volumes)) == expected
+
+
+@pytest.mark.parametrize(("claim", "added"), [("ceph", STORAGE), ("disk1", PLAIN)])
+def test_admission_keeps_the_pods_own_affinity_and_tolerations(claims, claim, added):
+    zone = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["mine"]}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [zone]}}
+    own = {
+        **required,
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": zone}],
+    }
+    tolerations = [{"key": "mine", "operator": "Exists"}]
+    pod = claims.pod(
+        "p", dry_run=True, volumes=[mount(claim)], affinity={"nodeAffinity": own}, tolerations=tolerations
+    )
+    assert steering(pod) == (added[0], ["mine", *added[1]], ["mine", *added[2]])
+    assert required.items() <= pod["spec"]["affinity"]["nodeAffinity"].items()
+
+
+def test_admission_gives_rook_only_tolerations_and_leaves_mirror_pods(lab, claims):
+    body = {"metadata": {"name": "mon"}, "spec": pod_spec(volumes=[mount("mon-data")])}
+    pod = lab.kube.request("POST", f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", body)
+    assert steering(pod) == (None, ["remote", "degraded", "reserved"], [])
+    mirror = {"annotations": {"kubernetes.io/config.mirror": "1"}}
+    assert steering(claims.pod("p", mirror, dry_run=True, nodeName="a0")) == UNTOUCHED
+
+
+def test_priority_example_preempts_on_a_near_node(lab):
+    tenant, near = Tenant(lab.kube), [name for name, tier in tiers(lab).items() if tier != "remote"]
+    for name in near:
+        tenant.pod(f"filler-{name}", cpu="15", nodeName=name)
+    lab.kube.kubectl("-n", tenant.name, "apply", "-f", EXAMPLES / "priority.yaml")
+    node = wait_for("preemption", lambda: lab.kube.get(f"{tenant.api}/pods/database")["spec"].get("nodeName"))
+    assert node in near and f"filler-{node}" not in tenant.scheduled(len(near))
+    tenant.remove()
+
+
+def test_reserve_is_stable_follows_migrations_and_never_evicts(lab):
+    def reserved():
+        return sorted(
+            name for name, view in lab.nodes().items() if view.taints.get("reserved") == "NoSchedule"
+        )
+
+    tenant = Tenant(lab.kube)
+    tenant.pod("resident", nodeName="a0")
+    start_steer(lab, *PRESETS["taints"], "--set=reserve=25%", copies=2)
+    wait_for("two of the eight near nodes", lambda: reserved() == ["a0", "a1"])
+    tenant.claim("db")
+    tenant.pod("db", volumes=[mount("db")], nodeSelector={"kubernetes.io/hostname": "a1"})
+    tenant.pod("web", nodeSelector={"kubernetes.io/hostname": "a1"})
+    wait_for(
+        "a refusal",
+        lambda: "untolerated taint" in json.dumps(lab.kube.get(f"{tenant.api}/pods/web")["status"]),
+    )
+    lab.move("a0", "pve3")
+    wait_for("the reserve to follow", lambda: reserved() == ["a1", "a2"])
+    lab.move("a0", "pve1")
+    lab.wait_tiers(tiers(lab))
+    assert reserved() == ["a1", "a2"]
+    assert tenant.scheduled(2) == {"resident": "a0", "db": "a1", "web": None}
+    tenant.remove()
+
+
+def test_akash_preset(lab):
+    lab.kube.kubectl("delete", "mutatingadmissionpolicybindings", "--all")
+    run_scenes(lab, "akash")
+
+
+def test_fences_return_outlive_steer_and_do_not_block_a_drain(lab):
+    def uids():
+        return {pod["spec"]["nodeName"]: pod["metadata"]["uid"] for pod in lab.kube.get(FENCES)["items"]}
+
+    before = uids()
+    start_steer(lab, *PRESETS["akash"], copies=2)
+    lab.kube.request("DELETE", f"{FENCES}&fieldSelector=spec.nodeName=c0")
+    after = wait_for("the fence to return", lambda: len(found := uids()) == 4 and found)
+    assert [node for node in before if before[node] != after[node]] == ["c0"]
+
+    lab.kube.kubectl("drain", "c1", "--pod-selector=app.kubernetes.io/component=fence", "--timeout=60s")
+    lab.kube.request("DELETE", f"{FENCES}&fieldSelector=spec.nodeName=c0")
+    wait_for("steer to make a pass", lambda: fenced(lab) == ["c0", "c2", "c3"])
+    lab.kube.kubectl("uncordon", "c1")
+    closed(lab, "akash")
+
+
+def test_fences_give_way_when_no_node_is_eligible(lab):
+    lab.kube.kubectl("cordon", "-l", "storage.node/tier!=remote")
+    wait_for("the fences to go", lambda: fenced(lab) == [])
+    lab.kube.kubectl("uncordon", "-l", "storage.node/tier!=remote")
+    closed(lab, "akash")
+
+
+def test_steer_can_make_no_pod_but_a_fence(lab):
+    token = lab.kube.token("storage-proximity-steer")
+    fence = lab.kube.get(FENCES)["items"][0]
+    thief = {"metadata": {"name": "thief", "labels": fence["metadata"]["labels"]}, "spec": fence["spec"]}
+    pods = f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All"
+    lab.kube.request("POST", pods, thief, token=token)
+    thief["spec"]["volumes"] = [{"name": "admin", "secret": {"secretName": "rook-ceph-mon"}}]
+    with pytest.raises(Refused, match="a fence only sleeps"):
+        lab.kube.request("POST", pods, thief, token=token)
+
+
+def test_a_silent_agents_conditions_become_unknown_and_its_fence_stays(lab):
+    with frozen(lab.agents["c0"]):
+        view = lab.wait("c0", lambda view: view.path == "AgentSilent")
+        assert {condition["status"] for condition in view.conditions.values()} == {"Unknown"}
+        assert view.tier == "remote" and "c0" in fenced(lab)
+    lab.wait_tiers({"c0": "remote"})
+
+
+def test_akash_command_prints_the_block_and_reports_drift(lab):
+    def publish(exclude):
+        config = {"version": "v1", "cluster_storage": [CEPH, OTHER, "ram"], "exclude": exclude}
+        metadata = {"name": "operator-inventory", "namespace": "akash-services"}
+        lab.kube.apply(
+            {
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": metadata,
+                "data": {"config.yaml": yaml.safe_dump(config)},
+            }
+        )
+
+    lab.kube.kubectl("create", "namespace", "akash-services")
+    publish({"nodes": [], "node_storage": [{"node_filter": "c[012]|a0", "classes": [CEPH]}]})
+    done = proximity(lab, "akash")
+    block = yaml.safe_load(done.stdout)["exclude"]
+    assert block == {"node_storage": [{"node_filter": f"^c{n}$", "classes": [CEPH]} for n in range(4)]}
+    assert (done.returncode, re.findall(r"drift: (\w+) is (\w+)", done.stderr)) == (
+        1,
+        [("a0", "local"), ("c3", "remote")],
+    )
+    publish(block)
+    done = proximity(lab, "akash")
+    assert (done.returncode, done.stderr) == (0, "The live config matches.\n")
+
+
+def test_affinity_example_orders_the_tiers(lab):
+    tenant = Tenant(lab.kube)
+    for tier in ("enabled", "local", "network"):
+        lab.kube.kubectl("-n", tenant.name, "apply", "-f", EXAMPLES / "affinity.yaml")
+        (node,) = tenant.scheduled(1).values()
+        assert tiers(lab)[node] == tier
+        tenant.remove()
+        wait_for("the pod to go", lambda: tenant.remove() or not lab.kube.get(f"{tenant.api}/pods")["items"])
+        if tier != "network":
+            lab.kube.kubectl("cordon", "-l", f"storage.node/tier={tier}")
+    lab.kube.kubectl("uncordon", "-l", "storage.node/tier")
+
+
+def test_osd_spread_example_holds_on_busy_nodes_only_with_its_profile(lab):
+    profile = yaml.safe_load((EXAMPLES / "scheduler-profile.yaml").read_text())
+    profile["clientConnection"]["kubeconfig"] = str(lab.kube.kubeconfig)
+    lab.kube.start_scheduler(lab.box.write("scheduler.yaml", json.dumps(profile)))
+    (devices,) = yaml.safe_load((EXAMPLES / "spread-osds.yaml").read_text())["spec"]["storage"][
+        "storageClassDeviceSets"
+    ]
+    busy = Tenant(lab.kube)
+    for name in (name for name, hypervisor in HOME.items() if hypervisor != "pve2"):
+        busy.pod(f"busy-{name}", cpu="14500m", nodeName=name)
+
+    def spread(scheduler):
+        tenant = Tenant(lab.kube)
+        for number in range(devices["count"]):
+            labels = {"labels": {"app": "rook-ceph-osd"}}
+            tenant.pod(f"osd{number}", labels, cpu="1", schedulerName=scheduler, **devices["placement"])
+        counts = Counter(HOME[node] for node in tenant.scheduled(devices["count"]).values())
+        tenant.remove()
+        return sorted(counts.values())
+
+    assert spread(devices["schedulerName"]) == [2, 2, 2]
+    assert spread("default-scheduler") != [2, 2, 2]
