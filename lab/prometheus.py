@@ -1,30 +1,23 @@
-"""A real Prometheus that finds the chart's pods and evaluates the chart's alerts."""
+"""A real Prometheus that scrapes one node's agent and evaluates the chart's alerts."""
 
 import json
 from typing import Any
 from urllib.parse import urlencode
 
 from lab.kube import NAMESPACE, Kube
+from lab.network import Machine
 from lab.provider import CHART
 from lab.sandbox import fetch
 
 
 class Prometheus:
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: Kube, node: Machine) -> None:
         self._core = kube.core
-        # What the Prometheus Operator makes of the chart's PodMonitor, at a shorter interval.
-        keep = [
-            "__meta_kubernetes_pod_label_app_kubernetes_io_name",
-            "__meta_kubernetes_pod_container_port_name",
-        ]
+        # Debian's build has no Kubernetes discovery, so this is the target that the PodMonitor would give.
         job = {
             "job_name": f"{NAMESPACE}/storage-proximity",
             "honor_labels": True,
-            "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": str(kube.kubeconfig)}],
-            "relabel_configs": [
-                {"action": "keep", "source_labels": keep, "regex": "storage-proximity;metrics"},
-                {"source_labels": ["__meta_kubernetes_pod_node_name"], "target_label": "node"},
-            ],
+            "static_configs": [{"targets": [f"{node.management}:9847"], "labels": {"node": node.name}}],
         }
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},

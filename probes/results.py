@@ -87,8 +87,9 @@ class Read:
     at: float
     own: float  # what fio got
     total: float  # with the interface's other traffic added
-    latency: float  # median of 4k reads
+    latency: float | None  # median of 4k reads; a cold run has none
     starved: bool  # the CPUs were saturated, so a low figure proves nothing
+    worst_rtt: float = 0.0  # of pings during the run, which wait in the same queues as the reads
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Logging and a clean end, for the commands that run threads."""
 
+import ctypes
 import json
 import logging
 import os
@@ -8,6 +9,7 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from typing import NoReturn
 
 from probes import child
@@ -54,3 +56,10 @@ def supervise(on_signal: int, on_crash: int) -> None:
     threading.excepthook = crashed
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: leave(on_signal))
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each keeps its peak. One serves, under the GIL."""
+    m_arena_max = -8
+    with suppress(AttributeError):  # another libc
+        ctypes.CDLL(None).mallopt(m_arena_max, 1)

@@ -18,6 +18,7 @@ def command(
     Example:
       storage-proximity run --node-name worker-1 --dry-run
     """
+    process.share_one_heap()
     process.supervise(on_signal=0, on_crash=1)
     process.log_to_stderr(log_format)
     config = options.with_listen(common.config, listen)

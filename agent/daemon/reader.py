@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from agent.daemon.board import Board, interface_of
 from agent.daemon.turns import Turns
@@ -18,6 +19,7 @@ from probes.ceph.fio import MIB
 from probes.results import ProbeError
 
 READS_KEPT = 4
+URGENT_REPEATS = 2  # enough to confirm a slow figure; any more wait for a turn
 FREE_REPEATS, FIRST_PAUSE, LONGEST_PAUSE = 3, 4.0, 900.0
 # The warming read, the 4k reads, headers, acknowledgements and Ceph's maps.
 OVERHEAD = 1.8 * MIB
@@ -90,9 +92,12 @@ class Reader:
         options: list[tuple[float, bool, float, str]] = []
         for host, want in plan.reads.items():
             wait = max(0.0, self._due(host, want) - now)
-            if not wait and self._turns and (self._is_repeat(host, want) or not want.urgent):
+            repeats = self._repeats.get(host, 0) if self._is_repeat(host, want) else 0
+            if not wait and self._turns and not (want.urgent and repeats < URGENT_REPEATS):
                 wait = self._turns.delay(len(self._board.paths))
-            options.append((wait, host not in plan.judged, self._last_tried(host), host))
+            # One slow host decides a tier, so an urgent doubt is settled before the next host is tried.
+            tried = self._last_tried(host)
+            options.append((wait, host not in plan.judged, -tried if want.urgent else tried, host))
         evidence, _ = self._board.snapshot()
         if idle := [p.host for p in evidence.paths if p.up and reach.can_read(evidence, p)]:
             # Every other routine run goes to a host that the verdict rests on.
@@ -114,7 +119,12 @@ class Reader:
         self._repeats[host] = self._repeats.get(host, 0) + 1 if want and self._is_repeat(host, want) else 0
         size = transfer_size(path, self._rules.min_throughput)
         try:
-            read = fio.measure(self._access, target.extent, size, interface_of(path))
+            measure = partial(
+                fio.measure, self._access, target.extent, size, path.address, interface_of(path)
+            )
+            read = measure(cold=bool(want and want.cold))
+            if read.latency is None and read.own < self._rules.min_throughput:
+                read = measure()
             self._board.amend(
                 host, lambda p: replace(p, reads=(*p.reads, read)[-READS_KEPT:], failed_reads=())
             )

@@ -9,7 +9,7 @@ from itertools import count
 
 from agent.daemon.board import Board, interface_of, load_limit
 from agent.policy.inputs import Path, Rules
-from agent.policy.speed import BOUND_MARGIN, DEAD_BAND
+from agent.policy.speed import BOUND_MARGIN, DEAD_BAND, SHAPER_FACTOR
 from probes.network import bound
 from probes.network.counters import Load
 from probes.results import Bound
@@ -18,7 +18,7 @@ from probes.results import Bound
 TRIPWIRE_PINGS = 3
 TRIPWIRE_BYTES = TRIPWIRE_PINGS * bound.WIRE_BYTES
 RECOVERY_INTERVAL = 10.0
-QUIET_TRIES = 30
+PERSISTENCE = 3.0
 
 
 class Sounder:
@@ -77,24 +77,34 @@ class Sounder:
         turn = next(self._rotation)
         if slow := [path for path in paths if self._bounded(path) and not self._refuted(path)]:
             path = slow[turn % len(slow)]
-            return [path] if bound.estimate(path.address, TRIPWIRE_PINGS)[-1] >= self._slow else []
+            return [path] if bound.estimate(path.address, TRIPWIRE_PINGS).rate >= self._slow else []
         tripped = {}
         for number in range(TRIPWIRE_PINGS):
             path = paths[(turn * TRIPWIRE_PINGS + number) % len(paths)]
-            level = 0.4 * path.bound.rate if path.bound and self._bounded(path) else self._slow
+            level = self._trip_level(path)
             # A second ping is much cheaper than a train, and weeds out a stray delay.
-            if all(bound.estimate(path.address, 1)[0] < level for _ in range(2)):
+            if all(bound.estimate(path.address, 1).rate < level for _ in range(2)):
                 tripped[path.host] = path
         return list(tripped.values())
 
+    def _trip_level(self, path: Path) -> float:
+        """Below the threshold, or far below the last bound and low enough to be a shaper's doing."""
+        fallen = min(
+            0.4 * path.bound.rate if path.bound else math.inf, SHAPER_FACTOR * self._rules.min_throughput
+        )
+        return fallen if self._bounded(path) else max(fallen, self._slow)
+
     def _train(self, path: Path) -> Bound:
         load = Load(interface_of(path), load_limit(path, self._rules.min_throughput))
-        # The load may be our own fio, which soon ends.
-        for _ in range(QUIET_TRIES):
+        deadline = time.monotonic() + PERSISTENCE
+        while True:
+            load.restart()
             time.sleep(0.05)
-            if not load.busy():
-                return bound.train(path.address)
-        return Bound(time.monotonic(), math.inf)
+            start, found = time.monotonic(), None if load.busy() else bound.train(path.address)
+            if (found and (found.rate < self._slow or not found.disturbed)) or start > deadline:
+                return Bound(start, found.rate if found else math.inf)
+            # What is in the way may be our own fio or another agent's train, and both soon end.
+            time.sleep(random.uniform(0, 0.6 if found else 0.05))
 
     def _post(self, path: Path, found: Bound) -> None:
         self._board.amend(path.host, lambda current: replace(current, bound=found))

@@ -29,7 +29,7 @@ class Placing:
 
     since: float
     left: bool = False  # the old tier described a place where the node no longer is
-    alone: bool = False  # only this node moved, so its first measurement need not wait for a turn
+    alone: bool = False  # only this node moved, so its measurements need not wait for a turn
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,7 @@ class Want:
 
     after: float = NEVER
     urgent: bool = False  # for a read: do not wait for this node's turn
+    cold: bool = False  # for a read: try a cold run first, since the tier is waiting
     thorough: bool = False  # for a check
     endpoint: Endpoint | None = None  # for a check: this OSD and no other
 

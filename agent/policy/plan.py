@@ -1,10 +1,10 @@
 """What to measure next, so that expensive probes run only when a verdict hangs on them."""
 
 from agent.policy import reach, speed, witness
-from agent.policy.inputs import NEAR, Evidence, Incident, Path, Rules, Symptom
-from agent.policy.outputs import NEVER, Plan, State, Want
+from agent.policy.inputs import Evidence, Incident, Path, Rules, Symptom, Tier
+from agent.policy.outputs import NEVER, Plan, State, Trouble, Want
 from agent.policy.speed import Speed
-from probes.results import Banner
+from probes.results import Banner, Bound, Read
 
 
 def plan(
@@ -63,9 +63,11 @@ def _may_read(evidence: Evidence, path: Path) -> bool:
 
 def _train(state: State, path: Path, standing: bool, rules: Rules) -> Want | None:
     """Large pings go first while the tier is open, and after each slow read to tell link from OSD."""
-    _, slow = speed.slow_run(path, state, rules)
-    if slow and speed.throughput(path, state, rules) is Speed.SUSPECT:
-        after = slow[-1].at
+    reads, slow = speed.slow_run(path, state, rules)
+    # After a recovery too, since the next slowdown is noticed by comparing with the last bound.
+    recovered = len(reads) > 1 and not slow and reads[-2].total < reads[-1].total / 2
+    if recovered or (slow and speed.throughput(path, state, rules) is Speed.SUSPECT):
+        after = reads[-1].at
     elif state.placing and standing:
         after = state.moved_at
     else:
@@ -78,27 +80,38 @@ def _read(state: State, path: Path, standing: bool, judged: bool, rules: Rules) 
     rate = speed.throughput(path, state, rules)
     reads, slow = speed.slow_run(path, state, rules)
     last = reads[-1].at if reads else NEVER
+    alone = bool(state.placing and state.placing.alone)
     if path.full_size_lost_at is not None and last < path.full_size_lost_at:
         return Want(path.full_size_lost_at, urgent=True)
     if not reads:
-        return Want(since, urgent=bool(state.placing and state.placing.alone)) if standing else None
-    if path.failed_reads:
+        return Want(since, urgent=alone, cold=alone) if standing else None
+    if path.failed_reads or (reads[-1].latency is None and not state.placing):
         return Want()
     if not judged:
         return None
-    if path.bound and path.bound.at > last:
-        # Large pings disagree with the last read, in one direction or the other.
-        looks_fast = path.bound.rate >= rules.min_throughput
-        if rate is Speed.BOUNDED or (looks_fast and slow and len(slow) >= speed.CONFIRMING_READS):
-            return Want(path.bound.at, urgent=rate is Speed.BOUNDED)
+    if path.bound and path.bound.at > last and _contradicts(path.bound, rate, slow, rules):
+        return Want(path.bound.at, urgent=not slow)
     trouble = state.trouble
     if trouble and trouble.host == path.host and trouble.symptom is Symptom.LOW_THROUGHPUT:
-        if trouble.clear_since is not None:
-            return Want(trouble.clear_since + rules.recovery_delay, urgent=True)
-        if not trouble.confirmed and trouble.witnessed_at is not None and last <= trouble.witnessed_at:
-            return Want(trouble.witnessed_at, urgent=True)
-        return Want()
-    unsettled = rate in (Speed.SUSPECT, Speed.OSD_SLOW) or (
-        rate is Speed.SLOW and state.tier in NEAR and not state.placing
-    )
-    return Want() if unsettled else None
+        return _while_degraded(trouble, last, rules)
+    if state.tier is Tier.REMOTE and not state.placing and rate is Speed.SLOW:
+        # Where fio alone made it remote, a later turn gives a second opinion.
+        return Want() if len(slow) == speed.CONFIRMING_READS else None
+    if rate is Speed.SUSPECT:
+        return Want(urgent=alone)
+    return Want() if rate is Speed.OSD_SLOW or (rate is Speed.SLOW and not state.placing) else None
+
+
+def _contradicts(bound: Bound, rate: Speed, slow: list[Read], rules: Rules) -> bool:
+    """Whether large pings hint that the path is no longer as fio last found it."""
+    if slow:
+        return len(slow) >= speed.CONFIRMING_READS and bound.rate > speed.SHAPER_FACTOR * 1.5 * slow[-1].total
+    return rate is Speed.BOUNDED or bound.rate < speed.SHAPER_FACTOR * rules.min_throughput
+
+
+def _while_degraded(trouble: Trouble, last_read: float, rules: Rules) -> Want:
+    if trouble.clear_since is not None:
+        return Want(trouble.clear_since + rules.recovery_delay, urgent=True)
+    if not trouble.confirmed and trouble.witnessed_at is not None and last_read <= trouble.witnessed_at:
+        return Want(trouble.witnessed_at, urgent=True)
+    return Want()

@@ -39,8 +39,8 @@ def _figure(state: State, path: Path, old: Figure | None, rules: Rules) -> Figur
     if path.reads:
         reads, slow = speed.slow_run(path, state, rules)
         if window := [read for read in slow or reads if read.at >= reads[-1].at - WINDOW]:
-            latency, throughput = min(r.latency for r in window), max(r.total for r in window)
-            at_most = None
+            latency = min((read.latency for read in window if read.latency), default=None)
+            throughput, at_most = max(read.total for read in window), None
     if path.bound and throughput is None and speed.throughput(path, state, rules) is speed.Speed.BOUNDED:
         at_most = path.bound.rate
     return Figure(path.host, path.address, rtt, loss, latency, throughput, at_most)

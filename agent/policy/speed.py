@@ -12,6 +12,8 @@ from probes.results import Check, Read
 DEAD_BAND = 0.15
 # Large pings are rough, so they prove slowness only well below the threshold.
 BOUND_MARGIN = 0.8
+# A token bucket refills while the reply travels, so through a shaper they read up to twice its rate.
+SHAPER_FACTOR = 2
 CONFIRMING_READS = 3
 SAMPLE_SIZE = 8
 
@@ -78,9 +80,9 @@ def throughput(path: Path, state: State, rules: Rules) -> Speed:
 
 
 def _sluggish(read: Read, checks: Sequence[Check]) -> bool:
-    """A slow link barely delays a cached 4k read. A slow daemon does."""
+    """A slow link delays a cached 4k read no more than it does a ping. A slow daemon does."""
     rtt = max((check.rtt for check in checks if check.rtt is not None), default=0.0)
-    return read.latency > 0.005 + 5 * rtt
+    return (read.latency or 0) > 0.005 + 5 * rtt + read.worst_rtt
 
 
 def timed_checks(path: Path, state: State) -> list[tuple[Check, float]]:

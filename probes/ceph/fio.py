@@ -9,7 +9,7 @@ from probes.ceph import client
 from probes.ceph.access import Access
 from probes.ceph.osdmap import Extent
 from probes.child import Finished
-from probes.network import counters
+from probes.network import counters, icmp
 from probes.results import Cause, ProbeError, Read
 from probes.text import printable
 
@@ -23,7 +23,7 @@ COUNTER_LAG = 2.5
 @dataclass(frozen=True)
 class Figures:
     rate: float
-    latency: float
+    latency: float | None
     bytes_read: int
 
 
@@ -32,14 +32,20 @@ def require() -> None:
         raise ProbeError(Cause.FIO_MISSING, "fio is not installed; install fio with its rbd engine")
 
 
-def measure(access: Access, extent: Extent, size: int, interface: str | None) -> Read:
-    """Read `size` bytes from the host that serves `extent`."""
+def measure(
+    access: Access, extent: Extent, size: int, address: str, interface: str | None, cold: bool = False
+) -> Read:
+    """Read `size` bytes from the host that serves `extent`.
+
+    A cold run skips the warming and the 4k reads, and so takes a third of the time. It can prove a path
+    fast, but a low figure may be the disk's.
+    """
     require()
     start = time.monotonic()
-    starved = counters.cpus_saturated()
+    starved = not cold and counters.cpus_saturated()
     before = counters.received()
-    with counters.Recorder(interface) as recorder:
-        done = access.run(_command(access, extent, size), DEADLINE)
+    with counters.Recorder(interface) as recorder, icmp.shadowing(address) as rtts:
+        done = access.run(_command(access, extent, size, cold), DEADLINE)
     figures = parse(done)
     # Replies may arrive on another interface than requests leave by, so any one will do.
     patience = time.monotonic() + COUNTER_LAG
@@ -48,19 +54,21 @@ def measure(access: Access, extent: Extent, size: int, interface: str | None) ->
             raise client.image_sparse(access)
         time.sleep(0.25)
     total = counters.with_other_traffic(figures.rate, figures.bytes_read, recorder.samples)
-    return Read(start, figures.rate, total, figures.latency, starved)
+    return Read(start, figures.rate, total, figures.latency, starved, max(rtts, default=0.0))
 
 
-def _command(access: Access, extent: Extent, size: int) -> list[str]:
+def _command(access: Access, extent: Extent, size: int, cold: bool) -> list[str]:
     # A small transfer is for a very slow path, where a deep queue would time out.
     depth = 8 if size >= 4 * MIB else 2
     # The first job pulls the bytes into the OSD's cache, so that the others measure the path, not a disk.
+    first = [
+        "--name=warm", "--rw=read", "--bs=256k", "--iodepth=2",
+        "--name=latency", "--rw=randread", "--bs=4k", "--iodepth=1", "--number_ios=15", "--runtime=1",
+    ]  # fmt: skip
     return [
         "fio", "--readonly", "--output-format=json", "--thread", "--disk_util=0", "--ioengine=rbd",
         f"--clientname={access.user}", f"--pool={access.pool}", f"--rbdname={access.image}", "--direct=1",
-        f"--offset={extent.offset}", f"--size={min(extent.size, MIB)}", "--stonewall",
-        "--name=warm", "--rw=read", "--bs=256k", "--iodepth=2",
-        "--name=latency", "--rw=randread", "--bs=4k", "--iodepth=1", "--number_ios=15", "--runtime=1",
+        f"--offset={extent.offset}", f"--size={min(extent.size, MIB)}", "--stonewall", *([] if cold else first),
         "--name=throughput", "--rw=randread", "--norandommap", "--bs=256k", f"--iodepth={depth}",
         f"--io_size={size}", "--runtime=2",
     ]  # fmt: skip
@@ -75,9 +83,10 @@ def parse(done: Finished) -> Figures:
         jobs = report["jobs"]
         if done.status == 0 and all(job["error"] == 0 and job["read"]["io_bytes"] for job in jobs):
             reads = {job["jobname"]: job["read"] for job in jobs}
+            small = reads.get("latency")
             return Figures(
                 rate=reads["throughput"]["bw_bytes"] * 8,
-                latency=reads["latency"]["clat_ns"]["percentile"]["50.000000"] / 1e9,
+                latency=small["clat_ns"]["percentile"]["50.000000"] / 1e9 if small else None,
                 bytes_read=sum(read["io_bytes"] for read in reads.values()),
             )
     except (ValueError, KeyError):

@@ -1,10 +1,10 @@
 """An upper bound on a path's speed, from how much longer a large ping takes than a small one."""
 
 import math
-import time
+from contextlib import suppress
+from dataclasses import dataclass
 
 from probes.network.icmp import SMALL, Pinger
-from probes.results import Bound
 
 LARGE = 60_000
 # One large ping and its reply, with the headers of their fragments.
@@ -12,28 +12,32 @@ WIRE_BYTES = 124_000
 # The first pings of a train only drain a shaper's token bucket.
 DRAINING, SCORED = 3, 5
 PATIENCE = 1.0
+QUEUEING = 0.0003
 
 
-def estimate(address: str, count: int) -> list[float]:
-    """The rate that each of `count` large pings in a row allows; infinite where it shows nothing."""
-    rates = [math.inf] * count
-    try:
-        with Pinger(address, fragment=True) as pinger:
-            before = pinger.ping([SMALL], 0, PATIENCE)[0]
-            for number in range(count):
-                large = pinger.ping([LARGE], 0, PATIENCE)[0] if before is not None else None
-                after = pinger.ping([SMALL], 0, PATIENCE)[0] if large is not None else None
-                if before is None or large is None or after is None:
-                    break
-                # A queue that others fill delays the small pings too, and so cancels out.
-                extra = large - max(before, after)
-                if extra > 0:
-                    rates[number] = 2 * LARGE * 8 / extra
-                before = after
-    except OSError:
-        pass  # no ICMP socket is allowed here, so there is no bound
-    return rates
+@dataclass(frozen=True)
+class Estimate:
+    rate: float  # what the last pings allow at best; infinite where they show nothing
+    disturbed: bool  # others' traffic got in the way, so a retry may show more
 
 
-def train(address: str) -> Bound:
-    return Bound(time.monotonic(), max(estimate(address, DRAINING + SCORED)[DRAINING:]))
+def estimate(address: str, count: int, scored: int = 1) -> Estimate:
+    """Send `count` large pings in a row, each between two small ones, and judge by the last `scored`."""
+    rtts: list[float] = []
+    # Where no ICMP socket is allowed there is simply no bound.
+    with suppress(OSError), Pinger(address, fragment=True) as pinger:
+        for size in [SMALL, LARGE] * count + [SMALL]:
+            (rtt,) = pinger.ping([size], 0, PATIENCE)
+            if rtt is None:
+                break
+            rtts.append(rtt)
+    if len(rtts) <= 2 * count:
+        return Estimate(math.inf, disturbed=False)
+    small, large = rtts[-2 * scored - 1 :: 2], rtts[-2 * scored :: 2]
+    # A queue that others fill delays the small pings too, and so cancels out.
+    extra = min(rtt - max(before, after) for rtt, before, after in zip(large, small, small[1:], strict=False))
+    return Estimate(2 * LARGE * 8 / extra if extra > 0 else math.inf, max(small) - min(small) > QUEUEING)
+
+
+def train(address: str) -> Estimate:
+    return estimate(address, DRAINING + SCORED, SCORED)

@@ -4,8 +4,10 @@ import os
 import select
 import socket
 import struct
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
@@ -104,3 +106,20 @@ def ping(address: str, sizes: Sequence[int], spacing: float, patience: float) ->
             return pinger.ping(sizes, spacing, patience)
     except OSError:
         return [None] * len(sizes)
+
+
+@contextmanager
+def shadowing(address: str) -> Iterator[list[float]]:
+    """Ping in the background while the block runs, and collect the round trips."""
+    rtts: list[float] = []
+    done = threading.Event()
+
+    def keep_pinging() -> None:
+        while not done.wait(0.04):
+            rtts.extend(filter(None, ping(address, [SMALL], 0, 0.5)))
+
+    threading.Thread(target=keep_pinging, name="shadow", daemon=True).start()
+    try:
+        yield rtts
+    finally:
+        done.set()

@@ -188,7 +188,7 @@ def test_a_rotated_key_and_moved_monitors_are_followed_without_a_restart(lab):
 
 
 def test_prometheus_fires_and_clears_the_alert_and_answers_the_dashboard(lab):
-    prometheus = Prometheus(lab.kube)
+    prometheus = Prometheus(lab.kube, lab.machines["worker"])
     wait_for("a scrape", lambda: prometheus.query("count_over_time(storage_proximity_eligible[1m]) > 1"))
     panels = json.loads((CHART / "files/dashboard.json").read_text())["panels"]
     with dropping(lab.machines["worker"]):

@@ -2,12 +2,14 @@
 
 import random
 import socket
+import ssl
 import threading
 
 import pytest
 
 from lab.history import History
 from lab.kube import NAMESPACE, Refused
+from lab.network import CONTROL_ADDRESS
 from lab.provider import Provider
 from lab.sandbox import wait_for
 from tests.lab.helpers import BRISK, assert_steady, assert_untroubled, dropping, frozen, outward
@@ -51,6 +53,9 @@ def test_api_server_down_and_restarted_with_its_history_gone(lab):
 def test_a_half_open_watch_is_noticed_and_a_410_is_survived(lab):
     """The server restarts while this node hears nothing, so its watches die without a word."""
     machine = lab.machines["near"]
+    lab.kube.core.run(
+        "sysctl", "net.ipv4.tcp_orphan_retries=1"
+    )  # the server's kernel soon stops saying goodbye
     version = lab.node("near").raw["metadata"]["resourceVersion"]
     machine.run(
         "nft",
@@ -64,6 +69,7 @@ def test_a_half_open_watch_is_noticed_and_a_410_is_survived(lab):
         lab.kube.api_server = lab.kube.start_api_server()
         lab.kube.wait_ready()
         assert b'"code":410' in lab.kube.stream(f"/api/v1/nodes?watch=1&resourceVersion={version}").data
+        wait_for("it to give up", lambda: not lab.kube.core.run("ss", "-Htn", "state", "fin-wait-1"))
         lab.move("storage", "pve3")
     finally:
         machine.heal()
@@ -92,10 +98,28 @@ def test_api_server_answers_429(lab):
     flow["rules"] = [{"subjects": [subject], "resourceRules": [rule]}]
     lab.kube.request("POST", f"{group}/prioritylevelconfigurations", level)
     lab.kube.request("POST", f"{group}/flowschemas", {"metadata": {"name": "jail"}, "spec": flow})
+    # A level with no seats still lets one request run, so an unfinished one takes that place.
+    token = lab.kube.token("storage-proximity")
+    head = f"PATCH /api/v1/nodes/mover HTTP/1.1\r\nHost: lab\r\nAuthorization: Bearer {token}\r\n"
+    head += "Content-Type: application/merge-patch+json\r\nContent-Length: 2\r\n\r\n"
+    tls, held = ssl.create_default_context(cafile=lab.kube.cert), []
+
+    def throttled():
+        with lab.kube.core.entered():
+            held.append(
+                tls.wrap_socket(
+                    socket.create_connection((CONTROL_ADDRESS, 443)), server_hostname=CONTROL_ADDRESS
+                )
+            )
+        held[-1].sendall(head.encode())
+        return "answered 429" in lab.agents["mover"].output()
+
     try:
-        wait_for("a 429", lambda: "answered 429" in lab.agents["mover"].output())
+        wait_for("a 429", throttled, every=1)
         move_unseen(lab)
     finally:
+        for connection in held:
+            connection.close()
         lab.kube.request("DELETE", f"{group}/flowschemas/jail")
     lab.wait("mover", lambda view: view.taints == REMOTE)
 

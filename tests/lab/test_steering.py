@@ -140,7 +140,7 @@ def run_scenes(lab, preset):
         n for pod, n in nodes.items() if pod.startswith("db") and n != "storage"
     ).most_common(1)[0]
     lab.move(mover, "pve3")
-    second, _ = wave(lab, preset, 40)
+    wave(lab, preset, 40)[0].remove()
     series = f'storage_proximity_stranded_pod{{node="{mover}"'
     wait_for(
         "the metric", lambda: fetch(lab.kube.core, "http://127.0.0.1:9848/metrics").count(series) == count
@@ -157,10 +157,10 @@ def run_scenes(lab, preset):
     assert len(row["strandedPods"]) == count
 
     lab.move("storage", "pve3")
-    third, _ = wave(lab, preset, 40)
+    closed(lab, preset)
     assert first.scheduled(200) == nodes
-    for tenant in (first, second, third):
-        tenant.remove()
+    first.remove()
+    wave(lab, preset, 40)[0].remove()
     for name in ("storage", mover):
         lab.move(name, HOME[name])
     closed(lab, preset)
@@ -373,7 +373,6 @@ def test_affinity_example_orders_the_tiers(lab):
         (node,) = tenant.scheduled(1).values()
         assert tiers(lab)[node] == tier
         tenant.remove()
-        wait_for("the pod to go", lambda: tenant.remove() or not lab.kube.get(f"{tenant.api}/pods")["items"])
         if tier != "network":
             lab.kube.kubectl("cordon", "-l", f"storage.node/tier={tier}")
     lab.kube.kubectl("uncordon", "-l", "storage.node/tier")

@@ -22,7 +22,7 @@ def claim_spec(storage_class):
     }
 
 
-def pod_spec(cpu="50m", **extra):
+def pod_spec(cpu="400m", **extra):
     container = {"name": "app", "image": "app", "resources": {"requests": {"cpu": cpu}}}
     return {"terminationGracePeriodSeconds": 0, "containers": [container], **extra}
 
@@ -103,4 +103,8 @@ class Tenant:
     def remove(self):
         for kind in ("statefulsets", "deployments", "replicasets"):
             self.kube.request("DELETE", f"/apis/apps/v1/namespaces/{self.name}/{kind}")
-        self.kube.request("DELETE", f"{self.api}/pods?gracePeriodSeconds=0")
+        # A controller may make one more pod before it learns that it is gone.
+        wait_for(
+            "the pods to go",
+            lambda: not self.kube.request("DELETE", f"{self.api}/pods?gracePeriodSeconds=0")["items"],
+        )
