@@ -12,8 +12,10 @@ FROM runtime AS build
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-pip
 WORKDIR /src
 COPY requirements.txt .
+# The Kubernetes client's asyncio twin is 77 MB, and is never imported.
 RUN python3 -m venv --without-pip /opt/storage-proximity \
- && pip --python /opt/storage-proximity/bin/python install --no-cache-dir --no-deps -r requirements.txt
+ && pip --python /opt/storage-proximity/bin/python install --no-cache-dir --no-deps -r requirements.txt \
+ && cd /opt/storage-proximity/lib/python3*/site-packages && rm -r kubernetes/aio aiohttp*
 COPY pyproject.toml README.md ./
 COPY probes probes
 COPY agent agent

@@ -14,7 +14,7 @@ lab: $(BIN)/storage-proximity ## The demo, then keep the lab up to play with
 
 test: $(BIN)/storage-proximity ## Every test; ARGS goes to pytest
 	@$(BIN)/python -m lab.install test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
 lint: $(BIN)/storage-proximity
 	$(BIN)/ruff check .

@@ -19,3 +19,13 @@ def pytest_runtest_makereport(item, call):
             if agent.log.exists():
                 report.sections.append((f"agent {name}", "\n".join(agent.output().splitlines()[-8:])))
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two workers share the tests. A file stays with one, in order, and so do the two that build the image."""
+    for item in items:
+        name = item.path.stem
+        item.add_marker(
+            pytest.mark.xdist_group("image" if name in ("test_install", "test_live_migration") else name)
+        )

@@ -146,7 +146,7 @@ def load(path: str | None) -> Config:
             return Config()
         path = DEFAULT_PATH
     try:
-        document = _Document(path, read_text(path))
+        document = _Document(path, read_text(path).replace("\N{NO-BREAK SPACE}", " "))
     except UnreadableFile as error:
         raise ConfigError(f"{error}; pass --config the right YAML file") from error
     try:

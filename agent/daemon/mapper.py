@@ -65,7 +65,7 @@ class Mapper:
         error = found.error
         try:
             if found.hosts is not None:
-                self._own = self._rook_hosts(found.hosts)
+                self._ask_rook(found.hosts)
                 self._hosts = self._with_last_extents(found.hosts) if error else found.hosts
                 if not found.hosts:
                     raise ProbeError(
@@ -75,10 +75,6 @@ class Mapper:
                 fio.require()
         except ProbeError as problem:
             error = problem
-        except ApiError as problem:
-            # Without Rook's pods a storage node could pass for any other, so the map is not used.
-            if problem.status == 403 or not self._hosts:
-                error = ProbeError(Cause.CONFIG_INVALID, f"cannot list Rook's OSD pods: {problem}")
         self._fault = error.fault(started) if error else None
         self.reroute()
 
@@ -86,16 +82,21 @@ class Mapper:
         last = {host.name: host.extent for host in self._hosts}
         return tuple(replace(host, extent=host.extent or last.get(host.name)) for host in hosts)
 
-    def _rook_hosts(self, hosts: tuple[OsdHost, ...]) -> set[str]:
+    def _ask_rook(self, hosts: tuple[OsdHost, ...]) -> None:
         if self._rook is None:
-            return set()
-        here = self._rook(True)
-        own = {host.name for host in hosts if here & {osd.id for osd in host.osds}}
-        # A pod that is being replaced is nowhere for a moment, and its host is ours until it is elsewhere.
-        if missing := [host for host in hosts if host.name in self._own - own]:
-            elsewhere = self._rook(False)
-            own |= {host.name for host in missing if not elsewhere & {osd.id for osd in host.osds}}
-        return own
+            return
+        try:
+            here = self._rook(True)
+            own = {host.name for host in hosts if here & {osd.id for osd in host.osds}}
+            # A pod that is being replaced is nowhere for a moment. Its host is ours until it is elsewhere.
+            if missing := [host for host in hosts if host.name in self._own - own]:
+                elsewhere = self._rook(False)
+                own |= {host.name for host in missing if not elsewhere & {osd.id for osd in host.osds}}
+            self._own = own
+        except ApiError as error:
+            # With no earlier answer to go by, a storage node could pass for any other.
+            if error.status == 403 or not self._hosts:
+                raise ProbeError(Cause.CONFIG_INVALID, f"cannot list Rook's OSD pods: {error}") from error
 
     def reroute(self) -> None:
         """Look up the route to each host again, and post the map."""

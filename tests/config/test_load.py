@@ -29,6 +29,7 @@ def test_values_come_in_base_units_and_names_stay_text(read):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(" ", "\xa0"),
         CLEAN.replace("Lab", "Büro").encode("cp1252"),
         f"---\n{CLEAN}ceph:\n  # pool: x\n...\n",
         CLEAN.replace("1600Mbit/s", "200MB/s").replace("0.5ms", '"500 µs"'),

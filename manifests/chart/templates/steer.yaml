@@ -20,6 +20,8 @@ metadata:
     {{- include "sp.labels" "steer" | nindent 4 }}
 spec:
   replicas: {{ .Values.steer.replicas }}
+  # Two versions would replace each other's fences. The fences stand while no copy runs.
+  strategy: {type: Recreate}
   selector:
     matchLabels:
       {{- include "sp.labels" "steer" | nindent 6 }}

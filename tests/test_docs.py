@@ -1,0 +1,96 @@
+"""The manual, checked against the code."""
+
+import re
+import shlex
+
+import click
+import pytest
+import yaml
+
+from agent.cli.main import cli
+from agent.config.load import effective, known_keys, load
+from agent.config.schema import Config
+from agent.kube import keys
+from agent.policy.inputs import Symptom
+from lab.install import REPO
+from lab.provider import CHART, render
+from lab.qemu import FW_CFG
+from probes.ceph.image import agent_caps
+from probes.results import Cause
+
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (REPO / "docs" / f"{name}.md").read_text()
+
+
+def anchors(path):
+    return {
+        re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+        for title in re.findall(r"^#+ (.*)", path.read_text(), re.M)
+    }
+
+
+def test_every_key_is_documented_with_its_default():
+    documented = dict(re.findall(r"^\| `([\w.]+)` \| ?`?(.*?)`? ?\|", page("configuration"), re.M))
+    actual = {}
+    for key in known_keys():
+        value = effective(Config())
+        for part in key.split("."):
+            value = value[part]
+        actual[key] = (
+            f"[{', '.join(value)}]"
+            if value and isinstance(value, list)
+            else "false"
+            if value is False
+            else value or ""
+        )
+    assert documented == actual
+
+
+def test_every_metric_reason_and_node_key_is_documented():
+    source = (REPO / "agent/daemon/metrics.py").read_text() + (
+        REPO / "agent/steering/controller.py"
+    ).read_text()
+    metrics = set(re.findall(r'\(\s*"([a-z_]+)",\s+"[A-Z1]', source))
+    table = page("runbooks").partition("| metric |")[2].partition("\n\n")[0]
+    assert {
+        name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row.split("|")[1])
+    } == metrics
+    for names, text in (
+        (Cause, "troubleshooting"),
+        (Symptom, "runbooks"),
+        (keys.LABELS + keys.TAINTS + keys.ANNOTATIONS, "reference"),
+    ):
+        assert [name for name in names if f"`{name}`" not in page(text)] == []
+
+
+def test_every_alert_links_to_its_runbook():
+    (group,) = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"]
+    for rule in (rule for rule in group["rules"] if "alert" in rule):
+        assert rule["annotations"]["runbook_url"] == f"docs/runbooks.md#{rule['alert'].lower()}"
+        assert rule["alert"].lower() in anchors(REPO / "docs/runbooks.md")
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere_and_commands_parse(path):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists() and (not anchor or anchor in anchors(linked)), f"{target}#{anchor}"
+    blocks = "\n".join(re.findall(r"```(?:sh|console)\n(.*?)```", path.read_text(), re.S))
+    for line in re.findall(r"^[ $]*(?:kubectl proximity|storage-proximity) (.*)", blocks, re.M):
+        name, *arguments = shlex.split(line, comments=True)
+        cli.get_command(click.Context(cli), name).make_context(name, arguments)
+
+
+def test_examples_are_the_ones_that_are_tested(tmp_path):
+    assert FW_CFG in page("platforms")
+    assert all(agent_caps("storage-proximity")["osd"] in page(name) for name in ("install", "security"))
+    example = tmp_path / "example.yaml"
+    example.write_text(re.search(r"```yaml\n(.*?)```", page("configuration"), re.S)[1])
+    assert load(str(example)).thresholds.min_throughput == 5e9
+    example.write_text(re.search(r"```yaml\n(.*?)```", page("platforms"), re.S)[1])
+    (settings,) = [each for each in render("-f", example) if each["kind"] == "ConfigMap"]
+    example.write_text(settings["data"]["agent.yaml"])
+    assert load(str(example)).identity.sources == ("lldp", "proxmox")
