@@ -14,8 +14,8 @@ OSDS = ["s1", "s2", "s3"]
 LOOP = """
 while :; do
   for host in "$@"; do ping -q -c 5 -i 0.2 "$host"; done
-  fio --readonly --ioengine=rbd --clientname=admin --pool=storage-proximity --rbdname=storage-proximity-probe \
-    --direct=1 --name=loop --rw=read --bs=256k --iodepth=8 --size=8M
+  fio --readonly --ioengine=rbd --clientname=admin --pool=storage-proximity \
+    --rbdname=storage-proximity-probe --direct=1 --name=loop --rw=read --bs=256k --iodepth=8 --size=8M
   sleep $(( 30 - SECONDS % 30 ))
 done > /dev/null
 """

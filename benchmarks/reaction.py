@@ -1,4 +1,4 @@
-"""How long from a change to the API server's watchers seeing it, at default intervals, with three OSD hosts."""
+"""How long from a change until a watcher of the API sees it: default intervals, three OSD hosts."""
 
 import random
 import statistics

@@ -1,4 +1,4 @@
-"""Delay a machine's storage link, on kernels that have no netem: a relay between two taps holds each frame."""
+"""Delay a machine's storage link without netem: a relay between two taps holds each frame."""
 
 import fcntl
 import os

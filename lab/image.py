@@ -1,4 +1,4 @@
-"""Build the project's real Dockerfile with buildah, on a base made by debootstrap, so no registry is needed."""
+"""Build the real Dockerfile with buildah, on a base made by debootstrap, so no registry is needed."""
 
 import functools
 import os

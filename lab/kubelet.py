@@ -91,8 +91,9 @@ class Kubelet:
         )
         join = "".join(f"echo $$ > {cgroup}/cgroup.procs; " for cgroup in box.cgroups("node"))
         self.process = box.spawn(
-            "kubelet", "sh", "-ec", f'{join} exec "$@"', "sh", "nsenter", f"--net={NAMESPACES / machine.netns}",
-            "unshare", "--cgroup", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "--uts", "--ipc",
+            "kubelet", "sh", "-ec", f'{join} exec "$@"', "sh",
+            "nsenter", f"--net={NAMESPACES / machine.netns}", "unshare", "--cgroup", "--mount", "--pid",
+            "--fork", "--kill-child", "--mount-proc", "--uts", "--ipc",
             "sh", box.write("node/boot.sh", boot),
         )  # fmt: skip
         self.wait_ready()

@@ -25,7 +25,8 @@ class Prometheus:
             "scrape_configs": [job],
         }
         self.process = kube.core.spawn(
-            "prometheus", "prometheus", "--config.file", kube.box.write("prometheus.yaml", json.dumps(config)),
+            "prometheus", "prometheus",
+            "--config.file", kube.box.write("prometheus.yaml", json.dumps(config)),
             "--storage.tsdb.path", kube.box.dir / "tsdb", "--web.listen-address=127.0.0.1:9090",
         )  # fmt: skip
 

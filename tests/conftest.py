@@ -23,7 +23,7 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two workers share the tests. A file stays with one, in order, and so do the two that build the image."""
+    """Two workers share the tests. A file stays with one, and so do the two that build the image."""
     for item in items:
         name = item.path.stem
         item.add_marker(

@@ -176,7 +176,7 @@ def read_affinity(patient: Patient) -> Iterator[Finding]:
     if partly and installation.read_affinity(patient.api, patient.namespace) is False:
         yield Finding(
             "warning",
-            f"Read affinity is off, so {listed(partly)} read across the network though a replica may be beside them.",
+            f"Read affinity is off, so {listed(partly)} may pass over a replica on their own hypervisor.",
             "Set spec.csi.readAffinity.enabled in the CephCluster, with a CRUSH location label that a "
             "hypervisor's nodes share.",
         )

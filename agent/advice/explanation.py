@@ -68,7 +68,8 @@ def taints(node: Node, saved: Record) -> Iterator[str]:
 
 
 def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
-    fast = f"{units.rate(limits.min_throughput_bits_per_second)} within {units.seconds(limits.max_latency_seconds)}"
+    fast = units.rate(limits.min_throughput_bits_per_second)
+    fast += f" within {units.seconds(limits.max_latency_seconds)}"
     homes = (
         units.listed(sorted({home.name for home in saved.homes.values()})) or "a storage node's hypervisor"
     )
@@ -77,17 +78,17 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
     if node.hold(keys.PAUSE):
         yield "Verdicts are paused. `pause --undo` resumes them."
     if node.hold(keys.PIN):
-        yield f"`pin {node.name} --undo` returns it to its evidence, which says {saved.tier or 'nothing yet'}."
+        yield f"`pin {node.name} --undo` returns it to its evidence: {saved.tier or 'no tier yet'}."
     if saved.degraded:
         cure = CURES[saved.degraded.reason].format(address=saved.degraded.address)
         yield f"{cure} It recovers after {limits.recovery_delay_seconds:g} s of good probes."
     if saved.fault:
         yield "The probe failure keeps the tier as it is; its message above has the cure."
     yield {
-        None: f"It gets a tier when its hypervisor matches a storage node's, or probes show it above or below {fast}.",
+        None: f"It gets a tier when it is found beside storage, or above or below {fast}.",
         Tier.ENABLED: "It stays enabled for as long as it runs an OSD of the pool.",
         Tier.LOCAL: "It is measured afresh if it or its storage VM migrates.",
-        Tier.NETWORK: f"It becomes local on {homes}. Below {fast} it becomes remote after a migration or a change "
-        "of link speed, and degraded otherwise.",
+        Tier.NETWORK: f"It becomes local on {homes}. Below {fast} it becomes remote after a "
+        "migration or a change of link speed, and degraded otherwise.",
         Tier.REMOTE: f"Migrate it to {homes} to make it local, or give it {fast} to every OSD host.",
     }[saved.tier]

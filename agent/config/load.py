@@ -43,10 +43,9 @@ class _Document:
                     raise self._error(event, "a second YAML document begins; remove the `---` above it")
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            cure = (
-                "indent with spaces, not tabs"
-                if "'\\t'" in str(error.problem)
-                else "check quotes and indentation"
+            cures = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the ``` lines"}
+            cure = next(
+                (c for sign, c in cures.items() if sign in str(error.problem)), "check quotes and indentation"
             )
             raise ConfigError(f"{path}:{line}: not valid YAML ({error.problem}); {cure}") from error
         except yaml.reader.ReaderError as error:

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from agent.daemon.board import Board, interface_of
 from agent.daemon.turns import Turns
@@ -16,7 +15,8 @@ from agent.policy.outputs import Want
 from probes.ceph import fio
 from probes.ceph.access import Access
 from probes.ceph.fio import MIB
-from probes.results import ProbeError
+from probes.ceph.osdmap import Extent
+from probes.results import ProbeError, Read
 
 READS_KEPT = 4
 URGENT_REPEATS = 2  # enough to confirm a slow figure; any more wait for a turn
@@ -25,15 +25,20 @@ FREE_REPEATS, FIRST_PAUSE, LONGEST_PAUSE = 3, 4.0, 900.0
 OVERHEAD = 1.8 * MIB
 
 
+def precise_size(rate: float) -> int:
+    """Connecting and fio's millisecond clock add about 2 ms to a run, so it should last about 70."""
+    return min(max(int(rate / 8 * 0.07 / MIB), 8), 24) * MIB
+
+
 def transfer_size(path: Path, min_throughput: float) -> int:
     if path.bound and path.bound.rate < 50e6:
         return 2 * MIB
-    # Long enough, at the threshold, for fio's millisecond clock and for TCP to get going.
-    size = max(8 * MIB, int(min_throughput / 8 * 0.04) // MIB * MIB)
+    # A high threshold needs a long run even to be reached, and a near miss is tried again at greater length.
+    size = max(8, int(min_throughput / 8 * 0.04 / MIB)) * MIB
     near_misses = 0
     for read in path.reads:
         near_misses = near_misses + 1 if min_throughput / 2 < read.total < min_throughput else 0
-    return size << min(near_misses, 2)
+    return max(size << min(near_misses, 2), precise_size(path.reads[-1].own) if path.reads else 0)
 
 
 class Reader:
@@ -110,6 +115,19 @@ class Reader:
     def _last_tried(self, host: str) -> float:
         return self._tried.get(host, (-math.inf,))[0]
 
+    def _measure(self, path: Path, extent: Extent, size: int, cold: bool) -> Read:
+        def run(size: int, cold: bool) -> Read:
+            self.bytes += size
+            return fio.measure(self._access, extent, size, path.address, interface_of(path), cold)
+
+        if cold and (read := run(size, cold=True)).own >= self._rules.min_throughput:
+            return read
+        read = run(size, cold=False)
+        if precise_size(read.own) >= 2 * size:  # far faster than expected, and the cache is warm now
+            longer = run(precise_size(read.own), cold=True)
+            return replace(read, own=max(read.own, longer.own), total=max(read.total, longer.total))
+        return read
+
     def _read(self, host: str) -> None:
         path, target = self._board.paths.get(host), self._board.targets.get(host)
         want, started = self._board.plan.reads.get(host), time.monotonic()
@@ -119,12 +137,7 @@ class Reader:
         self._repeats[host] = self._repeats.get(host, 0) + 1 if want and self._is_repeat(host, want) else 0
         size = transfer_size(path, self._rules.min_throughput)
         try:
-            measure = partial(
-                fio.measure, self._access, target.extent, size, path.address, interface_of(path)
-            )
-            read = measure(cold=bool(want and want.cold))
-            if read.latency is None and read.own < self._rules.min_throughput:
-                read = measure()
+            read = self._measure(path, target.extent, size, cold=bool(want and want.cold))
             self._board.amend(
                 host, lambda p: replace(p, reads=(*p.reads, read)[-READS_KEPT:], failed_reads=())
             )
@@ -134,7 +147,7 @@ class Reader:
             self._prompt_map()  # fio's errors all look alike, and the map knows the cause
         now = time.monotonic()
         self._tried[host] = (started, now)
-        self.runs, self.bytes = self.runs + 1, self.bytes + size
+        self.runs += 1
         self._routine_at = now + (size + OVERHEAD) / self._bytes_per_hour * 3600 * random.uniform(1, 1.1)
         self.reading = None
         self._board.changed.set()

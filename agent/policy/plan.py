@@ -105,7 +105,7 @@ def _read(state: State, path: Path, standing: bool, judged: bool, rules: Rules) 
 def _contradicts(bound: Bound, rate: Speed, slow: list[Read], rules: Rules) -> bool:
     """Whether large pings hint that the path is no longer as fio last found it."""
     if slow:
-        return len(slow) >= speed.CONFIRMING_READS and bound.rate > speed.SHAPER_FACTOR * 1.5 * slow[-1].total
+        return len(slow) >= speed.CONFIRMING_READS and bound.rate > speed.SHAPER_FACTOR * 1.5 * slow[-1].own
     return rate is Speed.BOUNDED or bound.rate < speed.SHAPER_FACTOR * rules.min_throughput
 
 

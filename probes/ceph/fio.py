@@ -68,7 +68,8 @@ def _command(access: Access, extent: Extent, size: int, cold: bool) -> list[str]
     return [
         "fio", "--readonly", "--output-format=json", "--thread", "--disk_util=0", "--ioengine=rbd",
         f"--clientname={access.user}", f"--pool={access.pool}", f"--rbdname={access.image}", "--direct=1",
-        f"--offset={extent.offset}", f"--size={min(extent.size, MIB)}", "--stonewall", *([] if cold else first),
+        f"--offset={extent.offset}", f"--size={min(extent.size, MIB)}", "--stonewall",
+        *([] if cold else first),
         "--name=throughput", "--rw=randread", "--norandommap", "--bs=256k", f"--iodepth={depth}",
         f"--io_size={size}", "--runtime=2",
     ]  # fmt: skip

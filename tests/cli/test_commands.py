@@ -25,10 +25,8 @@ def test_a_bad_config_is_one_line_and_exit_2(tmp_path, args):
     (config := tmp_path / "c.yaml").write_text("thresholds:\n  maxLatency: 2\n")
     done = command(*args, "--config", config)
     assert (done.returncode, done.stdout) == (2, "")
-    assert (
-        done.stderr
-        == f"error: {config}:2: thresholds.maxLatency: 2 has no unit; write it like 500us, 2ms, 30s or 1h30m\n"
-    )
+    cure = "write it like 500us, 2ms, 30s or 1h30m"
+    assert done.stderr == f"error: {config}:2: thresholds.maxLatency: 2 has no unit; {cure}\n"
 
 
 def test_a_malformed_kubeconfig_is_not_quoted(tmp_path):

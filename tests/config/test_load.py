@@ -4,7 +4,14 @@ import yaml
 from agent.config import quantities
 from agent.config.load import ConfigError, effective, load
 
-CLEAN = "# Lab\nthresholds:\n  minThroughput: 1600Mbit/s  # why\n  maxLatency: 0.5ms\nstorage:\n  hosts: [no, 010]\n"
+CLEAN = """\
+# Lab
+thresholds:
+  minThroughput: 1600Mbit/s  # why
+  maxLatency: 0.5ms
+storage:
+  hosts: [no, 010]
+"""
 
 
 @pytest.fixture
@@ -97,6 +104,10 @@ def test_other_quantities():
         ),
         ("ceph:\n\tpool: a\n", ":2: not valid YAML"),
         ("ceph: {pool: a}\n---\nceph: {pool: b}\n", ":3: a second YAML document begins"),
+        (
+            "```yaml\nceph:\n```\n",
+            ":1: not valid YAML (found character '`' that cannot start any token); remove",
+        ),
         ("- ceph\n", ":1: the file must hold `key: value` lines"),
         ("a: &a [x]\nb: [*a, *a]\n", ":2: an alias can only repeat an earlier single value"),
         pytest.param("a: " + "[" * 500_000, ":1: far more nested", id="nested"),

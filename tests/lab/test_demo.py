@@ -151,7 +151,8 @@ def test_prepare_again_writes_nothing_and_spares_foreign_images(lab):
 
 def test_ceph_files_as_people_write_them(lab):
     monitor, key = lab.ceph.monitor, re.search(r"key = (\S+)", lab.keyring.read_text())[1]
-    keyring = f"\ufeff[client.other]\r\n\tkey = {'A' * 38}==\r\n[client.storage-proximity]\r\n\tkey = {key} # ours\r\n"
+    keyring = f"\ufeff[client.other]\r\n\tkey = {'A' * 38}==\r\n"
+    keyring += f"[client.storage-proximity]\r\n\tkey = {key} # ours\r\n"
     path = lab.box.write("odd.keyring", keyring)
     for form in (
         f"mon_host={monitor}:6789",

@@ -44,7 +44,8 @@ def shown(lab, *args, status=0):
 
 def test_status_groups_by_hypervisor(lab):
     figures = r"[\d.]+ ms [\d.]+ [MG]bit/s \d+s 0"
-    rows = rf"pve1 s1 enabled ok {figures} s2 enabled ok {figures} near local ok {figures} pve2 s3 .* pve3 far remote ok"
+    rows = rf"pve1 s1 enabled ok {figures} s2 enabled ok {figures} near local ok {figures}"
+    rows += " pve2 s3 .* pve3 far remote ok"
     text = shown(lab, "status")
     assert re.search(rf"{rows} .* \(unknown\) .* NoAgent", text)
     assert "far: tainted storage.node/remote:NoSchedule" in text

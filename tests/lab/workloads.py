@@ -60,7 +60,7 @@ class Tenant:
         return self.kube.request("POST", f"{self.api}/pods{'?dryRun=All' * dry_run}", body)
 
     def akash_service(self, name, persistent):
-        """As Akash's provider builds them: a StatefulSet if it has storage, else a Deployment; no tolerations."""
+        """As Akash builds them: a StatefulSet if it has storage, else a Deployment; no tolerations."""
         labels = {
             "akash.network": "true",
             "akash.network/manifest-service": name,

@@ -72,7 +72,7 @@ class Agent:
 
 
 class World:
-    """Hypervisors whose names start with "slow" are behind a 1G link. Nodes whose names start with "s" run OSDs."""
+    """Hypervisors named slow* are behind a 1G link. Nodes named s* run OSDs."""
 
     def __init__(self, rules=RULES, **placement):
         placement = placement or {"s1": "a", "near": "a", "fast": "b", "far": "slow"}
@@ -133,8 +133,8 @@ class World:
         )
         cut = truth.banner is Banner.NO_ANSWER
         check = Check(
-            now, now, Endpoint(host, 6800), truth.banner, None if cut else truth.rtt, None if cut else truth.loss,
-            None if cut else truth.full_size, truth.busy, thorough=True,
+            now, now, Endpoint(host, 6800), truth.banner, None if cut else truth.rtt,
+            None if cut else truth.loss, None if cut else truth.full_size, truth.busy, thorough=True,
         )  # fmt: skip
         lost_at = None if truth.full_size else path.full_size_lost_at or now
         path = replace(path, checks=(*path.checks, check)[-3:], full_size_lost_at=lost_at)

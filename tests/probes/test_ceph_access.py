@@ -81,7 +81,8 @@ def test_errors_name_the_cure_and_never_the_key(tmp_path, files, cause, cure):
 
 
 def test_the_key_reaches_a_child_by_neither_argument_nor_environment(tmp_path):
-    script = 'env; cat /proc/$$/cmdline "$CEPH_CONF"; echo ----; cat "$(sed -n \'s/^keyring = "\\(.*\\)"/\\1/p\' "$CEPH_CONF")"'
+    keyring = "$(grep ^keyring $CEPH_CONF | cut -d'\"' -f2)"
+    script = f"env; cat /proc/$$/cmdline $CEPH_CONF; echo ----; cat {keyring}"
     visible, _, keyring = access(tmp_path).run(["sh", "-c", script], 30).stdout.rpartition("----")
     assert KEY in keyring and KEY not in visible
 

@@ -1,6 +1,5 @@
 """No false `local`: names, and the parsers of what a hypervisor or a neighbour can send."""
 
-import fcntl
 import re
 import subprocess
 import sys
@@ -156,7 +155,7 @@ def test_hyperv_pool():
 def test_hyperv_pool_is_not_read_while_the_daemon_rewrites_it(tmp_path):
     pool = tmp_path / "pool"
     pool.write_bytes(POOL)
-    hold = f"import fcntl, sys; f = open({str(pool)!r}, 'r+'); fcntl.lockf(f, {fcntl.LOCK_EX}); print(flush=True); input()"
+    hold = f"import fcntl; f = open({str(pool)!r}, 'r+'); fcntl.lockf(f, fcntl.LOCK_EX); input('\\n')"
     with subprocess.Popen(
         [sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as daemon:
