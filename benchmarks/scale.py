@@ -66,7 +66,9 @@ def osd_hosts() -> None:
 def nodes() -> None:
     """One real worker and one real storage agent. The other Nodes are objects, whose writes we make."""
     rows = []
-    with Provider(merged(accelerated(SPEEDUP), {"recoveryDelay": "1s"})) as lab:
+    with Provider(
+        merged(accelerated(SPEEDUP), {"recoveryDelay": "1s", "intervals": {"turn": "10ms"}})
+    ) as lab:
         lab.start({"storage": "pve1", "worker": "pve2"}, osds=["storage"])
         # So that only the worker's requests count as a service account's.
         lab.box.write("kube/storage.kubeconfig", lab.kube.kubeconfig.read_text())
@@ -94,7 +96,7 @@ def nodes() -> None:
             for name in others:
                 write(name, dict(healthy))
             lab.start_agent("worker")
-            wait_for("the worker to measure", lambda: lab.metric("worker", "fio_runs_total"), 1200)
+            wait_for("the worker to measure", lambda: lab.metric("worker", "fio_runs_total"))
             lab.wait_tiers({"worker": "network"})
             start, requests = reading()
             for beat, name in enumerate(cycle(others)):  # each one's heartbeat, for a third of an hour

@@ -14,7 +14,7 @@ TOOLS = CACHE / "tools"
 
 DEMO_PACKAGES = [
     "ca-certificates", "ceph-common", "ceph-mon", "ceph-osd", "etcd-server", "fio", "iproute2", "lldpd",
-    "nftables", "openssl", "python3-rados", "python3-rbd",
+    "nftables", "openssl", "procps", "python3-rados", "python3-rbd",
 ]  # fmt: skip
 TEST_PACKAGES = [
     *DEMO_PACKAGES, "buildah", "busybox-static", "containerd", "containernetworking-plugins", "cpio",

@@ -1,5 +1,6 @@
 """Logging and a clean end, for the commands that run threads."""
 
+import atexit
 import ctypes
 import json
 import logging
@@ -41,6 +42,7 @@ def leave(status: int) -> NoReturn:
     """End at once, children included. Nothing is undone: labels and taints stay as they are."""
     child.kill_all()
     try:
+        atexit._run_exitfuncs()  # the Kubernetes client keeps a kubeconfig's certificates in temporary files
         sys.stdout.flush()
     finally:
         os._exit(status)

@@ -51,6 +51,11 @@ def build(name: str, config: Identity) -> Source:
     return source
 
 
+def pause(source: Source, failures: int) -> float:
+    """Doubles with each failure in a row after the first."""
+    return min(source.period * 2.0 ** min(max(failures - 1, 0), 20), source.max_period)
+
+
 class Lookout:
     def __init__(self, board: Board, name: str, source: Source, machine: Callable[[], Machine]) -> None:
         self._board, self._name, self._source, self._machine = board, name, source, machine
@@ -77,9 +82,7 @@ class Lookout:
         while True:
             looked_at = time.monotonic()
             self._look()
-            source = self._source
-            pause = min(source.period * 2 ** min(max(self._failures - 1, 0), 20), source.max_period)
-            due = time.monotonic() + pause * random.uniform(0.8, 1)
+            due = time.monotonic() + pause(self._source, self._failures) * random.uniform(0.8, 1)
             while True:
                 follow_ups = [at for delay in FOLLOW_UPS if (at := self._prompted_at + delay) > looked_at]
                 if not self._wake.wait(max(0.0, min([due, *follow_ups]) - time.monotonic())):

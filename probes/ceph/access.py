@@ -24,6 +24,7 @@ OVERRIDES = {
     "rados_mon_op_timeout": "5",
     "rados_osd_op_timeout": "10",
     "rbd_cache": "false",
+    "rbd_atime_update_interval": "0",  # or reading would write a time stamp to the image's header
     "rbd_read_from_replica_policy": "default",
     "admin_socket": "",
     "log_file": "",

@@ -42,11 +42,11 @@ def measure(
     """
     require()
     start = time.monotonic()
-    starved = not cold and counters.cpus_saturated()
+    cpus = counters.CpuLoad()
     before = counters.received()
     with counters.Recorder(interface) as recorder, icmp.shadowing(address) as rtts:
         done = access.run(_command(access, extent, size, cold), DEADLINE)
-    figures = parse(done)
+    figures, starved = parse(done), cpus.saturated()
     # Replies may arrive on another interface than requests leave by, so any one will do.
     patience = time.monotonic() + COUNTER_LAG
     while max(n - before.get(nic, n) for nic, n in counters.received().items()) < 0.9 * figures.bytes_read:

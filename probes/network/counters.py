@@ -7,7 +7,8 @@ from typing import Self
 
 import psutil
 
-SATURATED = 0.9
+# fio itself keeps one core busy for about a third of its run.
+SATURATED = 0.8
 
 
 def _bytes(interface: str | None) -> tuple[int, int]:
@@ -80,10 +81,13 @@ def with_other_traffic(own: float, own_bytes: int, samples: list[tuple[float, in
     return max(own, min(own + other, peak))
 
 
-def cpus_saturated() -> bool:
-    """Whether almost no CPU time went idle over a moment. Time stolen by the hypervisor is not idle."""
-    before = psutil.cpu_times()
-    time.sleep(0.1)
-    after = psutil.cpu_times()
-    idle = after.idle - before.idle + after.iowait - before.iowait
-    return idle < (1 - SATURATED) * (sum(after[:8]) - sum(before[:8]))
+class CpuLoad:
+    """Whether little CPU time has gone idle since this was made. Stolen time is not idle."""
+
+    def __init__(self) -> None:
+        self._before = psutil.cpu_times()
+
+    def saturated(self) -> bool:
+        before, after = self._before, psutil.cpu_times()
+        idle = after.idle - before.idle + after.iowait - before.iowait
+        return idle < (1 - SATURATED) * (sum(after[:8]) - sum(before[:8]))

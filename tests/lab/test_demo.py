@@ -202,6 +202,13 @@ def test_storage_moves_and_the_tiers_follow(lab):
     }
 
 
+def test_all_that_reading_wrote_nothing_to_the_image(lab):
+    info = json.loads(
+        lab.ceph.run("rbd", "info", "--format=json", "storage-proximity/storage-proximity-probe")
+    )
+    assert info["access_timestamp"] == info["create_timestamp"]
+
+
 def test_cleanup_removes_ours_and_only_ours(lab):
     for agent in lab.agents.values():
         agent.stop()

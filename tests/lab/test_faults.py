@@ -88,6 +88,23 @@ def test_a_storage_node_is_never_tainted_hard(lab):
         assert lab.wait("s1", lambda view: view.taints).taints == {"degraded": "PreferNoSchedule"}
 
 
+def test_no_taint_while_more_than_half_are_degraded(lab, history):
+    with ExitStack() as cuts:
+        with dropping(lab.machines["far"]):
+            # The witnesses are held back until all three are degraded, however busy this machine is.
+            with frozen(lab.agents["s1"], lab.agents["s2"]):
+                for name in ("near", "fast"):
+                    cuts.enter_context(dropping(lab.machines[name]))
+                for name in ("near", "fast", "far"):
+                    lab.wait(name, lambda view: view.path == "Unreachable")
+            for name in ("near", "fast"):
+                lab.wait(name, lambda view: "maxDegraded" in view.evidence.get("heldBack", ""))
+            lab.wait_heartbeats("fast", 2)
+            assert_steady(history, ["near", "fast"])
+        for name in ("near", "fast"):
+            lab.wait(name, lambda view: "degraded" in view.taints)
+
+
 def reported(lab, reason, names=("near", "fast")):
     for name in names:
         lab.wait(name, lambda view: view.probes == reason)

@@ -9,12 +9,13 @@ import pytest
 
 from lab import image, rook
 from lab.ceph import PROBE_POOL, TENANT_POOL
+from lab.install import REPO
 from lab.kube import NAMESPACE, Refused
 from lab.kubelet import Kubelet
 from lab.plain import PLAIN
 from lab.prometheus import Prometheus
 from lab.provider import CHART, Provider
-from lab.sandbox import fetch, wait_for
+from lab.sandbox import LabError, fetch, wait_for
 from tests.lab.helpers import assert_steady, dropping, outward, proximity
 
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
@@ -95,6 +96,20 @@ def agent_process(lab):
 def test_doctor_before_the_install(lab):
     done = proximity(lab, "doctor")
     assert done.returncode == 0 and "Not installed" in done.stdout and "Rook is here" in done.stdout
+
+
+def test_the_chart_reads_the_cluster_and_will_not_guess_between_pools(lab):
+    def dry_run(*flags):
+        return lab.kube.helm("install", "storage-proximity", CHART, "--dry-run=server", *flags)
+
+    assert "v1beta1\nkind: MutatingAdmissionPolicy" in dry_run("--set=preset=taints")
+    with pytest.raises(LabError, match="would read its data"):
+        dry_run(f"--set=config.ceph.pool={TENANT_POOL}")
+    rook.create(lab.kube, "CephBlockPool", "archive", {"deviceClass": "hdd", "replicated": {"size": 1}})
+    with pytest.raises(LabError, match=r"set rook\.tenantPool"):
+        dry_run()
+    assert "deviceClass: hdd" in dry_run("--set=rook.tenantPool=archive")
+    lab.kube.request("DELETE", f"{rook.API}/cephblockpools/archive")
 
 
 def test_one_helm_install_gives_conditions(lab):
@@ -293,4 +308,20 @@ def test_plain_yaml_installs_and_uninstalls(lab):
     )
     lab.kube.kubectl("delete", "-k", overlays["uninstall"])
     lab.kube.kubectl("delete", "-k", overlays["install"], "--ignore-not-found")
+    assert_restored(lab)
+
+
+def test_external_ceph_as_the_guide_has_it(lab):
+    guide = (REPO / "docs/install.md").read_text().partition("## External Ceph")[2]
+    script = re.search(r"```sh\n(.*?)```", guide, re.S)[1]
+    for placeholder, value in {
+        "TENANTS_RULE": PROBE_POOL,
+        "registry.example.com": "localhost",
+        "10.0.0.1,10.0.0.2": lab.ceph.monitor,
+        "manifests/chart": str(CHART),
+    }.items():
+        script = script.replace(placeholder, value)
+    lab.machines["archive"].run("sh", "-ec", f"cd {lab.box.dir}\n{script}", env=lab.kube.env | lab.ceph.env)
+    lab.wait("worker", lambda view: view.tier == "remote" and view.healthy)
+    lab.kube.helm("uninstall", "storage-proximity", "--namespace=storage-proximity")
     assert_restored(lab)

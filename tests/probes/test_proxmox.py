@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from agent.daemon.board import Board
-from agent.daemon.lookout import Lookout
+from agent.daemon.lookout import Lookout, pause
 from lab.kube import make_certificate
 from lab.sandbox import wait_for
 from probes.identity.proxmox import Proxmox
@@ -160,3 +160,7 @@ def test_a_link_event_prompts_a_look_long_before_the_interval(cluster):
         lookout.prompt()
     wait_for("the move", lambda: board.snapshot()[0].sightings[0].hypervisor.name == "pve2")
     assert len(cluster.requests) <= 2 + 4
+
+
+def test_it_backs_off_while_the_api_fails(cluster):
+    assert [pause(cluster.source(), failures) for failures in (0, 1, 2, 3, 10_000)] == [60, 60, 120, 240, 600]
