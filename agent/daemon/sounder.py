@@ -27,6 +27,7 @@ class Sounder:
         self._slow = rules.min_throughput * BOUND_MARGIN
         self._rotation = count(random.randrange(1000))
         self._rechecked_at = -math.inf
+        self._alarms = 0
         self._wake = threading.Event()
 
     def nudge(self) -> None:
@@ -53,10 +54,20 @@ class Sounder:
                         self._post(path, found)
             elif time.monotonic() >= due:
                 last = time.monotonic()
-                for path in self._tripped([paths[h] for h in plan.judged if h in paths and not paths[h].own]):
-                    self._post(path, self._train(path))
+                self._sound([paths[h] for h in plan.judged if h in paths and not paths[h].own])
             else:
                 self._wake.wait(due - time.monotonic())
+
+    def _sound(self, paths: list[Path]) -> None:
+        tripped = self._tripped(paths)
+        self._alarms = self._alarms + 1 if tripped else 0
+        # A wire that trips every time and never shows a change must not eat the budget.
+        if self._alarms in (1, 2, 4, 8, 16) or self._alarms % 32 == 0:
+            for path in tripped:
+                found = self._train(path)
+                if (found.rate < self._slow) != self._bounded(path):
+                    self._alarms = 0
+                self._post(path, found)
 
     def _bounded(self, path: Path) -> bool:
         return path.bound is not None and path.bound.rate < self._slow

@@ -18,7 +18,7 @@ NODES = "/api/v1/nodes"
 MERGE, STRATEGIC = "application/merge-patch+json", "application/strategic-merge-patch+json"
 TIMEOUT = (5, 10)
 PAGE = 50  # small pages keep a long list from raising the agent's memory for good
-# The server sends a bookmark every minute, so a watch that is silent for longer is dead.
+# The server sends a bookmark every minute unless nothing has changed, so a longer silence is suspect.
 WATCH_TIMEOUT = (5, 90)
 KEEPALIVE = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
@@ -123,7 +123,7 @@ class Api:
             yield from page["items"]
 
     def watch(self, path: str, query: Mapping[str, str], version: str, metadata_only: bool) -> Iterator[Json]:
-        """Events after `version`, until the server ends the watch."""
+        """Events after `version`, until the server ends the watch or falls silent."""
         lifetime = str(random.randint(1500, 3000))
         query = {
             **query,
@@ -141,6 +141,8 @@ class Api:
                         event["object"].get("code", 0), printable(event["object"].get("message", ""))
                     )
                 yield event
+        except urllib3.exceptions.ReadTimeoutError:
+            return  # a quiet cluster or a dead watch: watching again tells which
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             raise self._no_answer(error) from error
         finally:

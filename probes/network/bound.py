@@ -9,8 +9,8 @@ from probes.network.icmp import SMALL, Pinger
 LARGE = 60_000
 # One large ping and its reply, with the headers of their fragments.
 WIRE_BYTES = 124_000
-# The first pings of a train only drain a shaper's token bucket.
-DRAINING, SCORED = 3, 5
+# The first rounds of a train only drain a shaper's token bucket.
+DRAINING, SCORED = 2, 4
 PATIENCE = 1.0
 QUEUEING = 0.0003
 
@@ -21,23 +21,29 @@ class Estimate:
     disturbed: bool  # others' traffic got in the way, so a retry may show more
 
 
-def estimate(address: str, count: int, scored: int = 1) -> Estimate:
-    """Send `count` large pings in a row, each between two small ones, and judge by the last `scored`."""
+def estimate(address: str, rounds: int, scored: int = 1, abreast: int = 1) -> Estimate:
+    """Send rounds of large pings, each between two small ones, and judge by the last `scored`.
+
+    A lone ping crosses the slowest link twice. Each further one sent with it adds one more crossing, and
+    leaves a shaper's bucket less time to refill.
+    """
     rtts: list[float] = []
     # Where no ICMP socket is allowed there is simply no bound.
     with suppress(OSError), Pinger(address, fragment=True) as pinger:
-        for size in [SMALL, LARGE] * count + [SMALL]:
-            (rtt,) = pinger.ping([size], 0, PATIENCE)
-            if rtt is None:
+        for sizes in [[SMALL], [LARGE] * abreast] * rounds + [[SMALL]]:
+            replies = [rtt for rtt in pinger.ping(sizes, 0, PATIENCE) if rtt is not None]
+            if len(replies) < len(sizes):
                 break
-            rtts.append(rtt)
-    if len(rtts) <= 2 * count:
+            # Each is timed from its own sending, so a pause between sendings never counts as slowness.
+            rtts.append(replies[-1])
+    if len(rtts) <= 2 * rounds:
         return Estimate(math.inf, disturbed=False)
     small, large = rtts[-2 * scored - 1 :: 2], rtts[-2 * scored :: 2]
     # A queue that others fill delays the small pings too, and so cancels out.
     extra = min(rtt - max(before, after) for rtt, before, after in zip(large, small, small[1:], strict=False))
-    return Estimate(2 * LARGE * 8 / extra if extra > 0 else math.inf, max(small) - min(small) > QUEUEING)
+    rate = (abreast + 1) * LARGE * 8 / extra if extra > 0 else math.inf
+    return Estimate(rate, max(small) - min(small) > QUEUEING)
 
 
 def train(address: str) -> Estimate:
-    return estimate(address, DRAINING + SCORED, SCORED)
+    return estimate(address, DRAINING + SCORED, SCORED, abreast=2)

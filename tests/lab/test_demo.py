@@ -229,7 +229,9 @@ def test_dry_run_writes_nothing(lab):
 
     before = everything()
     agent = lab.start_agent("worker-b", None, "--dry-run", "--log-format=json")
-    wait_for("the dry run", lambda: "would write ProbesWorking" in agent.output())
+    wait_for(
+        "the dry run", lambda: all(f"would write {r}" in agent.output() for r in ("ProbesWorking", "Tainted"))
+    )
     logged = [json.loads(line)["message"] for line in agent.output().splitlines() if line.startswith("{")]
     assert "dry run: would set label storage.node/tier=remote" in logged
     assert "dry run: would write Tainted: Set storage.node/remote:PreferNoSchedule." in logged
