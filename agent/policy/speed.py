@@ -72,17 +72,17 @@ def throughput(path: Path, state: State, rules: Rules) -> Speed:
         return Speed.FAST if reads else Speed.UNKNOWN
     if path.host in state.excused:
         return Speed.OSD_SLOW
-    fair = [read for read in slow if not read.starved]
-    sluggish = [_sluggish(read, path.checks) for read in fair]
-    if sluggish[-2:] == [True, True]:
+    if [_sluggish(read, path.checks) for read in slow[-2:]] == [True, True]:
         return Speed.OSD_SLOW
-    return Speed.SLOW if sluggish[-CONFIRMING_READS:] == [False] * CONFIRMING_READS else Speed.SUSPECT
+    fair = [not _sluggish(read, path.checks) for read in slow if not read.starved]
+    return Speed.SLOW if fair[-CONFIRMING_READS:] == [True] * CONFIRMING_READS else Speed.SUSPECT
 
 
 def _sluggish(read: Read, checks: Sequence[Check]) -> bool:
     """A slow link delays a cached 4k read no more than it does a ping. A slow daemon does."""
     rtt = max((check.rtt for check in checks if check.rtt is not None), default=0.0)
-    return (read.latency or 0) > 0.005 + 5 * rtt + read.worst_rtt
+    allowance = 0.04 if read.starved else 0.005  # a saturated CPU adds a few time slices
+    return (read.latency or 0) > allowance + 5 * rtt + read.worst_rtt
 
 
 def timed_checks(path: Path, state: State) -> list[tuple[Check, float]]:

@@ -125,6 +125,12 @@ def test_a_slow_osd_taints_nobody_even_as_it_recovers(world, latency):
     assert world["near"].reasons[1:] == ("PathHealthy", "ProbesWorking")
 
 
+@pytest.mark.parametrize(("latency", "reason"), [(0.015, "ProbesWorking"), (0.06, "OSDSlow")])
+def test_a_saturated_node_blames_the_osd_only_for_more_than_its_own_delay(world, latency, reason):
+    vars(world["fast"].truth()).update(rate=0.2e9, latency=latency, starved=True, link_is_slow=False)
+    assert world.run(200)["fast"].reasons[1:] == ("PathHealthy", reason)
+
+
 def test_a_host_that_ceph_marks_down_is_no_longer_this_nodes_fault(world):
     cut(world, "fast")
     assert world.run(10)["fast"].taints == {"degraded": HARD}
