@@ -126,6 +126,11 @@ def test_one_helm_install_gives_conditions(lab):
     assert lab.node("worker").hypervisor == "pve2"
 
 
+def test_probe_runs_in_the_agents_pod(lab):
+    table = lab.kube.kubectl("-n", NAMESPACE, "exec", agent_pod(lab), "--", "storage-proximity", "probe")
+    assert re.search(r"Tier +network", table)
+
+
 def test_the_agent_has_only_net_raw_and_a_read_only_root(lab):
     agent = agent_process(lab)
     with open(f"/proc/{agent.pid}/status") as status, open(f"/proc/{agent.pid}/mounts") as mounts:
