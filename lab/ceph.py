@@ -1,13 +1,15 @@
-"""A real Ceph cluster: one monitor and memstore OSDs, with cephx on."""
+"""A real Ceph cluster: one monitor and memstore OSDs, with cephx on, and a mgr on request."""
 
 import json
 import shutil
+import subprocess
 import uuid
 from pathlib import Path
 from typing import Any
 
+from lab import debian
 from lab.network import Machine, Network
-from lab.sandbox import ENV, Arg, Process, wait_for
+from lab.sandbox import ENV, Arg, LabError, Process, wait_for
 
 PROBE_POOL, TENANT_POOL = "storage-proximity", "tenants"
 
@@ -27,6 +29,8 @@ mon data = {dir}/mon
 mon data avail crit = 1
 mon max pg per osd = 1000
 mon allow pool size one = true
+mon allow pool delete = true
+mon data avail warn = 1
 mon osd down out interval = 86400
 auth allow insecure global id reclaim = false
 paxos propose interval = 0.05
@@ -37,14 +41,21 @@ osd crush update on start = false
 osd class update on start = false
 osd pool default size = 1
 osd pool default pg autoscale mode = off
+mgr data = {dir}/mgr
+mgr initial modules =
+mgr tick period = 1
+mgr stats period = 1
 [osd]
 admin socket = {dir}/$name.asok
 """
 
 
 class Ceph:
-    def __init__(self, network: Network, ipv6: bool = False) -> None:
+    """`release` is 16, 18 or 20; by default, whichever this machine has."""
+
+    def __init__(self, network: Network, ipv6: bool = False, release: int | None = None) -> None:
         self.box, self.ipv6 = network.box, ipv6
+        self._inside = debian.inside(debian.ceph_root(release) if release else None)
         self.machine = Machine(network, "mon")
         self.dir = self.box.dir / "ceph"
         self.monitor = f"[{self.machine.address6}]" if ipv6 else self.machine.address
@@ -58,14 +69,42 @@ class Ceph:
         self.hosts: dict[int, Machine] = {}
         self.keyring, monmap = self.dir / "keyring", self.dir / "monmap"
         self.run("ceph-authtool", "-C", self.keyring, "-g", "-n", "mon.", "--cap", "mon", "allow *")
-        admin = ["--cap", "mon", "allow *", "--cap", "osd", "allow *"]
+        admin = ["--cap", "mon", "allow *", "--cap", "osd", "allow *", "--cap", "mgr", "allow *"]
         self.run("ceph-authtool", self.keyring, "-g", "-n", "client.admin", *admin)
         self.run("monmaptool", "--create", "--fsid", fsid, "--addv", "a", endpoints, monmap)
         self.run("ceph-mon", "--mkfs", "-i", "a", "--monmap", monmap, "--keyring", self.keyring)
-        self.mon = self.machine.spawn("mon", "ceph-mon", "-f", "-i", "a", env=self.env)
+        self.mon = self.machine.spawn("mon", *self._inside, "ceph-mon", "-f", "-i", "a", env=self.env)
 
     def run(self, *args: Arg, stdin: str | None = None) -> str:
-        return self.machine.run(*args, stdin=stdin, env=self.env)
+        return self.machine.run(*self._inside, *args, stdin=stdin, env=self.env)
+
+    def attempt(self, *args: Arg) -> subprocess.CompletedProcess[str]:
+        return self.machine.attempt(*self._inside, *args, env=self.env)
+
+    def start_mgr(self) -> None:
+        """Only a mgr splits placement groups and reports on their health."""
+        (data := self.dir / "mgr").mkdir()
+        caps = ["mon", "allow profile mgr", "osd", "allow *"]
+        self.do("auth", "get-or-create", "mgr.a", *caps, "-o", data / "keyring")
+        command = ["ceph-mgr", "-f", "-i", "a", "--keyring", data / "keyring"]
+        self.mgr = self.machine.spawn("mgr", *self._inside, *command, env=self.env)
+        wait_for("the mgr", lambda: self.ask("mgr", "stat")["available"], 180, every=0.5)
+
+    def health(self) -> dict[str, str]:
+        """The warnings and errors that are raised now."""
+        return {name: check["summary"]["message"] for name, check in self.ask("health")["checks"].items()}
+
+    def wait_clean(self) -> None:
+        """Wait until Rook would let a drain go on: every placement group is active and clean."""
+
+        def check() -> bool:
+            pools, groups = self.ask("osd", "pool", "ls", "detail"), self.ask("status")["pgmap"]
+            clean = {"state_name": "active+clean", "count": sum(pool["pg_num_target"] for pool in pools)}
+            if groups["pgs_by_state"] != [clean]:
+                raise LabError(str(groups["pgs_by_state"]))
+            return True
+
+        wait_for("clean placement groups", check, 180, every=1)
 
     def ask(self, *args: Arg) -> Any:
         return json.loads(self.run("ceph", "--connect-timeout=30", "-f", "json", *args))
@@ -86,7 +125,7 @@ class Ceph:
         data = self.dir / f"osd{osd}"
         shutil.rmtree(data, ignore_errors=True)
         data.mkdir()
-        caps = ["mon", "allow profile osd", "osd", "allow *"]
+        caps = ["mon", "allow profile osd", "mgr", "allow profile osd", "osd", "allow *"]
         self.do("auth", "get-or-create", f"osd.{osd}", *caps, "-o", data / "keyring")
         self.do("osd", "crush", "add", osd, "1", f"root={root}", f"host={crush_host or machine.name}")
         mkfs = ["--mkfs", "--osd-uuid", identity, "--no-mon-config", f"--osd-objectstore={store}"]
@@ -99,7 +138,8 @@ class Ceph:
         machine = self.hosts[osd]
         address = address or (f"[{machine.address6}]" if self.ipv6 else machine.address)
         self.osds[osd] = machine.spawn(
-            f"osd{osd}", "ceph-osd", "-f", "-i", osd, "--public-addr", address, "--cluster-addr", address,
+            f"osd{osd}", *self._inside, "ceph-osd", "-f", "-i", osd,
+            "--public-addr", address, "--cluster-addr", address,
             "--keyring", self.dir / f"osd{osd}" / "keyring", "--osd-fast-shutdown=false", env=self.env,
         )  # fmt: skip
 

@@ -18,8 +18,8 @@ DEMO_PACKAGES = [
 ]  # fmt: skip
 TEST_PACKAGES = [
     *DEMO_PACKAGES, "buildah", "busybox-static", "containerd", "containernetworking-plugins", "cpio",
-    "debootstrap", "e2fsprogs", "git", "golang-github-vmware-govmomi-dev", "golang-go", "iperf3",
-    "iputils-ping", "kmod", "prometheus", "prometheus-blackbox-exporter",
+    "e2fsprogs", "git", "golang-github-vmware-govmomi-dev", "golang-go", "iperf3",
+    "iputils-ping", "kmod", "mmdebstrap", "prometheus", "prometheus-blackbox-exporter",
     "qemu-system-x86", "runc",
 ]  # fmt: skip
 CONDA_PACKAGES = ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "kubernetes-helm 4.*"]

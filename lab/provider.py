@@ -36,7 +36,9 @@ def render(*flags: Arg) -> list[Any]:
 
 
 class Provider:
-    def __init__(self, settings: Mapping[str, Any] | None = None, ipv6: bool = False) -> None:
+    def __init__(
+        self, settings: Mapping[str, Any] | None = None, ipv6: bool = False, ceph: int | None = None
+    ) -> None:
         self.box = Sandbox()
         self.settings = merged({"thresholds": {"minThroughput": THRESHOLD}}, settings or {})
         self.hypervisors: dict[str, Hypervisor] = {}
@@ -46,7 +48,7 @@ class Provider:
         try:
             self.network = Network(self.box)
             self.kube = Kube(self.network)
-            self.ceph = Ceph(self.network, ipv6)
+            self.ceph = Ceph(self.network, ipv6, ceph)
         except BaseException:
             self.box.close()
             raise
