@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum
 from typing import NamedTuple
 
+from probes.secrets import redacted
+
 
 class Cause(StrEnum):
     """Why storage cannot be probed. The values are the reasons of the StorageProbeFailed condition."""
@@ -35,7 +37,7 @@ class ProbeError(Exception):
     """A probe could not run. The message is one line that names the cause and the cure."""
 
     def __init__(self, cause: Cause, message: str) -> None:
-        super().__init__(message)
+        super().__init__(redacted(message))
         self.cause = cause
 
     def fault(self, at: float) -> Fault:

@@ -3,6 +3,8 @@
 import codecs
 from pathlib import Path
 
+from probes.secrets import redacted
+
 MAX_FILE_BYTES = 1 << 20
 
 
@@ -10,15 +12,15 @@ class UnreadableFile(Exception):
     """The message names the file and what is wrong with it."""
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
     """Read a small file, whatever its byte-order mark and line endings."""
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
-        raise UnreadableFile(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > MAX_FILE_BYTES:
-        raise UnreadableFile(f"{path} is over 1 MiB")
+        raise UnreadableFile(f"cannot read {redacted(str(path))}: {error.strerror}") from None
+    if len(data) > limit:
+        raise UnreadableFile(f"{path} is over {limit >> 20} MiB")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
@@ -30,6 +32,6 @@ def read_text(path: str | Path) -> str:
 
 
 def printable(text: str, limit: int = 600) -> str:
-    """One line with no control characters, so that it cannot forge a log line or drive a terminal."""
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+    """One line with no secret and no control character, which could forge a log line or drive a terminal."""
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(redacted(text).split()))
     return line if len(line) <= limit else line[: limit - 3] + "..."

@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it is run, which keeps the agent small."""
 
 import sys
+import traceback
 from importlib import import_module
 
 import click
@@ -8,6 +9,7 @@ import click
 from agent.config.load import ConfigError
 from agent.kube.errors import ApiError
 from probes.results import Cause, ProbeError
+from probes.secrets import redacted
 from probes.text import printable
 
 COMMANDS = (
@@ -35,7 +37,12 @@ def cli() -> None:
     """
 
 
+def _show_crash(kind: object, error: BaseException, trace: object) -> None:
+    click.echo(redacted("".join(traceback.format_exception(error))), err=True, nl=False)
+
+
 def main() -> None:
+    sys.excepthook = _show_crash
     plugin = sys.argv[0].endswith("kubectl-proximity")
     try:
         cli(prog_name="kubectl proximity" if plugin else "storage-proximity")

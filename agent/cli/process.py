@@ -1,6 +1,5 @@
 """Logging and a clean end, for the commands that run threads."""
 
-import atexit
 import ctypes
 import json
 import logging
@@ -9,7 +8,6 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
 from typing import NoReturn
 
@@ -42,7 +40,6 @@ def leave(status: int) -> NoReturn:
     """End at once, children included. Nothing is undone: labels and taints stay as they are."""
     child.kill_all()
     try:
-        atexit._run_exitfuncs()  # the Kubernetes client keeps a kubeconfig's certificates in temporary files
         sys.stdout.flush()
     finally:
         os._exit(status)
@@ -52,7 +49,7 @@ def supervise(on_signal: int, on_crash: int) -> None:
     """Set the exit statuses. A dead thread ends the process: half an agent would publish half-truths."""
 
     def crashed(failure: threading.ExceptHookArgs) -> None:
-        traceback.print_exception(failure.exc_value)
+        sys.excepthook(failure.exc_type, failure.exc_value or failure.exc_type(), failure.exc_traceback)
         leave(on_crash)
 
     threading.excepthook = crashed

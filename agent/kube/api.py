@@ -1,91 +1,65 @@
-"""Plain JSON calls to the API server. The client's typed models would add 22 MiB to the agent."""
+"""Plain JSON calls to the API server."""
 
 import json
-import os
 import random
-import socket
+import ssl
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 import urllib3
-from kubernetes import client, config
 
+from agent.kube.connection import Connection
 from agent.kube.errors import ApiError
 from probes.text import printable
 
 Json = dict[str, Any]
 NODES = "/api/v1/nodes"
 MERGE, STRATEGIC = "application/merge-patch+json", "application/strategic-merge-patch+json"
-TIMEOUT = (5, 10)
+TIMEOUT = urllib3.Timeout(connect=5, read=10)
 PAGE = 50  # small pages keep a long list from raising the agent's memory for good
 # The server sends a bookmark every minute unless nothing has changed, so a longer silence is suspect.
-WATCH_TIMEOUT = (5, 90)
-KEEPALIVE = [
-    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    (socket.IPPROTO_TCP, getattr(socket, "TCP_KEEPIDLE", 0x10), 15),  # the fallback is macOS's name for it
-    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
-]
+WATCH_TIMEOUT = urllib3.Timeout(connect=5, read=90)
 
 
 class Api:
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
-        self._kubeconfig, self._context = kubeconfig or os.environ.get("KUBECONFIG"), context
-        self._client = self._connect()
-
-    def _connect(self) -> Any:
-        settings = client.Configuration()
-        try:
-            if "KUBERNETES_SERVICE_HOST" in os.environ and not self._kubeconfig and not self._context:
-                config.load_incluster_config(settings)
-            else:
-                config.load_kube_config(self._kubeconfig, self._context, settings, persist_config=False)
-        except Exception as error:  # the loader lets through whatever a malformed file makes it raise
-            # Only its own messages are safe to show: a YAML error quotes the file, which holds credentials.
-            detail = str(error) if isinstance(error, config.ConfigException) else "the file is malformed"
-            cure = "check --kubeconfig, KUBECONFIG and --context"
-            raise ApiError(0, printable(f"cannot load Kubernetes credentials ({detail}); {cure}")) from None
-        settings.retries, settings.socket_options, settings.connection_pool_maxsize = False, KEEPALIVE, 8
-        connection = client.ApiClient(settings)
-        connection.user_agent = "storage-proximity"
-        return connection
+        self._connect = partial(Connection, kubeconfig, context)
+        self._connection = self._connect()
 
     def _send(
-        self, method: str, path: str, query: Mapping[str, str], headers: Json, body: object, timeout: object
-    ) -> Any:
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        headers: dict[str, str],
+        body: object,
+        timeout: urllib3.Timeout,
+    ) -> urllib3.BaseHTTPResponse:
+        target = f"{path}?{urlencode(query)}" if query else path
+        text = None if body is None else json.dumps(body)
         for last_try in (False, True):
             try:
-                request = self._client.param_serialize(
-                    method,
-                    path,
-                    None,
-                    list(query.items()),
-                    dict(headers),
-                    body,
-                    auth_settings=["BearerToken"],
-                )
-                response = self._client.call_api(*request, _request_timeout=timeout).response
+                response = self._connection.request(method, target, headers, text, timeout)
                 if response.status < 300:
                     return response
                 refusal = _refusal(response)
-            except (
-                urllib3.exceptions.HTTPError,
-                client.ApiException,
-                config.ConfigException,
-                OSError,
-            ) as error:
+            except (urllib3.exceptions.HTTPError, OSError) as error:
                 raise self._no_answer(error) from error
             if refusal.status != 401 or last_try:
                 break
-            self._client = self._connect()  # the token may have been rotated since it was read
+            self._connection = self._connect()  # the token may have been rotated since it was read
         raise refusal
 
     def _no_answer(self, error: Exception) -> ApiError:
+        server, cause = self._connection.server, error.args[0] if error.args else None
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            cure = "check the kubeconfig's certificate-authority and tls-server-name"
+            return ApiError(0, f"the API server at {server} is not trusted ({cause.verify_message}); {cure}")
         detail = printable(str(error).rpartition(": ")[2].strip(), 120)
-        host = self._client.configuration.host
         return ApiError(
-            0, f"the API server at {host} did not answer ({detail}); check that kubectl reaches it"
+            0, f"the API server at {server} did not answer ({detail}); check that kubectl reaches it"
         )
 
     def call(
@@ -107,6 +81,15 @@ class Api:
 
     def get(self, path: str, **query: str) -> Json:
         return self.call("GET", path, query=query)
+
+    def find(self, path: str) -> Json | None:
+        """None if there is no such object, or no such kind."""
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
 
     def pages(self, path: str, query: Mapping[str, str], metadata_only: bool = False) -> Iterator[Json]:
         query = {"limit": str(PAGE), **query}
@@ -151,11 +134,11 @@ class Api:
 
 
 def _accept(metadata_only: bool, suffix: str) -> str:
-    partial = f";as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"
-    return "application/json" + (partial if metadata_only else "")
+    only = f";as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"
+    return "application/json" + (only if metadata_only else "")
 
 
-def _refusal(response: Any) -> ApiError:
+def _refusal(response: urllib3.BaseHTTPResponse) -> ApiError:
     try:
         message = json.loads(response.data)["message"]
     except (ValueError, KeyError, TypeError):

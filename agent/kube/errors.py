@@ -7,3 +7,10 @@ class ApiError(Exception):
     def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.status, self.retry_after = status, retry_after
+
+
+class CredentialError(ApiError):
+    """No request could be made, since the kubeconfig, or something that it names, cannot be used."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(0, message)

@@ -36,6 +36,13 @@ def test_a_malformed_kubeconfig_is_not_quoted(tmp_path):
     assert "KUBECONFIG" in done.stderr and "hunter2" not in done.stderr
 
 
+def test_a_crash_shows_no_secret():
+    key = "AQAAAAAAAAAAABAAAAAAAAAAAAAAAAAAAAAAAA=="
+    script = f"import agent.cli.main as m; m.cli = lambda **_: int({key!r}); m.main()"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "ValueError" in done.stderr and key not in done.stderr
+
+
 def test_the_agent_loads_nothing_that_it_does_not_need():
     script = (
         "import sys, agent.cli.main, agent.cli.run, agent.daemon.service\n"
@@ -51,6 +58,5 @@ def test_the_agent_loads_nothing_that_it_does_not_need():
         "probes.identity.proxmox",
         "probes.identity.vsphere",
         "pyroute2.ndb",
-        "aiohttp",
     }
-    assert not loaded & {*unneeded, "kubernetes.client.api.core_v1_api"}
+    assert not loaded & unneeded
