@@ -8,15 +8,15 @@ import base64
 import binascii
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from probes import child
+from probes.ceph import bindings
+from probes.ceph.conf import DEFAULT_KEYRINGS, Conf, parse_ini, read_conf, section_text
 from probes.results import Cause, ProbeError
+from probes.secrets import redacted
 from probes.text import UnreadableFile, read_text
-
-Sections = dict[str, dict[str, str]]
 
 # Without the timeouts librados waits for ever. The rest keeps it from writing files or caching reads.
 OVERRIDES = {
@@ -35,6 +35,18 @@ OVERRIDES = {
 
 
 @dataclass(frozen=True)
+class Settings:
+    conf: str = field(repr=False)
+    monitors: str  # empty where the conf names them some other way than mon_host
+    key: str = field(repr=False)  # empty where cephx is off
+
+    @property
+    def has_new_key_type(self) -> bool:
+        """A key begins with its type, and 1 is aes, which every client reads."""
+        return bool(self.key) and base64.b64decode(self.key)[0] > 1
+
+
+@dataclass(frozen=True)
 class Access:
     user: str
     pool: str
@@ -47,99 +59,71 @@ class Access:
 
     def run(self, argv: Sequence[str], deadline: float) -> child.Finished:
         """Run a Ceph client with these settings."""
-        options, key = self.resolve()
-        with _memory_file(f"[client.{self.user}]\nkey = {key}\n") as keyring:
-            options |= OVERRIDES | {"keyring": f"/proc/self/fd/{keyring}"}
-            # In the most specific section, so that the monitors' central config cannot override them.
-            lines = [f"[client.{self.user}]", *(f'{name} = "{value}"' for name, value in options.items())]
-            with _memory_file("\n".join(lines) + "\n") as conf:
-                env = {name: value for name, value in os.environ.items() if not name.startswith("CEPH_")}
-                return child.run(
-                    argv, deadline, env | {"CEPH_CONF": f"/proc/self/fd/{conf}"}, [keyring, conf]
-                )
+        settings, entity = self.resolve(), f"client.{self.user}"
+        with bindings.memory_file(f"[{entity}]\nkey = {settings.key}\n" if settings.key else "") as keyring:
+            options = OVERRIDES | {"keyring": f"/proc/self/fd/{keyring}"}
+            if self.monitors or self.monitors_file:
+                options |= {"mon_host": settings.monitors, "mon_host_override": "", "monmap": ""}
+            # Last and in the most specific section, so that no other setting overrides them.
+            text = settings.conf + section_text((entity, options))
+            done = bindings.run_with_conf(argv, deadline, text, keyring)
+        return replace(done, stderr=redacted(done.stderr))
 
-    def resolve(self) -> tuple[dict[str, str], str]:
-        """The Ceph options that apply to our user, and its key."""
+    def resolve(self) -> Settings:
         try:
-            options = self._options()
-            return options, self._key(options)
+            theirs = read_conf(self.conf, self.user) if self.conf else Conf()
+            return Settings(theirs.text, self._monitors(theirs), self._key(theirs.options))
         except UnreadableFile as error:
             cure = "set ceph.conf (or ceph.monitors) and ceph.keyring (or ceph.keyFile) to readable files"
             raise ProbeError(Cause.CONFIG_INVALID, f"{error}; {cure}") from error
 
-    def _options(self) -> dict[str, str]:
-        sections = parse_ini(read_text(self.conf)) if self.conf else {}
-        options: dict[str, str] = {}
-        for section in ("global", "client", f"client.{self.user}"):
-            options |= sections.get(section, {})
-        monitors = list(self.monitors)
+    def _monitors(self, theirs: Conf) -> str:
         if self.monitors_file:
             # Rook writes "a=10.0.0.1:6789,b=10.0.0.2:6789".
-            monitors = [re.sub(r"(^|(?<=,))[^=,]+=", "", read_text(self.monitors_file).strip())]
-        elif not monitors and not options.get("mon_host"):
-            monitors = [
-                s["mon_addr"] for name, s in sections.items() if name[:4] == "mon." and "mon_addr" in s
-            ]
-        if any(monitors):
-            options["mon_host"] = ",".join(monitors)
+            if listed := re.sub(r"(^|(?<=,))[^=,]+=", "", " ".join(read_text(self.monitors_file).split())):
+                return listed
+        elif any(self.monitors):
+            return ",".join(self.monitors)
+        elif theirs.names_monitors():
+            return theirs.options["mon_host"]
         # Left without monitors, librados would look for some in DNS.
-        if not options.get("mon_host") and not options.get("mon_dns_srv_name"):
-            source = self.monitors_file or self.conf
-            raise ProbeError(
-                Cause.CONFIG_INVALID, f"{source} names no monitor; add mon_host to it, or set ceph.monitors"
-            )
-        return options
+        source = self.monitors_file or self.conf
+        raise ProbeError(
+            Cause.CONFIG_INVALID,
+            f"{source} names no monitor; add mon_host or mon_dns_srv_name to it, or set ceph.monitors",
+        )
 
-    def _key(self, options: dict[str, str]) -> str:
+    def _key(self, options: Mapping[str, str]) -> str:
+        """From our own settings, and otherwise in Ceph's order: key, keyfile, keyring."""
         entity = f"client.{self.user}"
-        path = self.key_file or self.keyring or _default_keyring(options, entity)
-        text = read_text(path)
-        if sections := parse_ini(text):
-            key = sections.get(entity, {}).get("key")
-            if not key:
-                raise ProbeError(
-                    Cause.AUTH_FAILED,
-                    f"{path} has no key for {entity}; set ceph.user to one of its entries, "
-                    f"or add the output of `ceph auth get {entity}`",
-                )
-        else:
-            key = "".join(line.strip() for line in text.splitlines() if not line.lstrip().startswith("#"))
-        try:
-            valid = len(base64.b64decode(key, validate=True)) >= 12
-        except (binascii.Error, ValueError):
-            valid = False
-        if not valid:
+        path = self.key_file or self.keyring
+        if not path and options.get("key"):
+            return _checked(options["key"], f"the key option in {self.conf}", entity)
+        if not (path := path or options.get("keyfile")):
+            listed = options.get("keyring") or DEFAULT_KEYRINGS.format(entity=entity)
+            paths = re.findall(r"[^,;=\s]+", listed) or [listed]
+            path = next((each for each in paths if os.access(each, os.R_OK)), None)
+            if not path and options.get("auth_client_required", "").strip() == "none":
+                return ""
+        text = read_text(path := path or paths[0])
+        if not (sections := parse_ini(text)):
+            bare = "".join(line.strip() for line in text.splitlines() if not line.lstrip().startswith("#"))
+            return _checked(bare, path, entity)
+        if not (key := sections.get(entity, {}).get("key")):
             raise ProbeError(
-                Cause.AUTH_FAILED, f"{path} holds no Ceph key; write `ceph auth get-key {entity}` to it"
+                Cause.AUTH_FAILED,
+                f"{path} has no key for {entity}; set ceph.user to one of its entries, "
+                f"or add the output of `ceph auth get {entity}`",
             )
-        return key
+        return _checked(key, path, entity)
 
 
-def _default_keyring(options: dict[str, str], entity: str) -> str:
-    listed = options.get("keyring", "/etc/ceph/$cluster.$name.keyring,/etc/ceph/keyring")
-    paths = re.split(r"[,;\s]+", listed.replace("$cluster", "ceph").replace("$name", entity))
-    return next(filter(os.path.exists, paths), paths[-1])
-
-
-def parse_ini(text: str) -> Sections:
-    """Ceph's dialect, which configparser misreads: indentation means nothing, `#` and `;` start a comment
-    outside quotes, a backslash continues a line, and spaces, dashes and underscores in a key are alike."""
-    sections: Sections = {}
-    current: dict[str, str] = {}
-    for line in text.replace("\\\n", "").splitlines():
-        if header := re.match(r"\s*\[\s*([^\]]*?)\s*\]", line):
-            current = sections.setdefault(header[1], {})
-        elif entry := re.match(r"""\s*([\w -]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|((?:\\.|[^#;])*))""", line):
-            value = entry[2] or entry[3] or re.sub(r"\\(.)", r"\1", entry[4] or "").strip()
-            current[re.sub(r"[\s_-]+", "_", entry[1].strip())] = value
-    return sections
-
-
-@contextmanager
-def _memory_file(text: str) -> Iterator[int]:
-    descriptor = os.memfd_create("ceph")
+def _checked(key: str, source: str, entity: str) -> str:
     try:
-        os.write(descriptor, text.encode())
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        if len(base64.b64decode(key, validate=True)) >= 12:
+            return key
+    except (binascii.Error, ValueError):
+        pass
+    raise ProbeError(
+        Cause.AUTH_FAILED, f"{source} holds no Ceph key; write `ceph auth get-key {entity}` to it"
+    )

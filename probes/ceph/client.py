@@ -1,52 +1,38 @@
-"""Run rados_child.py, and put Ceph's errors into words."""
+"""Have the worker do one thing, and put Ceph's errors into words."""
 
 import errno
-import functools
-import json
-import shutil
-import sys
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from probes import child
+from probes.ceph import bindings
 from probes.ceph.access import Access
 from probes.results import Cause, ProbeError
 from probes.text import printable
 
-SCRIPT = Path(__file__).with_name("rados_child.py")
+
+class NotOurs(ProbeError):
+    """The pool or the image holds someone else's data. Trying again does not help."""
 
 
-@functools.cache
-def _python() -> str:
-    """An interpreter that has Ceph's bindings: the `ceph` command's, the system's or ours."""
-    candidates = ["/usr/bin/python3", sys.executable]
-    if ceph := shutil.which("ceph"):
-        with suppress(OSError), open(ceph, errors="replace") as script:
-            candidates[:0] = [word for word in script.readline(200)[2:].split()[:1] if "python" in word]
-    look = "from importlib.util import find_spec as f; exit(not (f('rados') and f('rbd')))"
-    for candidate in candidates:
-        with suppress(OSError):
-            if child.run([candidate, "-I", "-c", look], 30).status == 0:
-                return candidate
-    raise ProbeError(
-        Cause.CLIENT_MISSING,
-        "Ceph's Python bindings are not installed; install python3-rados and python3-rbd",
-    )
+class Splitting(ProbeError):
+    """The pool does not have all its placement groups yet."""
 
 
 def call(access: Access, verb: str, deadline: float) -> tuple[dict[str, Any], ProbeError | None]:
-    """What the child found out, and the error that stopped it, if one did."""
-    done = access.run([_python(), "-I", str(SCRIPT), verb, access.user, access.pool, access.image], deadline)
-    found: dict[str, Any] = {}
-    for line in done.stdout.splitlines():
-        with suppress(ValueError, TypeError):
-            found |= json.loads(line)
-    if "errno" in found:
-        return found, _explain(access, found["stage"], found["errno"], found["error"])
-    if done.status == 0:
+    """What the worker found out, and the error that stopped it, if one did."""
+    done = access.run(bindings.command(verb, access.user, access.pool, access.image), deadline)
+    found = bindings.findings(done)
+    stage = found.get("stage", "connect")
+    if done.status == 0 and "errno" not in found:
         return found, None
-    stage = "image" if "osds" in found else "map"
+    if stage == "connect" and found.get("new_keys") is False and access.resolve().has_new_key_type:
+        return found, ProbeError(
+            Cause.CONFIG_INVALID,
+            f"this Ceph client is too old for the aes256k key of client.{access.user}; "
+            "use the image, or install Ceph client 19.2.6, 20.2.4 or later",
+        )
+    if "errno" in found:
+        number, detail = found["errno"], printable(str(found["error"]), 200)
+        return found, _refusal(access, number, detail) or _explain(access, stage, number, detail)
     if done.status is None:
         return found, _explain(access, stage, errno.ETIMEDOUT, f"no answer within {deadline:g} s")
     detail = printable(done.stderr.strip().rpartition("\n")[2], 200)
@@ -54,9 +40,37 @@ def call(access: Access, verb: str, deadline: float) -> tuple[dict[str, Any], Pr
     return found, ProbeError(Cause.CLIENT_MISSING, message)
 
 
+def _refusal(access: Access, number: int, detail: str) -> ProbeError | None:
+    """The errors that the worker raises by itself."""
+    match number:
+        case errno.EEXIST:
+            return NotOurs(
+                Cause.CONFIG_INVALID,
+                f"{access.pool}/{access.image} was not made by `prepare` and is left alone; "
+                "set ceph.pool to a new, empty pool",
+            )
+        case errno.ENOTEMPTY:
+            return NotOurs(
+                Cause.CONFIG_INVALID,
+                f"pool {access.pool} holds someone else's data ({detail}), which the agents' key would read; "
+                "set ceph.pool to a new, empty pool",
+            )
+        case errno.EINPROGRESS:
+            return Splitting(
+                Cause.IMAGE_COVERAGE,
+                f"pool {access.pool} has too few placement groups so far ({detail}); "
+                "check that a mgr is running, and that the pool's pg_num is 32 or more",
+            )
+        case errno.EBADMSG:
+            return ProbeError(
+                Cause.READ_FAILED,
+                f"cannot understand Ceph's answer ({detail}); report it, with `ceph versions`",
+            )
+    return None
+
+
 def _explain(access: Access, stage: str, number: int, detail: str) -> ProbeError:
     user, image = f"client.{access.user}", f"{access.pool}/{access.image}"
-    detail = printable(detail, 200)
     match stage, number:
         case "connect", errno.EACCES | errno.EPERM:
             cause, text = (
@@ -72,15 +86,15 @@ def _explain(access: Access, stage: str, number: int, detail: str) -> ProbeError
                 f"the Ceph client cannot use its settings ({detail}); check the monitors and the key's type"
             )
         case "map", errno.ENOENT:
-            cause, text = Cause.POOL_MISSING, f"pool {access.pool} does not exist; create it or set ceph.pool"
+            cause = Cause.POOL_MISSING
+            text = (
+                f"pool {access.pool} does not exist; create it, since ceph.pool must not be a tenants' pool"
+            )
         case "connect" | "map", _:
             cause = Cause.MONITORS_UNREACHABLE
             text = f"no Ceph monitor answered ({detail}); check their addresses, the network and `ceph -s`"
         case _, errno.ENOENT:
             cause, text = Cause.IMAGE_MISSING, f"{image} does not exist; run `storage-proximity prepare`"
-        case _, errno.EEXIST:
-            cause = Cause.CONFIG_INVALID
-            text = f"{image} was not made by `prepare` and is left alone; remove it or set another ceph.image"
         case _, errno.EBUSY:
             cause, text = Cause.READ_FAILED, f"{image} is open elsewhere; stop the agents and retry in 30 s"
         case _:

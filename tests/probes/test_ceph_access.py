@@ -34,13 +34,16 @@ def access(tmp_path, conf="[global]\nmon host = 10.0.0.1\n", keyring=f"[client.m
         ("[client.me]\nmon host = mine\n[global]\nmon host = all\n[client.you]\nmon host = yours\n", "mine"),
         (
             "[mon.a]\nmon addr = 10.0.0.1:6789\n[mon.b]\nmon_addr = 10.0.0.2:6789\n",
-            "10.0.0.1:6789,10.0.0.2:6789",
+            "",  # Ceph finds them in these sections by itself
         ),
+        ("mon host = 10.0.0.1", "10.0.0.1"),
+        ("```\n[global]\nmon host = 10.0.0.1\n```\n", "10.0.0.1"),
+        ("[global]\nmon dns srv name = ceph-mon\n", ""),
         ("[global]\nmon host = 10.0.0.1\n".encode("utf-16"), "10.0.0.1"),
     ],
 )
 def test_every_way_to_name_monitors(tmp_path, conf, monitors):
-    assert access(tmp_path, conf).resolve()[0]["mon_host"] == monitors
+    assert access(tmp_path, conf).resolve().monitors == monitors
 
 
 def test_rooks_monitor_list_is_read_afresh(tmp_path):
@@ -50,7 +53,7 @@ def test_rooks_monitor_list_is_read_afresh(tmp_path):
         ("c=10.0.0.3:3300\n", "10.0.0.3:3300"),
     ):
         (tmp_path / "data").write_text(text)
-        assert settings.resolve()[0]["mon_host"] == monitors
+        assert settings.resolve().monitors == monitors
 
 
 @pytest.mark.parametrize(
@@ -62,7 +65,37 @@ def test_rooks_monitor_list_is_read_afresh(tmp_path):
     ],
 )
 def test_a_bare_key_or_our_entry_among_several(tmp_path, keyring):
-    assert access(tmp_path, keyring=keyring).resolve()[1] == KEY
+    assert access(tmp_path, keyring=keyring).resolve().key == KEY
+
+
+@pytest.mark.parametrize(
+    "conf",
+    [
+        "keyring = {dir}/$id.ring",
+        "keyring = {dir}/absent, {dir}/$cluster.$type.$id",
+        "[client.me]\nkey = {key}",
+        "keyring = {dir}/wrong\n[client]\nkey = {key} ; it beats the keyring",
+        "keyring = {dir}/wrong\nkeyfile = {dir}/bare",
+        "run dir = {dir}\n[client.you]\nkeyring = /absent\n[client]\nkeyring = $run_dir/${{id}}.ring",
+    ],
+)
+def test_the_key_is_found_where_ceph_would_find_it(tmp_path, conf):
+    for name in ("me.ring", "prod.client.me"):
+        (tmp_path / name).write_text(f"[client.me]\nkey = {KEY}\n")
+    (tmp_path / "wrong").write_text(f"[client.me]\nkey = {KEY.replace('B', 'C')}\n")
+    (tmp_path / "bare").write_text(KEY)
+    (tmp_path / "prod.conf").write_text("[global]\nmon host = a\n" + conf.format(dir=tmp_path, key=KEY))
+    assert Access("me", "pool", "image", conf=str(tmp_path / "prod.conf")).resolve().key == KEY
+
+
+def test_no_key_is_needed_where_cephx_is_off(tmp_path):
+    (tmp_path / "c").write_text("[global]\nmon host = a\nauth client required = none\nkeyring = /absent\n")
+    assert Access("me", "pool", "image", conf=str(tmp_path / "c")).resolve().key == ""
+
+
+def test_a_key_pasted_in_place_of_its_file_is_not_repeated():
+    with pytest.raises(ProbeError, match=r"cannot read \[secret\]"):
+        Access("me", "pool", "image", monitors=("a",), key_file=KEY).resolve()
 
 
 @pytest.mark.parametrize(
