@@ -7,6 +7,7 @@ from probes.identity.source import NoAnswer, Source
 from probes.text import UnreadableFile, printable, read_text
 
 TIMEOUT = 10
+WRONG_NAME = (62, 64)  # OpenSSL's codes for a host name and an address that a certificate does not list
 
 
 class ApiSource(Source):
@@ -30,7 +31,11 @@ class ApiSource(Source):
     def unreachable(self, error: Exception) -> NoAnswer:
         self._context = None  # the CA file may have been replaced
         if isinstance(error, ssl.SSLCertVerificationError):
-            return NoAnswer(f"the certificate is not trusted ({error.verify_message}); set caFile")
+            # caFile replaces the system's CAs, which are the ones that know an ACME certificate.
+            cure = "correct caFile, or remove it if a public CA signed it" if self._ca_file else "set caFile"
+            if error.verify_code in WRONG_NAME:
+                cure = "put a name that it lists in the url"
+            return NoAnswer(f"the certificate is not trusted ({error.verify_message}); {cure}")
         # Only the system's own words: a server's reply could echo the secret.
         detail = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
         return NoAnswer(f"the API did not answer ({printable(detail, 100)}); check the url")

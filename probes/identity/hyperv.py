@@ -1,7 +1,10 @@
 """Hyper-V's key-value pool, in which the host names itself to the guest's hv_kvp_daemon."""
 
 import fcntl
+import os
 import time
+
+import psutil
 
 from probes.identity.source import Machine, NoAnswer, Source, named
 from probes.results import Hypervisor
@@ -9,6 +12,7 @@ from probes.results import Hypervisor
 KEY_BYTES, VALUE_BYTES = 512, 2048
 RECORD = KEY_BYTES + VALUE_BYTES
 MAX_RECORDS = 400
+CLOCK_SLACK = 5.0  # the first correction of the clock may come after the daemon's write
 KEYS = (b"PhysicalHostNameFullyQualified", b"PhysicalHostName")
 
 
@@ -34,6 +38,7 @@ class HyperV(Source):
 
     def __init__(self, path: str) -> None:
         self._path = path
+        self._trusted: float | None = None
 
     def look(self, machine: Machine) -> Hypervisor:
         try:
@@ -45,7 +50,15 @@ class HyperV(Source):
                     except (BlockingIOError, PermissionError):
                         time.sleep(0.05)
                     else:
+                        self._refuse_if_stale(os.fstat(pool.fileno()).st_mtime)
                         return parse(pool.read(RECORD * MAX_RECORDS))
         except OSError as error:
             raise NoAnswer(f"no pool ({error.strerror}); it needs hv_kvp_daemon") from error
         raise NoAnswer("hv_kvp_daemon keeps the pool locked")
+
+    def _refuse_if_stale(self, written: float) -> None:
+        """The host sets its name at every boot. An older file came with a clone or a converted disk."""
+        # The time of boot moves when the clock is stepped, so a pool that once passed is not judged again.
+        if written != self._trusted and written < psutil.boot_time() - CLOCK_SLACK:
+            raise NoAnswer("the pool dates from before this boot; start hv_kvp_daemon, or delete the file")
+        self._trusted = written

@@ -1,10 +1,12 @@
 """No false `local`: names, and the parsers of what a hypervisor or a neighbour can send."""
 
+import os
 import re
 import subprocess
 import sys
 from contextlib import suppress
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -164,6 +166,16 @@ def test_hyperv_pool_is_not_read_while_the_daemon_rewrites_it(tmp_path):
             hyperv.HyperV(str(pool)).look(ME)
         daemon.communicate(b"\n")
     assert hyperv.HyperV(str(pool)).look(ME).name == "hv1"
+
+
+def test_a_hyperv_pool_that_came_with_a_clone_is_ignored_until_the_host_writes_it(tmp_path):
+    (pool := tmp_path / "pool").write_bytes(POOL)
+    os.utime(pool, (0, psutil.boot_time() - 60))
+    source = hyperv.HyperV(str(pool))
+    with pytest.raises(NoAnswer, match="before this boot"):
+        source.look(ME)
+    pool.write_bytes(POOL)
+    assert source.look(ME).name == "hv1"
 
 
 @settings(max_examples=500)
