@@ -42,7 +42,7 @@ def common(handler: Handler) -> Handler:
 
     @click.option("--config", metavar="FILE", help=f"Default: {DEFAULT_PATH}, if it exists.")
     @click.option(
-        "--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, the pod's account, or ~/.kube/config."
+        "--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, ~/.kube/config, or the pod's account."
     )
     @click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
     @functools.wraps(handler)
@@ -52,12 +52,12 @@ def common(handler: Handler) -> Handler:
     return wrapper
 
 
-output = click.option(
-    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="Default: table."
-)
-log_format = click.option(
-    "--log-format", type=click.Choice(["text", "json"]), default="text", help="Default: text."
-)
+def choice(*names: str) -> click.Choice[str]:
+    return click.Choice(names, case_sensitive=False)
+
+
+output = click.option("-o", "--output", type=choice("table", "json"), default="table", help="Default: table.")
+log_format = click.option("--log-format", type=choice("text", "json"), default="text", help="Default: text.")
 listen = click.option(
     "--listen", metavar="HOST:PORT", help="Serve metrics and health here, in place of metrics.listen."
 )

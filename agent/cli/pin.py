@@ -7,7 +7,7 @@ from agent.policy.inputs import Tier
 
 @click.command("pin")
 @click.argument("name", metavar="NODE")
-@click.argument("tier", required=False, metavar="[TIER]", type=click.Choice(["local", "network", "remote"]))
+@click.argument("tier", required=False, metavar="[TIER]", type=options.choice("local", "network", "remote"))
 @holds.hold_options
 @options.common
 def command(

@@ -145,9 +145,13 @@ def load(path: str | None) -> Config:
             return Config()
         path = DEFAULT_PATH
     try:
-        document = _Document(path, read_text(path).replace("\N{NO-BREAK SPACE}", " "))
+        return parse(read_text(path), path)
     except UnreadableFile as error:
         raise ConfigError(f"{error}; pass --config the right YAML file") from error
+
+
+def parse(text: str, path: str) -> Config:
+    document = _Document(path, text.replace("\N{NO-BREAK SPACE}", " "))
     try:
         return Config.model_validate(document.value or {})
     except ValidationError as error:
@@ -155,7 +159,7 @@ def load(path: str | None) -> Config:
         place = problem["loc"]
         while place and place not in document.lines:
             place = place[:-1]
-        raise ConfigError(printable(f"{path}:{document.lines.get(place, 1)}: {_explain(problem)}")) from error
+        raise ConfigError(printable(f"{path}:{document.lines.get(place, 1)}: {_explain(problem)}")) from None
 
 
 def effective(config: Config) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Every key of the configuration file, with its default. docs/configuration.md is checked against this."""
 
 import re
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -46,10 +46,18 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _in_any_case(choices: Iterable[str]) -> BeforeValidator:
+    spellings = {choice.lower(): choice for choice in choices}
+    return BeforeValidator(
+        lambda value: spellings.get(value.lower(), value) if isinstance(value, str) else value
+    )
+
+
 Url = Annotated[str, AfterValidator(_https)]
 CephName = Annotated[str, AfterValidator(_ceph_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 SourceName = Literal["lldp", "fw-cfg", "hyperv", "file", "node-label", "proxmox", "vsphere"]
+Source = Annotated[SourceName, _in_any_case(get_args(SourceName))]
 
 
 class Section(BaseModel):
@@ -110,7 +118,7 @@ class Vsphere(Section):
 
 
 class Identity(Section):
-    sources: Annotated[tuple[SourceName, ...], BeforeValidator(_as_list)] = ("lldp", "fw-cfg", "hyperv")
+    sources: Annotated[tuple[Source, ...], BeforeValidator(_as_list)] = ("lldp", "fw-cfg", "hyperv")
     file: str = "/etc/hypervisor"
     node_label: str | None = None
     fw_cfg_file: str = "/sys/firmware/qemu_fw_cfg/by_name/opt/storage.node/hypervisor/raw"
@@ -155,7 +163,7 @@ class Thresholds(Section):
 
 
 class Taints(Section):
-    effect: Effect = Effect.SOFT
+    effect: Annotated[Effect, _in_any_case(Effect)] = Effect.SOFT
 
 
 class Safety(Section):

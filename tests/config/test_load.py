@@ -53,6 +53,12 @@ def test_rates(text):
     assert quantities.rate(text) == 1.5e9
 
 
+def test_letter_case_in_a_choice_does_not_matter(read):
+    config = read("taints: {effect: noschedule}\nidentity: {sources: [LLDP, Fw-Cfg]}")
+    assert (config.taints.effect, config.identity.sources) == ("NoSchedule", ("lldp", "fw-cfg"))
+    assert read("taints: {effect: NONE}").taints.effect == "None"
+
+
 def test_other_quantities():
     assert [quantities.duration(text) for text in ("500us", "2 ms", "1h30m", "0s")] == [
         0.0005,
