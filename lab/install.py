@@ -17,10 +17,9 @@ DEMO_PACKAGES = [
     "nftables", "openssl", "procps", "python3-rados", "python3-rbd",
 ]  # fmt: skip
 TEST_PACKAGES = [
-    *DEMO_PACKAGES, "buildah", "busybox-static", "containerd", "containernetworking-plugins", "cpio",
-    "e2fsprogs", "git", "golang-github-vmware-govmomi-dev", "golang-go", "iperf3",
-    "iputils-ping", "kmod", "mmdebstrap", "prometheus", "prometheus-blackbox-exporter",
-    "qemu-system-x86", "runc",
+    *DEMO_PACKAGES, "buildah", "busybox-static", "ceph-mgr", "containerd", "containernetworking-plugins",
+    "cpio", "e2fsprogs", "git", "golang-github-vmware-govmomi-dev", "golang-go", "iperf3", "iputils-ping",
+    "kmod", "mmdebstrap", "prometheus", "prometheus-blackbox-exporter", "qemu-system-x86", "runc",
 ]  # fmt: skip
 CONDA_PACKAGES = ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "kubernetes-helm 4.*"]
 # Programs that a machine may already have from a rival package, which apt would otherwise remove.

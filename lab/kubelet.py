@@ -57,9 +57,12 @@ while :; do kubelet --config kubelet.json --kubeconfig {kubeconfig} --node-ip {a
 
 
 class Kubelet:
-    def __init__(self, kube: Kube, machine: Machine) -> None:
+    """Starts in the background with `images` loaded; `wait_ready` waits for it."""
+
+    def __init__(self, kube: Kube, machine: Machine, *images: str) -> None:
         box, self.name = machine.box, machine.name
-        self._kube, self.dir = kube, box.dir / "node"
+        self._kube, self.dir = kube, box.dir / f"node-{self.name}"
+        pods = f"198.19.{machine.management.rpartition('.')[2]}.0/24"
         settings = {
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
@@ -77,33 +80,33 @@ class Kubelet:
             "syncFrequency": "2s",
             "registerWithTaints": [{"key": "storage.node/unprobed", "effect": "NoSchedule"}],
         }
-        ipam = {"type": "host-local", "subnet": "198.19.1.0/24", "routes": [{"dst": "198.19.0.0/24"}]}
+        ipam = {"type": "host-local", "subnet": pods, "routes": [{"dst": "198.19.0.0/24"}]}
         cni = {"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "ptp", "ipam": ipam}]}
-        box.write("node/kubelet.json", json.dumps(settings))
-        box.write("node/cni/10-lab.conflist", json.dumps(cni))
-        box.write("node/containerd.toml", CONTAINERD.format(pause=image.PAUSE, dir=self.dir))
-        box.write("node/runc", '#!/bin/sh\nexec runc --rootless=true "$@"\n').chmod(0o755)
-        image.archive(image.IMAGE, self.dir / "agent.tar")
-        image.archive(image.PAUSE, self.dir / "pause.tar")
-        kube.core.ip(f"route add 198.19.1.0/24 via {machine.management}")
+        box.write(f"{self.dir.name}/kubelet.json", json.dumps(settings))
+        box.write(f"{self.dir.name}/cni/10-lab.conflist", json.dumps(cni))
+        box.write(f"{self.dir.name}/containerd.toml", CONTAINERD.format(pause=image.PAUSE, dir=self.dir))
+        box.write(f"{self.dir.name}/runc", '#!/bin/sh\nexec runc --rootless=true "$@"\n').chmod(0o755)
+        for name in (*images, image.pause()):
+            archive = image.archive(name, box.dir / f"{name.replace('/', '-').replace(':', '-')}.tar")
+            (self.dir / archive.name).symlink_to(archive)
+        kube.core.ip(f"route add {pods} via {machine.management}")
         boot = BOOT.format(
             dir=self.dir, name=self.name, kubeconfig=kube.kubeconfig, address=machine.management
         )
-        join = "".join(f"echo $$ > {cgroup}/cgroup.procs; " for cgroup in box.cgroups("node"))
+        join = "".join(f"echo $$ > {cgroup}/cgroup.procs; " for cgroup in box.cgroups(self.dir.name))
         self.process = box.spawn(
-            "kubelet", "sh", "-ec", f'{join} exec "$@"', "sh",
+            f"kubelet-{self.name}", "sh", "-ec", f'{join} exec "$@"', "sh",
             "nsenter", f"--net={NAMESPACES / machine.netns}", "unshare", "--cgroup", "--mount", "--pid",
             "--fork", "--kill-child", "--mount-proc", "--uts", "--ipc",
-            "sh", box.write("node/boot.sh", boot),
+            "sh", box.write(f"{self.dir.name}/boot.sh", boot),
         )  # fmt: skip
-        self.wait_ready()
 
     def wait_ready(self) -> None:
         def ready() -> bool:
             conditions = self._kube.get(f"/api/v1/nodes/{self.name}")["status"]["conditions"]
             return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
 
-        wait_for("the kubelet", ready, 180, every=0.5)
+        wait_for("the kubelet", ready, 300, every=0.5)
 
     def restart(self) -> None:
         """Kill the kubelet alone, and wait until its successor has admitted the pods again."""
