@@ -1,4 +1,4 @@
-"""Stop the agents and the controller, which would otherwise restore what `cleanup` removes."""
+"""Stop the agents, the controller and `prepare`, which would restore what an uninstall removes."""
 
 import time
 
@@ -6,13 +6,19 @@ from agent.kube.api import Api
 from agent.kube.errors import ApiError
 from agent.kube.node import fetch_all
 
-WRITERS = "app.kubernetes.io/name=storage-proximity,app.kubernetes.io/component in (agent,steer)"
+WRITERS = "app.kubernetes.io/name=storage-proximity,app.kubernetes.io/component in (agent,steer,prepare)"
+WORKLOADS = (
+    "daemonsets/storage-proximity",
+    "deployments/storage-proximity-steer",
+    "deployments/storage-proximity-prepare",
+)
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 PATIENCE = 90
 
 
 def stop_writers(api: Api, namespace: str) -> list[str]:
     """Delete their workloads and wait. Returns the pods that did not stop on a Ready node."""
-    for workload in ("daemonsets/storage-proximity", "deployments/storage-proximity-steer"):
+    for workload in WORKLOADS:
         try:
             api.call(
                 "DELETE",
@@ -26,7 +32,9 @@ def stop_writers(api: Api, namespace: str) -> list[str]:
     while True:
         # A pod on a dead node never finishes stopping, and its token dies with its account.
         ready = {node.name for node in fetch_all(api) if node.ready}
-        pods = api.items(f"/api/v1/namespaces/{namespace}/pods", labelSelector=WRITERS)
+        pods = api.items(
+            f"/api/v1/namespaces/{namespace}/pods", labelSelector=WRITERS, fieldSelector=UNFINISHED
+        )
         left = [pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName") in ready]
         if not left or time.monotonic() > deadline:
             return left

@@ -12,18 +12,18 @@ config: {}
 
 rook:
   enabled: true
-  # The CephBlockPool whose placement the probe pool copies. Needed only if the pools differ.
+  # The CephBlockPool whose placement the probe pool copies. Needed only if the pools use different OSDs.
   tenantPool: ""
-  # Used when there is no CephBlockPool to copy, as under `helm template`.
+  # For when Helm sees no CephBlockPool to copy; `prepare` works out what is left empty. See docs/install.md.
   placement:
-    failureDomain: host
+    failureDomain: ""
     crushRoot: ""
     deviceClass: ""
-    replicas: 3
-  # Every OSD host needs a primary: allow about eight for each host.
+    replicas: null
+  # The least number. `prepare` doubles it while some OSD host has no primary.
   placementGroups: 32
   quota: 4Gi
-  # "aes" if the cluster makes aes256k keys and the image's Ceph client is too old for them.
+  # "aes" or "aes256k". Empty: new keys are of the cluster's default type, and old ones stay as they are.
   keyType: ""
 
 # With rook.enabled=false. Each Secret holds a bare key under `userKey`.
@@ -40,9 +40,20 @@ agent:
   metricsPort: 9847
   logFormat: text
   priorityClassName: system-node-critical
+  # A dead node's agent counts as unavailable for good, so this must come to two or more.
+  maxUnavailable: 51%
   nodeSelector:
     kubernetes.io/os: linux
   # From docs/performance.md. Set no CPU limit: a throttled fio reads as a slow path.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+
+# Keeps the probe pool and its image fit for the cluster.
+prepare:
   resources:
     requests:
       cpu: 10m

@@ -23,9 +23,9 @@ data:
       effect: PreferNoSchedule
   prepare.yaml: |
     ceph:
-      user: storage-proximity-prepare
-      pool: storage-proximity
-      image: storage-proximity-probe
+      user: "storage-proximity-prepare"
+      pool: "storage-proximity"
+      image: "storage-proximity-probe"
       keyFile: /etc/storage-proximity-key/userKey
       monitorsFile: /etc/storage-proximity-monitors/data
       rookNamespace: rook-ceph
@@ -35,22 +35,21 @@ data:
 apiVersion: ceph.rook.io/v1
 kind: CephBlockPool
 metadata:
-  name: storage-proximity
+  name: "storage-proximity"
   namespace: rook-ceph
   labels:
     app.kubernetes.io/name: storage-proximity
     app.kubernetes.io/component: pool
+  annotations:
+    # `prepare` completes the spec from this and from the tenants' CephBlockPool.
+    storage.node/placement: '{"placementGroups":32}'
+    # Lets Rook delete the pool while the probe image is still in it.
+    rook.io/force-deletion: "true"
 spec:
-  # These must match the tenants' pool, so that the probe crosses the same OSD hosts.
-  failureDomain: host
-  replicated:
-    size: 3
-    requireSafeReplicaSize: false
-  quotas:
-    maxSize: 4Gi
   parameters:
     pg_autoscale_mode: "off"
-    pg_num: "32"
+  quotas:
+    maxSize: 4Gi
 ---
 # Source: storage-proximity/templates/rook.yaml
 apiVersion: ceph.rook.io/v1
@@ -232,7 +231,7 @@ spec:
       app.kubernetes.io/name: storage-proximity
       app.kubernetes.io/component: agent
   updateStrategy:
-    rollingUpdate: {maxUnavailable: 25%}
+    rollingUpdate: {maxUnavailable: 51%}
   template:
     metadata:
       labels:
@@ -255,7 +254,7 @@ spec:
         - operator: Exists
       containers:
         - name: agent
-          image: "storage-proximity:0.1.0"
+          image: "storage-proximity:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           args:
@@ -312,22 +311,61 @@ spec:
           hostPath: {path: /var/lib/hyperv, type: DirectoryOrCreate}
 ---
 # Source: storage-proximity/templates/prepare.yaml
-apiVersion: batch/v1
-kind: Job
+apiVersion: v1
+kind: ServiceAccount
 metadata:
   name: storage-proximity-prepare
   namespace: rook-ceph
-  annotations:
-    helm.sh/hook: post-install,post-upgrade
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+---
+# Source: storage-proximity/templates/prepare.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: storage-proximity-prepare
+  namespace: rook-ceph
+rules:
+  - apiGroups: ["ceph.rook.io"]
+    resources: [cephblockpools]
+    verbs: [list]
+  - apiGroups: ["ceph.rook.io"]
+    resources: [cephclusters]
+    verbs: [list]
+  - {"apiGroups":["ceph.rook.io"],"resourceNames":["storage-proximity"],"resources":["cephblockpools"],"verbs":["patch"]}
+---
+# Source: storage-proximity/templates/prepare.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: storage-proximity-prepare
+  namespace: rook-ceph
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: storage-proximity-prepare}
+subjects:
+  - {kind: ServiceAccount, name: storage-proximity-prepare, namespace: rook-ceph}
+---
+# Source: storage-proximity/templates/prepare.yaml
+# No hook: a hook that waits for the agents never runs while one node is dead, and runs only once.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: storage-proximity-prepare
+  namespace: rook-ceph
+  labels:
+    app.kubernetes.io/name: storage-proximity
+    app.kubernetes.io/component: prepare
 spec:
-  backoffLimit: 1
-  ttlSecondsAfterFinished: 3600
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: storage-proximity
+      app.kubernetes.io/component: prepare
   template:
     metadata:
       labels:
         app.kubernetes.io/name: storage-proximity
         app.kubernetes.io/component: prepare
+      annotations:
+        storage.node/config-checksum: 6af5720822abf2da649592a2097e50235cdee5e4a61480997069a9784f0768d8
     spec:
       enableServiceLinks: false
       securityContext:
@@ -338,16 +376,29 @@ spec:
         - {key: storage.node/reserved, operator: Exists}
         - {key: storage.node/unprobed, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
-      automountServiceAccountToken: false
+      serviceAccountName: storage-proximity-prepare
       hostNetwork: true
-      restartPolicy: Never
+      terminationGracePeriodSeconds: 5
+      nodeSelector: {kubernetes.io/os: linux}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions: [{key: storage.node/degraded, operator: DoesNotExist}]
       containers:
         - name: prepare
-          image: "storage-proximity:0.1.0"
+          image: "storage-proximity:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          # Rook makes the pool a little after the chart asks for it.
-          args: [prepare, --wait=120]
+          # /dev/shm, because a pod with an emptyDir stops `kubectl drain`.
+          args: [prepare, --keep, --wait=300, --ready-file=/dev/shm/ready]
+          startupProbe:
+            exec: {command: [test, -e, /dev/shm/ready]}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 900
+          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"10m","memory":"64Mi"}}
           securityContext:
             runAsUser: 65534
             runAsNonRoot: true

@@ -1,11 +1,13 @@
+import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
 from agent.config.load import load
-from lab import plain
+from lab import plain, released
 from lab.provider import CHART, render
 from lab.sandbox import LabError, run
 from probes.ceph.image import agent_caps
@@ -79,7 +81,7 @@ def test_a_config_change_restarts_the_agents():
         (["--set=preset=akash", "--set=steer.enabled=false"], "remove steer.enabled=false"),
         (["--set=rook.enabled=false"], "Without Rook, set external"),
         (["--set=presets=akash"], "presets"),
-        (["--set=config.taints.effect=NoExecute"], "/config/taints/effect"),
+        (["--set=config.taints.effect=NoExecute"], "config.taints.effect cannot be"),
     ],
 )
 def test_bad_values_fail_with_the_cure(flags, message):
@@ -108,3 +110,69 @@ def test_every_alert_fires_and_resolves():
     assert "SUCCESS" in run("promtool", "test", "rules", cases)
     alerts = re.findall(r"alert: (\w+)", (CHART / "files/alerts.yaml").read_text())
     assert set(re.findall(r'alertname="(\w+)"', cases.read_text())) == set(alerts)
+
+
+def test_letter_case_in_a_choice_does_not_matter():
+    plain = "preset=akash,image.pullPolicy=Never,agent.logFormat=json,config.identity.sources={fw-cfg}"
+    odd = "preset=Akash,image.pullPolicy=never,agent.logFormat=JSON,config.identity.sources={FW-CFG}"
+    assert render(f"--set={odd}") == render(f"--set={plain}")
+
+
+@pytest.mark.parametrize(
+    ("values", "asked"),
+    [
+        ("rook.quota=4Gi", {}),
+        ("rook.tenantPool=fast", {"tenantPool": "fast"}),
+        ("rook.placement.deviceClass=ssd", {"deviceClass": "ssd"}),
+        ("rook.placement=null", {}),
+    ],
+)
+def test_without_lookup_no_replica_count_is_guessed(values, asked):
+    pool = one(render(f"--set={values}"), "CephBlockPool")
+    assert "replicated" not in pool["spec"]
+    assert json.loads(pool["metadata"]["annotations"]["storage.node/placement"]) == {
+        "placementGroups": 32,
+        **asked,
+    }
+
+
+def test_a_placement_that_is_given_is_rendered_and_holds_nothing_that_rook_would_drop():
+    spec = one(render("--set=rook.placement.replicas=1,rook.placement.failureDomain=osd"), "CephBlockPool")[
+        "spec"
+    ]
+    assert (spec["replicated"], spec["failureDomain"], spec["enableCrushUpdates"]) == (
+        {"size": 1},
+        "osd",
+        True,
+    )
+
+
+def test_rook_may_destroy_a_pools_images_only_if_its_name_shows_that_it_is_ours():
+    for name, force in (("storage-proximity", "true"), ("replicapool", None)):
+        pool = one(render(f"--set=config.ceph.pool={name}"), "CephBlockPool", name)
+        assert pool["metadata"]["annotations"].get("rook.io/force-deletion") == force
+
+
+def test_only_the_uninstall_is_a_hook_and_no_pod_stops_a_drain():
+    objects = render("--set=preset=taints")
+    hooks = {each["metadata"].get("annotations", {}).get("helm.sh/hook") for each in objects}
+    assert hooks == {None, "pre-delete"} and "emptyDir" not in json.dumps(objects)
+
+
+def test_the_last_releases_values_give_todays_defaults(tmp_path):
+    """--reuse-values puts the old chart's values in place of the new chart's."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(released.tree() / "manifests/chart/values.yaml", chart)
+
+    def rendered(path):
+        text = run("helm", "template", "x", path, "--namespace=n")
+        return [line for line in text.splitlines() if "checksum" not in line]
+
+    assert rendered(chart) == rendered(CHART)
+
+
+def test_values_that_pin_the_first_image_ask_nothing_of_it_that_it_lacks():
+    objects = render("--set=image.tag=0.1.0")
+    spec = one(objects, "CephBlockPool")["spec"]
+    assert (spec["replicated"], spec["parameters"]["pg_num"]) == ({"size": 3}, "32")
+    assert "--keep" not in json.dumps(objects)

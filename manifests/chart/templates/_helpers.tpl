@@ -13,12 +13,19 @@ app.kubernetes.io/component: {{ . }}
 {{- if ternary (first .) (last .) (kindIs "bool" (first .)) }}true{{ end }}
 {{- end }}
 
+{{/* Image 0.1.0 has no `prepare --keep`. Values that pin it get a pool that needs none. */}}
+{{- define "sp.firstImage" -}}{{ if eq (.Values.image.tag | default "") "0.1.0" }}true{{ end }}{{- end }}
+
+{{- define "sp.preset" -}}{{ include "sp.choice" (list . "preset" .Values.preset) }}{{- end }}
+
+{{- define "sp.logFormat" -}}{{ include "sp.choice" (list . "agent.logFormat" .Values.agent.logFormat) }}{{- end }}
+
 {{- define "sp.admission" -}}
-{{ include "sp.switch" (list .Values.admission.enabled (eq .Values.preset "taints")) }}
+{{ include "sp.switch" (list .Values.admission.enabled (eq (include "sp.preset" .) "taints")) }}
 {{- end }}
 
 {{- define "sp.fence" -}}
-{{ include "sp.switch" (list .Values.fence.enabled (eq .Values.preset "akash")) }}
+{{ include "sp.switch" (list .Values.fence.enabled (eq (include "sp.preset" .) "akash")) }}
 {{- end }}
 
 {{- define "sp.reserve" -}}
@@ -47,15 +54,20 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 
 {{- define "sp.sources" -}}
-{{- $sources := dig "identity" "sources" (list "lldp" "fw-cfg" "hyperv") .Values.config }}
-{{- ternary (list $sources) $sources (kindIs "string" $sources) | toJson }}
+{{- $given := (.Values.config.identity | default dict).sources }}
+{{- $sources := list }}
+{{- if kindIs "invalid" $given }}{{ $given = list "lldp" "fw-cfg" "hyperv" }}{{ end }}
+{{- range ternary $given (list $given) (kindIs "slice" $given) }}
+{{- $sources = append $sources (include "sp.choice" (list $ "config.identity.sources" .)) }}
+{{- end }}
+{{- toJson $sources }}
 {{- end }}
 
-{{- define "sp.identityFile" -}}{{ dig "identity" "file" "/etc/hypervisor" .Values.config }}{{- end }}
+{{- define "sp.identityFile" -}}{{ (.Values.config.identity | default dict).file | default "/etc/hypervisor" }}{{- end }}
 
 {{- define "sp.ceph" -}}
-pool: {{ include "sp.pool" . }}
-image: {{ dig "ceph" "image" "storage-proximity-probe" .Values.config }}
+pool: {{ include "sp.pool" . | quote }}
+image: {{ dig "ceph" "image" "storage-proximity-probe" .Values.config | quote }}
 keyFile: /etc/storage-proximity-key/userKey
 {{- if .Values.rook.enabled }}
 monitorsFile: /etc/storage-proximity-monitors/data
@@ -66,6 +78,16 @@ monitors: {{ toJson .Values.external.monitors }}
 {{- end }}
 {{- end }}
 
+{{- define "sp.prepareConfig" -}}
+ceph:
+  user: {{ ternary (printf "%s-prepare" (include "sp.user" .)) .Values.external.prepareUser .Values.rook.enabled | quote }}
+  {{- include "sp.ceph" . | nindent 2 }}
+{{- with dig "intervals" "map" "" .Values.config }}
+intervals:
+  map: {{ quote . }}
+{{- end }}
+{{- end }}
+
 {{- define "sp.agentConfig" -}}
 {{- $config := deepCopy .Values.config }}
 {{- $_ := set $config "ceph" (set (include "sp.ceph" . | fromYaml) "user" (include "sp.user" .)) }}
@@ -73,17 +95,18 @@ monitors: {{ toJson .Values.external.monitors }}
 {{- $_ = set $identity "file" (printf "/host%s" (include "sp.identityFile" .)) }}
 {{- $_ = set $identity "fwCfgFile" "/host/sys/firmware/qemu_fw_cfg/by_name/opt/storage.node/hypervisor/raw" }}
 {{- $_ = set $identity "hypervFile" "/host/var/lib/hyperv/.kvp_pool_3" }}
+{{- if hasKey $identity "sources" }}{{ $_ = set $identity "sources" (include "sp.sources" . | fromJsonArray) }}{{ end }}
 {{- $_ = set $config "identity" $identity }}
-{{- $effect := get (dict "taints" "NoSchedule" "akash" "None") .Values.preset | default "PreferNoSchedule" }}
-{{- $_ = set $config "taints" (dict "effect" (dig "taints" "effect" $effect $config)) }}
+{{- $effect := get (dict "taints" "NoSchedule" "akash" "None") (include "sp.preset" .) | default "PreferNoSchedule" }}
+{{- $_ = set $config "taints" (dict "effect" (include "sp.choice" (list . "config.taints.effect" (dig "taints" "effect" $effect $config)))) }}
 {{- toYaml $config }}
 {{- end }}
 
 {{- define "sp.steerConfig" -}}
 {{- $akash := list "akash.network=true,statefulset.kubernetes.io/pod-name" }}
-{{- $preset := concat (list "storage.node/needs-storage=true") (ternary $akash list (eq .Values.preset "akash")) -}}
+{{- $preset := concat (list "storage.node/needs-storage=true") (ternary $akash list (eq (include "sp.preset" .) "akash")) -}}
 intervals:
-  heartbeat: {{ dig "intervals" "heartbeat" "5m" .Values.config }}
+  heartbeat: {{ dig "intervals" "heartbeat" "5m" .Values.config | quote }}
 steering:
   namespace: {{ .Release.Namespace }}
   storagePods: {{ .Values.fence.storagePods | default $preset | toJson }}
@@ -98,7 +121,7 @@ steering:
 {{- define "sp.container" -}}
 name: {{ last . }}
 image: {{ include "sp.image" (first .) | quote }}
-imagePullPolicy: {{ (first .).Values.image.pullPolicy }}
+imagePullPolicy: {{ include "sp.choice" (list (first .) "image.pullPolicy" (first .).Values.image.pullPolicy) }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
@@ -187,8 +210,11 @@ rules:
     resources: [{{ last $parts }}]
     verbs: [{{ $verbs }}]
     {{- if eq (first $parts) "apps" }}
-    resourceNames: [storage-proximity, storage-proximity-steer]
+    resourceNames: [storage-proximity, storage-proximity-steer, storage-proximity-prepare]
     {{- end }}
+  {{- end }}
+  {{- range $.moreRules }}
+  - {{ toJson . }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -28,7 +28,7 @@ spec:
     matchLabels:
       {{- include "sp.labels" "agent" | nindent 6 }}
   updateStrategy:
-    rollingUpdate: {maxUnavailable: 25%}
+    rollingUpdate: {maxUnavailable: {{ .Values.agent.maxUnavailable | default "51%" }}}
   template:
     metadata:
       labels:
@@ -51,7 +51,7 @@ spec:
           args:
             - run
             - --listen=$(NODE_IP):{{ .Values.agent.metricsPort }}
-            - --log-format={{ .Values.agent.logFormat }}
+            - --log-format={{ include "sp.logFormat" . }}
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

@@ -1,3 +1,4 @@
+{{- include "sp.check" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -7,9 +8,7 @@ data:
   agent.yaml: |
     {{- include "sp.agentConfig" . | nindent 4 }}
   prepare.yaml: |
-    ceph:
-      user: {{ ternary (printf "%s-prepare" (include "sp.user" .)) .Values.external.prepareUser .Values.rook.enabled }}
-      {{- include "sp.ceph" . | nindent 6 }}
+    {{- include "sp.prepareConfig" . | nindent 4 }}
   {{- if include "sp.steer" . }}
   steer.yaml: |
     {{- include "sp.steerConfig" . | nindent 4 }}

@@ -1,10 +1,11 @@
 {{- if include "sp.switch" (list .Values.monitoring.enabled (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor")) }}
+{{- $labels := merge (dict) (.Values.monitoring.labels | default dict) (dict "app.kubernetes.io/name" "storage-proximity") }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: storage-proximity
   namespace: {{ .Release.Namespace }}
-  labels: {{ toJson .Values.monitoring.labels }}
+  labels: {{ toJson $labels }}
 spec:
   selector:
     matchLabels:
@@ -22,7 +23,7 @@ kind: PrometheusRule
 metadata:
   name: storage-proximity
   namespace: {{ .Release.Namespace }}
-  labels: {{ toJson .Values.monitoring.labels }}
+  labels: {{ toJson $labels }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | replace "docs/runbooks.md" .Values.monitoring.runbookUrl | nindent 2 }}
 {{- end }}

@@ -1,29 +1,68 @@
 {{- with include "sp.prepareSecret" . }}
-apiVersion: batch/v1
-kind: Job
+{{- $rook := $.Values.rook.enabled }}
+{{- if $rook }}
+apiVersion: v1
+kind: ServiceAccount
 metadata:
   name: storage-proximity-prepare
   namespace: {{ $.Release.Namespace }}
-  annotations:
-    helm.sh/hook: post-install,post-upgrade
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- $ownPool := dict "apiGroups" (list "ceph.rook.io") "resources" (list "cephblockpools") "resourceNames" (list (include "sp.pool" $)) "verbs" (list "patch") }}
+{{- $reads := dict "ceph.rook.io:cephblockpools" "list" "ceph.rook.io:cephclusters" "list" }}
+{{- include "sp.grant" (dict "root" $ "account" "storage-proximity-prepare" "namespace" $.Release.Namespace "rules" $reads "moreRules" (list $ownPool)) }}
+---
+{{- end }}
+# No hook: a hook that waits for the agents never runs while one node is dead, and runs only once.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: storage-proximity-prepare
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "sp.labels" "prepare" | nindent 4 }}
 spec:
-  backoffLimit: 1
-  ttlSecondsAfterFinished: 3600
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  selector:
+    matchLabels:
+      {{- include "sp.labels" "prepare" | nindent 6 }}
   template:
     metadata:
       labels:
         {{- include "sp.labels" "prepare" | nindent 8 }}
+      annotations:
+        storage.node/config-checksum: {{ list (include "sp.prepareConfig" $) $.Values.rook | toJson | sha256sum }}
     spec:
       {{- include "sp.pod" $ | nindent 6 }}
       {{- include "sp.tolerations" $ | nindent 6 }}
+      {{- if $rook }}
+      serviceAccountName: storage-proximity-prepare
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       hostNetwork: true
-      restartPolicy: Never
+      terminationGracePeriodSeconds: 5
+      nodeSelector: {kubernetes.io/os: linux}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions: [{key: storage.node/degraded, operator: DoesNotExist}]
       containers:
         - {{ include "sp.container" (list $ "prepare") | indent 10 | trim }}
-          # Rook makes the pool a little after the chart asks for it.
-          args: [prepare, --wait=120]
+          {{- if include "sp.firstImage" $ }}
+          command: [sh, -ec, "storage-proximity prepare --wait=300; touch /dev/shm/ready; exec sleep infinity"]
+          {{- else }}
+          # /dev/shm, because a pod with an emptyDir stops `kubectl drain`.
+          args: [prepare, --keep, --wait=300, --ready-file=/dev/shm/ready]
+          {{- end }}
+          startupProbe:
+            exec: {command: [test, -e, /dev/shm/ready]}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 900
+          {{- /* --reuse-values brings none of a newer chart's defaults. */}}
+          resources: {{ ($.Values.prepare | default $.Values.steer).resources | toJson }}
           {{- include "sp.unprivileged" $ | nindent 10 }}
           volumeMounts:
             {{- include "sp.cephMounts" $ | nindent 12 }}

@@ -20,8 +20,11 @@ metadata:
     {{- include "sp.labels" "steer" | nindent 4 }}
 spec:
   replicas: {{ .Values.steer.replicas }}
-  # Two versions would replace each other's fences. The fences stand while no copy runs.
-  strategy: {type: Recreate}
+  # Old copies are stopped first, as two versions would replace each other's fences, which stand meanwhile.
+  # Recreate would also wait for a copy on a dead node, which never ends.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}
   selector:
     matchLabels:
       {{- include "sp.labels" "steer" | nindent 6 }}
@@ -41,7 +44,7 @@ spec:
           args:
             - steer
             - --listen=$(POD_IP):{{ .Values.steer.metricsPort }}
-            - --log-format={{ .Values.agent.logFormat }}
+            - --log-format={{ include "sp.logFormat" . }}
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}

@@ -43,11 +43,11 @@ rules:
   - apiGroups: ["apps"]
     resources: [daemonsets]
     verbs: [delete]
-    resourceNames: [storage-proximity, storage-proximity-steer]
+    resourceNames: [storage-proximity, storage-proximity-steer, storage-proximity-prepare]
   - apiGroups: ["apps"]
     resources: [deployments]
     verbs: [delete]
-    resourceNames: [storage-proximity, storage-proximity-steer]
+    resourceNames: [storage-proximity, storage-proximity-steer, storage-proximity-prepare]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
@@ -92,7 +92,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: uninstall
-          image: "storage-proximity:0.1.0"
+          image: "storage-proximity:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           command: [sh, -ec]
