@@ -25,7 +25,7 @@ def command(common: options.Common, namespace: str, classes: tuple[str, ...]) ->
     Example:
       kubectl proximity akash
     """
-    from agent.advice import bids
+    from agent.diagnose import bids
     from agent.kube import installation, node, stranded
 
     nodes, live = node.fetch_all(common.api), installation.akash_inventory(common.api, namespace)

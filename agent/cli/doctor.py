@@ -1,5 +1,4 @@
 import sys
-from dataclasses import asdict
 
 import click
 
@@ -12,28 +11,41 @@ STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
 @click.option(
     "-n", "--namespace", default="rook-ceph", help="Where the chart is, or will be. Default: rook-ceph."
 )
+@click.option(
+    "-f",
+    "--values",
+    "value_files",
+    multiple=True,
+    metavar="FILE",
+    help="The chart values that you mean to install or upgrade with.",
+)
 @options.output
 @options.common
-def command(common: options.Common, namespace: str, output: str) -> None:
+def command(common: options.Common, namespace: str, value_files: tuple[str, ...], output: str) -> None:
     """Check the cluster, before or after the install.
 
-    Exits 1 if it finds an error. With --config it also tries that file's Ceph access from this machine.
+    Exits 1 if it finds an error. Each cure is a command to paste, from the project's directory. With
+    --config it also tries that file's Ceph access from this machine.
 
     \b
     Example:
-      kubectl proximity doctor -n rook-ceph
+      kubectl proximity doctor -n rook-ceph -f values.yaml
     """
-    from agent.advice.checkup import examine
+    from agent.diagnose.checkup import examine
 
-    findings = list(examine(common.api, common.config, namespace))
+    findings = examine(common.api, common.config, namespace, value_files)
     if output == "json":
-        listed = [{"check": check, **asdict(finding)} for check, finding in findings]
+        listed = [
+            {"check": check, "level": finding.level, "message": finding.message, "cure": finding.cure}
+            for check, finding in findings
+        ]
         terminal.show_json({"schemaVersion": 1, "findings": listed})
     else:
-        rows: list[tuple[terminal.Cell, terminal.Cell]] = []
-        for _, finding in findings:
-            rows.append((terminal.text(finding.level, STYLES[finding.level]), finding.message))
-            if finding.cure:
-                rows.append(("", f"Cure: {finding.cure}"))
-        terminal.show(terminal.fields(rows))
+        for number, (_, finding) in enumerate(findings):
+            level = terminal.text(finding.level, STYLES[finding.level])
+            level.align("left", len("warning"))
+            terminal.show(terminal.fields([(level, finding.message)]))
+            # A cure that several findings share stands once, after the last of them.
+            if finding.cure and all(finding.cure != later.cure for _, later in findings[number + 1 :]):
+                terminal.show_command(finding.cure)
     sys.exit(any(finding.level == "error" for _, finding in findings))

@@ -15,7 +15,7 @@ def command(common: options.Common, name: str) -> None:
     Example:
       kubectl proximity explain worker-1
     """
-    from agent.advice import explanation
+    from agent.diagnose import explanation
 
     node = options.named_node(common, name)
     saved = node.record

@@ -51,6 +51,12 @@ def show(*parts: Table | Cell) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
+def show_command(command: str) -> None:
+    """Never wrapped or shortened, so that it can be copied."""
+    for line in command.splitlines():
+        print(f"  {printable(line, len(line) * 10)}", flush=True)
+
+
 def show_json(document: object, one_line: bool = False) -> None:
     print(json.dumps(document, indent=None if one_line else 2), flush=True)
 

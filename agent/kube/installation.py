@@ -1,13 +1,16 @@
 """Facts about what else is installed in the cluster, for `doctor` and `akash`."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import yaml
 
-from agent.kube import keys
 from agent.kube.api import Api, Json
 from agent.kube.errors import ApiError
+from agent.kube.rook import dig
+
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,9 @@ class Permission:
 
 
 @dataclass(frozen=True)
-class Workload:
-    kind: str
-    name: str  # with its namespace
-    repelled_by: tuple[str, ...]  # those of our taints that it does not tolerate
+class Release:
+    helm_name: str  # empty if it was not installed by Helm itself
+    files: Mapping[str, str]  # the config files
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,6 @@ class Inventory:
     name: str
     classes: tuple[str, ...]
     excluded: tuple[tuple[str, tuple[str, ...]], ...]  # a regular expression for node names, and classes
-
-
-def _optional(api: Api, path: str) -> Json | None:
-    try:
-        return api.get(path)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
 
 
 def allowed(api: Api, permission: Permission, account: tuple[str, str] | None = None) -> bool:
@@ -55,55 +48,43 @@ def allowed(api: Api, permission: Permission, account: tuple[str, str] | None = 
     )
 
 
-def installed(api: Api, namespace: str) -> bool:
-    return _optional(api, f"/api/v1/namespaces/{namespace}/serviceaccounts/storage-proximity") is not None
+def release(api: Api, namespace: str) -> Release | None:
+    """None if we are not installed there."""
+    account = api.find(f"/api/v1/namespaces/{namespace}/serviceaccounts/storage-proximity")
+    if account is None:
+        return None
+    files = dig(api.find(f"/api/v1/namespaces/{namespace}/configmaps/storage-proximity"), "data")
+    return Release(dig(account, "metadata", "annotations").get("meta.helm.sh/release-name", ""), files)
 
 
-def has_rook(api: Api, namespace: str) -> bool:
-    return _optional(api, f"/api/v1/namespaces/{namespace}/configmaps/rook-ceph-mon-endpoints") is not None
+def namespace_labels(api: Api, namespace: str) -> Mapping[str, str]:
+    found = api.find(f"/api/v1/namespaces/{namespace}")
+    return {NAMESPACE_NAME: namespace, **dig(found, "metadata", "labels")}
 
 
-def pod_security(api: Api, namespace: str) -> str | None:
-    labels = (_optional(api, f"/api/v1/namespaces/{namespace}") or {}).get("metadata", {}).get("labels", {})
-    level: str | None = labels.get("pod-security.kubernetes.io/enforce")
-    return level
+def kubernetes_version(api: Api) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", api.get("/version")["gitVersion"])[:2]))
 
 
-def read_affinity(api: Api, namespace: str) -> bool | None:
-    """Whether Rook has Ceph CSI read from the nearest replica; None without a CephCluster."""
-    clusters = (_optional(api, f"/apis/ceph.rook.io/v1/namespaces/{namespace}/cephclusters") or {}).get(
-        "items"
-    )
-    return (
-        bool(clusters[0]["spec"].get("csi", {}).get("readAffinity", {}).get("enabled")) if clusters else None
-    )
+def _admission_paths(resource: str) -> list[str]:
+    return [f"/apis/admissionregistration.k8s.io/{version}/{resource}" for version in ("v1", "v1beta1")]
+
+
+def serves_mutating_policies(api: Api) -> bool:
+    return any(map(api.find, _admission_paths("mutatingadmissionpolicies?limit=1")))
 
 
 def rook_pods_get_tolerations(api: Api) -> bool:
-    policies = "/apis/admissionregistration.k8s.io/{}/mutatingadmissionpolicies/storage-proximity"
-    return any(_optional(api, policies.format(version)) for version in ("v1", "v1beta1"))
+    return any(map(api.find, _admission_paths("mutatingadmissionpolicies/storage-proximity")))
 
 
-def node_bound_workloads(api: Api, rook_namespace: str) -> Iterator[Workload]:
-    """Every DaemonSet, and Rook's daemons, which are tied to their nodes by their data."""
-    daemons = api.items(
-        f"/apis/apps/v1/namespaces/{rook_namespace}/deployments", labelSelector="rook_cluster"
-    )
-    for kind, found in (("DaemonSet", api.items("/apis/apps/v1/daemonsets")), ("Deployment", daemons)):
-        for raw in found:
-            tolerations = raw["spec"]["template"]["spec"].get("tolerations", [])
-            repelled = [
-                key
-                for key in (keys.REMOTE, keys.DEGRADED, keys.RESERVED)
-                if not any(_tolerates(toleration, key) for toleration in tolerations)
-            ]
-            yield Workload(kind, "{namespace}/{name}".format_map(raw["metadata"]), tuple(repelled))
-
-
-def _tolerates(toleration: Json, key: str) -> bool:
-    if toleration.get("effect", "") not in ("", "NoSchedule") or toleration.get("key", "") not in ("", key):
-        return False
-    return toleration.get("operator") == "Exists" or toleration.get("value") == "true"
+def rbd_pools_by_class(api: Api) -> dict[str, str]:
+    """The Ceph pool behind each of Ceph CSI's RBD storage classes."""
+    return {
+        raw["metadata"]["name"]: dig(raw, "parameters").get("pool", "")
+        for raw in api.items("/apis/storage.k8s.io/v1/storageclasses")
+        if raw["provisioner"].endswith("rbd.csi.ceph.com")
+    }
 
 
 def akash_inventory(api: Api, namespace: str) -> Inventory | None:

@@ -261,6 +261,6 @@ def test_installed_outside_the_checkout(lab, tmp_path, source):
     program = tmp_path / "venv/bin/storage-proximity"
     assert probe_json(lab, "storage", program=program)[1]["tier"] == "enabled"
     proximity(lab, "cleanup")
-    agent = lab.start_agent("storage", program=program)
+    agent = lab.start_agent("storage", program=[program])
     lab.wait_tiers({"storage": "enabled"})
     assert agent.stop() == 0

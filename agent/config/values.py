@@ -1,0 +1,87 @@
+"""The chart's values, as far as `doctor` needs them to foresee an install."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from agent.config.load import ConfigError
+from probes.text import UnreadableFile, read_text
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_the_default(cls, raw: Any) -> Any:
+        return {k: v for k, v in raw.items() if v is not None} if isinstance(raw, dict) else raw
+
+
+class Image(Part):
+    repository: str = ""
+    tag: str = ""
+
+
+class Placement(Part):
+    failure_domain: str = ""
+    crush_root: str = ""
+    device_class: str = ""
+    replicas: int = 0
+
+
+class Rook(Part):
+    enabled: bool = True
+    tenant_pool: str = ""
+    placement: Placement = Field(default_factory=Placement)
+    key_type: str = ""
+
+
+class Switch(Part):
+    enabled: bool | None = None
+
+
+class Monitoring(Switch):
+    labels: dict[str, str] = {}
+
+
+class Values(Part):
+    image: Image = Field(default_factory=Image)
+    preset: str = ""
+    config: dict[str, Any] = {}
+    rook: Rook = Field(default_factory=Rook)
+    admission: Switch = Field(default_factory=Switch)
+    reserve: str = "0"
+    monitoring: Monitoring = Field(default_factory=Monitoring)
+
+
+def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in extra.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both else value
+    return result
+
+
+def load(paths: Sequence[str]) -> Values:
+    """As in Helm, a later file overrides an earlier one."""
+    document: dict[str, Any] = {}
+    for path in paths:
+        try:
+            for each in yaml.safe_load_all(read_text(path)):
+                document = merged(document, each or {})
+        except UnreadableFile as error:
+            raise ConfigError(f"{error}; pass --values the file that you give Helm") from None
+        except (yaml.YAMLError, AttributeError, ValueError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)
+            where = f"{path}:{mark.line + 1}" if mark else path
+            raise ConfigError(
+                f"{where}: not YAML with `key: value` lines; check quotes and indentation"
+            ) from None
+    try:
+        return Values.model_validate(document)
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise ConfigError(f"the value of {key} is of the wrong kind; see the chart's values.yaml") from None

@@ -1,0 +1,57 @@
+"""Run `doctor`'s checks. Each yields findings, and each finding that is not fine gets its cure."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from agent.config import values as chart_values
+from agent.config.schema import Config
+from agent.diagnose import fleet, install, monitoring, rook, tolerations
+from agent.diagnose.context import DoctorContext, Finding
+from agent.kube import installation
+from agent.kube.api import Api
+from agent.kube.errors import ApiError
+from agent.kube.node import fetch_all
+
+Check = Callable[[DoctorContext], Iterator[Finding]]
+# Changes to the cluster come before changes of values, whose cure also installs.
+CHECKS: tuple[tuple[str, Check], ...] = (
+    ("permissions", install.permissions),
+    ("agents", fleet.agents),
+    ("pods", install.pods),
+    ("ceph", fleet.ceph),
+    ("identity", fleet.identity),
+    ("tolerations", tolerations.rook_placement),
+    ("tolerations", tolerations.daemons),
+    ("redundancy", fleet.redundancy),
+    ("read-affinity", fleet.read_affinity),
+    ("taints", fleet.under_no_schedule),
+    ("monitoring", monitoring.selectors),
+    ("values", install.values),
+    ("pool", rook.pool),
+    ("key-type", rook.key_type),
+)
+
+
+def examine(
+    api: Api, config: Config, namespace: str, value_files: Sequence[str]
+) -> list[tuple[str, Finding]]:
+    values, release = chart_values.load(value_files), installation.release(api, namespace)
+    doctor = DoctorContext(api, config, namespace, fetch_all(api), release, value_files, values)
+    found: list[tuple[str, Finding]] = []
+    for name, check in CHECKS:
+        try:
+            found.extend((name, finding) for finding in check(doctor))
+        except ApiError as error:
+            message = (
+                f"The {name} check needs a cluster administrator's context: {str(error).partition(';')[0]}."
+            )
+            found.append((name, Finding("warning", message, "kubectl config get-contexts")))
+    # One command with every change of values, since an install that lacks any of them would fail.
+    together = doctor.apply({key: value for _, each in found for key, value in each.settings.items()})
+    return [
+        (
+            name,
+            replace(each, cure=" &&\n".join(filter(None, (each.cure, together)))) if each.settings else each,
+        )
+        for name, each in found
+    ]

@@ -1,0 +1,84 @@
+"""Can the chart be installed here, and do its pods run?"""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+
+from agent.config.load import known_keys
+from agent.diagnose.context import DoctorContext, Finding
+from agent.kube import installation, workloads
+from agent.kube.installation import Permission
+from agent.policy.units import listed
+
+OLDEST_KUBERNETES = (1, 30)
+ENFORCE = "pod-security.kubernetes.io/enforce"
+
+
+def permissions(doctor: DoctorContext) -> Iterator[Finding]:
+    api, namespace = doctor.api, doctor.namespace
+    if doctor.release:
+        needed = [Permission(verb, "nodes") for verb in ("get", "list", "watch", "patch")]
+        needed += [Permission("patch", "nodes/status"), Permission("create", "events", namespace="default")]
+        if doctor.intent.rook:
+            needed.append(Permission("list", "pods", namespace=namespace))
+        who, account, advice, cure = "The agents", (namespace, "storage-proximity"), "", doctor.apply({})
+    else:
+        needed = [
+            Permission("create", "clusterroles", "rbac.authorization.k8s.io"),
+            Permission("create", "validatingadmissionpolicies", "admissionregistration.k8s.io"),
+            Permission("create", "daemonsets", "apps", namespace),
+        ]
+        who, account, cure = "You", None, "kubectl config get-contexts"
+        advice = " Install from a cluster administrator's context."
+    if lacking := [f"{p.verb} {p.resource}" for p in needed if not installation.allowed(api, p, account)]:
+        yield Finding("error", f"{who} may not {', '.join(lacking)}.{advice}", cure)
+    else:
+        yield Finding("ok", f"{who} may {', '.join(f'{p.verb} {p.resource}' for p in needed)}.")
+    if (level := installation.namespace_labels(api, namespace).get(ENFORCE)) not in (None, "privileged"):
+        yield Finding(
+            "error",
+            f"Namespace {namespace} enforces Pod Security level {level}, which forbids the host's network.",
+            shlex.join(["kubectl", "label", "namespace", namespace, f"{ENFORCE}=privileged", "--overwrite"]),
+        )
+
+
+def values(doctor: DoctorContext) -> Iterator[Finding]:
+    if problem := doctor.intent.problem:
+        words = problem.replace(":", " ").replace(";", " ").split()
+        key = next((word for word in words if "." in word or word in known_keys(sections=True)), "")
+        settings = {("config", *filter(None, key.split("."))): None}
+        message = f"The agents refuse their config: {problem}. Correct it, or drop the key."
+        yield Finding("error", message, settings=settings)
+    if not doctor.foreseeing:
+        return
+    if (version := installation.kubernetes_version(doctor.api)) < OLDEST_KUBERNETES:
+        message = f"Kubernetes is at {'.'.join(map(str, version))}. Upgrade it to 1.30 or later."
+        yield Finding("error", message, "kubectl version")
+    chosen = doctor.values.admission.enabled
+    admission = doctor.values.preset.lower() == "taints" if chosen is None else chosen
+    if admission and not installation.serves_mutating_policies(doctor.api):
+        yield Finding(
+            "error",
+            "This API server does not serve MutatingAdmissionPolicy. Fences need none.",
+            settings={("preset",): "akash", ("admission", "enabled"): False, ("reserve",): "0"},
+        )
+    elif doctor.intent.reserve and not admission:
+        message = "The reserve needs the admission policy, which gives storage pods its toleration."
+        yield Finding("error", message, settings={("admission", "enabled"): True})
+
+
+def pods(doctor: DoctorContext) -> Iterator[Finding]:
+    alike = defaultdict(list)
+    for ailment in workloads.ailments(doctor.api, doctor.namespace):
+        alike[ailment.state, ailment.detail, ailment.starting].append(ailment)
+    for (state, detail, starting), (first, *others) in alike.items():
+        also = f", and so it is with {listed([each.pod for each in others])}" if others else ""
+        words = ("logs", "--previous", first.pod) if first.crashed else ("describe", "pod", first.pod)
+        yield Finding(
+            "warning" if starting else "error",
+            f"Pod {first.pod} {state}{' yet' * starting}{also}{f': {detail}' if detail else ''}".rstrip(".")
+            + ".",
+            doctor.kubectl(*words),
+        )
+    if doctor.release and not alike:
+        yield Finding("ok", "None of our pods is failing.")
