@@ -5,8 +5,9 @@ import re
 import time
 from itertools import cycle
 
+from agent.config.values import merged
 from benchmarks.meter import MIB, Usage, accelerated, resident, table
-from lab.provider import Provider, merged
+from lab.provider import Provider
 from lab.sandbox import wait_for
 
 SPEEDUP = 20

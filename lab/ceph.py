@@ -68,6 +68,7 @@ class Ceph:
         self.osds: dict[int, Process] = {}
         self.hosts: dict[int, Machine] = {}
         self.keyring, monmap = self.dir / "keyring", self.dir / "monmap"
+        self.version = tuple(map(int, self.run("ceph-mon", "--version").split()[2].split(".")))
         self.run("ceph-authtool", "-C", self.keyring, "-g", "-n", "mon.", "--cap", "mon", "allow *")
         admin = ["--cap", "mon", "allow *", "--cap", "osd", "allow *", "--cap", "mgr", "allow *"]
         self.run("ceph-authtool", self.keyring, "-g", "-n", "client.admin", *admin)
@@ -86,7 +87,7 @@ class Ceph:
         (data := self.dir / "mgr").mkdir()
         caps = ["mon", "allow profile mgr", "osd", "allow *"]
         self.do("auth", "get-or-create", "mgr.a", *caps, "-o", data / "keyring")
-        command = ["ceph-mgr", "-f", "-i", "a", "--keyring", data / "keyring"]
+        command: list[Arg] = ["ceph-mgr", "-f", "-i", "a", "--keyring", data / "keyring"]
         self.mgr = self.machine.spawn("mgr", *self._inside, *command, env=self.env)
         wait_for("the mgr", lambda: self.ask("mgr", "stat")["available"], 180, every=0.5)
 
@@ -149,6 +150,21 @@ class Ceph:
     def add_pool(self, name: str, rule: str = "replicated_rule", groups: int = 32) -> None:
         self.do("osd", "pool", "create", name, groups, groups, "replicated", rule)
         self.do("osd", "pool", "application", "enable", name, "rbd")
+
+    def add_rule(self, name: str, steps: list[str]) -> None:
+        """A CRUSH rule that no command can make. One of that name is left as it is."""
+        rules, binary = self.ask("osd", "crush", "rule", "dump"), self.dir / "crush"
+        if name in [rule["rule_name"] for rule in rules]:
+            return
+        self.do("osd", "getcrushmap", "-o", binary)
+        lines = [f"id {max(rule['rule_id'] for rule in rules) + 1}", "type replicated"]
+        lines += ["min_size 1", "max_size 10"] if self.version < (17,) else []
+        body = "\n".join([*lines, *(f"step {step}" for step in steps)])
+        text = self.box.write(
+            "ceph/crush.txt", f"{self.run('crushtool', '-d', binary)}\nrule {name} {{\n{body}\n}}\n"
+        )
+        self.run("crushtool", "-c", text, "-o", binary)
+        self.do("osd", "setcrushmap", "-i", binary)
 
     def add_client(self, user: str, mon: str, osd: str) -> Path:
         keyring = self.run("ceph", "auth", "get-or-create", f"client.{user}", "mon", mon, "osd", osd)

@@ -15,6 +15,7 @@ from lab.sandbox import ENV, Arg, LabError, Process, run, wait_for
 NAMESPACE = "rook-ceph"
 SERVER = f"https://{CONTROL_ADDRESS}"
 ADMIN_TOKEN = "lab-admin"
+OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
 class Refused(LabError):
@@ -88,8 +89,10 @@ class Kube:
         }
         return self.box.write(f"kube/{name}.kubeconfig", json.dumps(document))
 
-    def request(self, method: str, path: str, body: object = None, token: str = ADMIN_TOKEN) -> Any:
-        kind = "strategic-merge-patch+json" if method == "PATCH" else "json"
+    def request(
+        self, method: str, path: str, body: object = None, token: str = ADMIN_TOKEN, kind: str = ""
+    ) -> Any:
+        kind = kind or ("strategic-merge-patch+json" if method == "PATCH" else "json")
         headers = {"Authorization": f"Bearer {token}", "Content-Type": f"application/{kind}"}
         data = None if body is None else json.dumps(body)
         try:
@@ -108,6 +111,25 @@ class Kube:
 
     def get(self, path: str) -> Any:
         return self.request("GET", path)
+
+    def merge(self, path: str, patch: object) -> None:
+        """A JSON merge patch, since custom resources take no strategic one."""
+        self.request("PATCH", path, patch, kind="merge-patch+json")
+
+    def define(self, group: str, kind: str, spec: object = OPEN, plural: str = "") -> None:
+        """Add or replace a namespaced custom resource, at v1."""
+        plural = plural or f"{kind.lower()}s"
+        schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec, "status": OPEN}}}
+        version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+        definition = {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [version | {"subresources": {"status": {}}}],
+        }
+        header = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+        self.apply(header | {"metadata": {"name": f"{plural}.{group}"}, "spec": definition})
+        wait_for(f"the kind {kind}", lambda: kind in str(self.get(f"/apis/{group}/v1")))
 
     def kubectl(self, *args: Arg, stdin: str | None = None) -> str:
         return self.core.run("kubectl", *args, stdin=stdin, env=self.env)

@@ -1,13 +1,14 @@
 """The whole lab: a network, Ceph, Kubernetes and an agent on each node."""
 
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
 import yaml
 
+from agent.config.values import merged
 from lab.ceph import PROBE_POOL, Ceph
 from lab.install import REPO
 from lab.kube import NAMESPACE, Kube
@@ -16,16 +17,9 @@ from lab.sandbox import Arg, LabError, Process, Sandbox, fetch, run, wait_for
 from lab.view import NodeView
 
 CHART = REPO / "manifests" / "chart"
-WORKLOADS = ("DaemonSet", "Job", "CephBlockPool", "CephClient")
+WORKLOADS = ("DaemonSet", "CephBlockPool", "CephClient")
 # The capability set that the chart gives the agent.
 ONLY_NET_RAW = ("setpriv", "--bounding-set=-all,+net_raw", "--inh-caps=-all", "--no-new-privs")
-
-
-def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
-    result = dict(base)
-    for key, value in extra.items():
-        result[key] = merged(base.get(key, {}), value) if isinstance(value, dict) else value
-    return result
 
 
 def render(*flags: Arg) -> list[Any]:
@@ -97,7 +91,14 @@ class Provider:
 
     def grant(self, *flags: str) -> None:
         """Apply the chart's accounts, roles and policies, and none of its pods."""
-        self.kube.apply(*(each for each in render("--no-hooks", *flags) if each["kind"] not in WORKLOADS))
+        objects = render("--no-hooks", *flags)
+        self.kube.apply(
+            *(
+                o
+                for o in objects
+                if o["kind"] not in WORKLOADS and o["metadata"]["name"] != "storage-proximity-prepare"
+            )
+        )
 
     def config(self, name: str, settings: Mapping[str, Any] | None = None) -> Path:
         access = {"ceph": {"conf": str(self.ceph.conf), "keyring": str(self.keyring)}}
@@ -112,7 +113,7 @@ class Provider:
         name: str,
         settings: Mapping[str, Any] | None = None,
         *flags: Arg,
-        program: Arg = "storage-proximity",
+        program: Sequence[Arg] = ("storage-proximity",),
         env: Mapping[str, str] | None = None,
     ) -> Process:
         if name in self.agents:
@@ -120,7 +121,7 @@ class Provider:
         kubeconfig = self.kube.dir / f"{name}.kubeconfig"
         self.agents[name] = self.machines[name].spawn(
             f"agent-{name}", *ONLY_NET_RAW, "env", *(f"{k}={v}" for k, v in (env or {}).items()),
-            program, "run", "--node-name", name,
+            *program, "run", "--node-name", name,
             "--config", self.config(name, settings),
             "--kubeconfig", kubeconfig if kubeconfig.exists() else self.credentials(name), *flags,
         )  # fmt: skip

@@ -1,64 +1,86 @@
-"""A stand-in for Rook's operator, which the lab does not run. It does to real Ceph what Rook's source says.
+"""Rook's custom resources, for the stand-in operator in rook_operator.py.
 
-The schemas hold the fields that we use, with the types and limits of Rook's own CRDs. The API server
-rejects any other field.
+The schemas hold the fields that we read or write, with the types and limits of Rook's own CRDs, which
+`python -m lab.crds` compares. The API server rejects any other field.
 """
 
 from typing import Any
 
-from lab.ceph import Ceph
 from lab.kube import NAMESPACE, Kube
-from lab.sandbox import wait_for
 
 API = f"/apis/ceph.rook.io/v1/namespaces/{NAMESPACE}"
-TEXT, FLAG = {"type": "string"}, {"type": "boolean"}
+TEXT, FLAG, NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "integer"}
+COUNT, NAME = NUMBER | {"minimum": 0}, TEXT | {"minLength": 1}
 TEXT_MAP = {"type": "object", "additionalProperties": TEXT}
+KEY_TYPE = TEXT | {"enum": ["aes", "aes256k"]}
 
 
 def _object(required: tuple[str, ...] = (), **properties: object) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": required}
+    return {"type": "object", "properties": properties, "required": list(required)}
 
 
-SPECS = {
-    "CephBlockPool": _object(
-        name=TEXT,
-        failureDomain=TEXT,
-        crushRoot=TEXT,
-        deviceClass=TEXT,
-        parameters=TEXT_MAP,
-        quotas=_object(maxSize=TEXT | {"pattern": r"^[0-9]+[\.]?[0-9]*([KMGTPE]i|[kMGTPE])?$"}),
-        replicated=_object(("size",), size={"type": "integer", "minimum": 0}, requireSafeReplicaSize=FLAG),
-    ),
-    "CephClient": _object(("caps",), caps=TEXT_MAP, security=_object(cephx=_object(keyType=TEXT))),
-    "CephCluster": _object(csi=_object(readAffinity=_object(enabled=FLAG))),
-}
+def _list(items: object) -> dict[str, Any]:
+    return {"type": "array", "items": items}
 
 
-def install_crds(kube: Kube) -> None:
-    for kind, spec in SPECS.items():
-        plural = f"{kind.lower()}s"
-        version = {
-            "name": "v1",
-            "served": True,
-            "storage": True,
-            "schema": {"openAPIV3Schema": _object(spec=spec)},
-        }
-        definition = {
-            "metadata": {"name": f"{plural}.ceph.rook.io"},
-            "spec": {
-                "group": "ceph.rook.io",
-                "scope": "Namespaced",
-                "names": {"kind": kind, "plural": plural},
-                "versions": [version],
-            },
-        }
-        kube.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
-    wait_for("Rook's CRDs", lambda: all(kube.get(f"{API}/{kind.lower()}s") for kind in SPECS))
+def specs(key_types: bool) -> dict[str, Any]:
+    """With `key_types` as in Rook 1.20.6, and without as in 1.15.9."""
+    classes = ("primaryDeviceClass", "secondaryDeviceClass")
+    toleration = _object(key=TEXT, operator=TEXT, value=TEXT, effect=TEXT)
+    rotation = TEXT | {"enum": ["", "Disabled", "KeyGeneration"]}
+    client_keys: dict[str, Any] = {
+        "security": _object(cephx=_object(keyType=KEY_TYPE, keyRotationPolicy=rotation))
+    }
+    cluster_keys: dict[str, Any] = {"security": _object(cephx=_object(allowedCiphers=_list(KEY_TYPE)))}
+    return {
+        "CephBlockPool": _object(
+            name=TEXT | {"enum": [".rgw.root", ".nfs", ".mgr"]},
+            failureDomain=TEXT,
+            crushRoot=TEXT,
+            deviceClass=TEXT,
+            enableCrushUpdates=FLAG,
+            parameters=TEXT_MAP,
+            quotas=_object(maxSize=TEXT | {"pattern": r"^[0-9]+[\.]?[0-9]*([KMGTPE]i|[kMGTPE])?$"}),
+            erasureCoded=_object(("codingChunks", "dataChunks"), codingChunks=COUNT, dataChunks=COUNT),
+            replicated=_object(
+                ("size",),
+                size=COUNT,
+                requireSafeReplicaSize=FLAG,
+                replicasPerFailureDomain=NUMBER | {"minimum": 1},
+                subFailureDomain=TEXT,
+                hybridStorage=_object(classes, primaryDeviceClass=NAME, secondaryDeviceClass=NAME),
+            ),
+        ),
+        "CephClient": _object(("caps",), caps=TEXT_MAP, **(client_keys if key_types else {})),
+        "CephCluster": _object(
+            csi=_object(readAffinity=_object(enabled=FLAG)),
+            external=_object(enable=FLAG),
+            mon=_object(stretchCluster=_object(zones=_list(_object(name=TEXT)))),
+            placement={"type": "object", "additionalProperties": _object(tolerations=_list(toleration))},
+            storage=_object(config=TEXT_MAP, onlyApplyOSDPlacement=FLAG),
+            **(cluster_keys if key_types else {}),
+        ),
+    }
+
+
+def install_crds(kube: Kube, key_types: bool = True) -> None:
+    for kind, spec in specs(key_types).items():
+        kube.define("ceph.rook.io", kind, spec)
 
 
 def create(kube: Kube, kind: str, name: str, spec: object) -> None:
     body = {"apiVersion": "ceph.rook.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
     kube.request("POST", f"{API}/{kind.lower()}s?fieldValidation=Strict", body)
+
+
+def set_status(kube: Kube, kind: str, name: str, status: object) -> None:
+    kube.merge(f"{API}/{kind.lower()}s/{name}/status", {"status": status})
+
+
+def create_cluster(kube: Kube, monitor: str, version: str, spec: object = None) -> None:
+    create(kube, "CephCluster", NAMESPACE, spec or {})
+    set_status(kube, "CephCluster", NAMESPACE, {"phase": "Ready", "version": {"version": f"{version}-0"}})
+    publish_monitors(kube, monitor)
 
 
 def publish_monitors(kube: Kube, address: str) -> None:
@@ -68,26 +90,16 @@ def publish_monitors(kube: Kube, address: str) -> None:
     )
 
 
-def reconcile(kube: Kube, ceph: Ceph) -> None:
-    """Make the pools and clients that are asked for and missing."""
-    pools = ceph.ask("osd", "pool", "ls")
-    for pool in kube.get(f"{API}/cephblockpools")["items"]:
-        name, spec = pool["metadata"]["name"], pool["spec"]
-        if name not in pools:
-            where = [
-                spec.get("crushRoot", "default"),
-                spec.get("failureDomain", "host"),
-                spec.get("deviceClass"),
-            ]
-            ceph.do("osd", "crush", "rule", "create-replicated", name, *filter(None, where))
-            ceph.add_pool(name, rule=name)
-            for key, value in {"size": spec["replicated"]["size"], **spec.get("parameters", {})}.items():
-                ceph.do("osd", "pool", "set", name, key, value, "--yes-i-really-mean-it")
-            if quota := spec.get("quotas", {}).get("maxSize"):
-                ceph.do("osd", "pool", "set-quota", name, "max_bytes", quota)
-    for client in kube.get(f"{API}/cephclients")["items"]:
-        name, caps = client["metadata"]["name"], client["spec"]["caps"]
-        key = ceph.add_client(name, caps["mon"], caps["osd"]).read_text().split("key = ")[1].strip()
-        metadata = {"name": f"rook-ceph-client-{name}", "namespace": NAMESPACE}
-        data = {"userID": name, "userKey": key}
-        kube.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
+def would_make_osds_on(kube: Kube, node: str) -> bool:
+    """Rook makes and upgrades OSDs only where the placement tolerates every taint, whatever its effect."""
+    placement = kube.get(f"{API}/cephclusters/{NAMESPACE}")["spec"].get("placement", {})
+    tolerations = [each for key in ("all", "osd") for each in placement.get(key, {}).get("tolerations", [])]
+    return all(
+        any(
+            each.get("effect", "") in ("", taint["effect"])
+            and each.get("key", "") in ("", taint["key"])
+            and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+            for each in tolerations
+        )
+        for taint in kube.get(f"/api/v1/nodes/{node}")["spec"].get("taints", [])
+    )
