@@ -1,6 +1,7 @@
 """A real Ceph cluster: one monitor and memstore OSDs, with cephx on, and a mgr on request."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import uuid
@@ -65,6 +66,11 @@ class Ceph:
             CONF.format(fsid=fsid, mon=endpoints, dir=self.dir, v4=int(not ipv6), v6=int(ipv6)),
         )
         self.env = ENV | {"CEPH_CONF": str(self.conf)}
+        # For scripts that call `ceph` by name.
+        self.bin = self.box.write(
+            "ceph/bin/ceph", f'#!/bin/sh\nexec {shlex.join(map(str, self._inside))} /usr/bin/ceph "$@"\n'
+        ).parent
+        (self.bin / "ceph").chmod(0o755)
         self.osds: dict[int, Process] = {}
         self.hosts: dict[int, Machine] = {}
         self.keyring, monmap = self.dir / "keyring", self.dir / "monmap"
@@ -94,6 +100,17 @@ class Ceph:
     def health(self) -> dict[str, str]:
         """The warnings and errors that are raised now."""
         return {name: check["summary"]["message"] for name, check in self.ask("health")["checks"].items()}
+
+    def state(self) -> dict[str, Any]:
+        """What an uninstall must leave as it found it."""
+        pools, keys = self.ask("osd", "pool", "ls", "detail"), self.ask("auth", "ls")["auth_dump"]
+        return {
+            "health": self.health(),
+            "pools": {
+                p["pool_name"]: {key: p[key] for key in ("size", "pg_num", "crush_rule")} for p in pools
+            },
+            "users": sorted(each["entity"] for each in keys),
+        }
 
     def wait_clean(self) -> None:
         """Wait until Rook would let a drain go on: every placement group is active and clean."""
@@ -165,6 +182,9 @@ class Ceph:
         )
         self.run("crushtool", "-c", text, "-o", binary)
         self.do("osd", "setcrushmap", "-i", binary)
+
+    def keyring_of(self, user: str) -> Path:
+        return self.box.write(f"ceph/{user}.keyring", self.run("ceph", "auth", "get", f"client.{user}"))
 
     def add_client(self, user: str, mon: str, osd: str) -> Path:
         keyring = self.run("ceph", "auth", "get-or-create", f"client.{user}", "mon", mon, "osd", osd)

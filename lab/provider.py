@@ -9,10 +9,12 @@ from typing import Any, Self
 import yaml
 
 from agent.config.values import merged
-from lab.ceph import PROBE_POOL, Ceph
+from lab import rook
+from lab.ceph import PROBE_POOL, TENANT_POOL, Ceph
 from lab.install import REPO
 from lab.kube import NAMESPACE, Kube
 from lab.network import FAST, SLOW, THRESHOLD, Hypervisor, Machine, Network
+from lab.rook_operator import Operator
 from lab.sandbox import Arg, LabError, Process, Sandbox, fetch, run, wait_for
 from lab.view import NodeView
 
@@ -39,6 +41,7 @@ class Provider:
         self.machines: dict[str, Machine] = {}
         self.agents: dict[str, Process] = {}
         self.keyring = Path()
+        self.rook: Operator | None = None
         try:
             self.network = Network(self.box)
             self.kube = Kube(self.network)
@@ -51,6 +54,8 @@ class Provider:
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        if self.rook:
+            self.rook.close()
         self.box.close()
 
     def add_hypervisor(self, name: str, rate: str | None, interval: int = 2) -> Hypervisor:
@@ -78,6 +83,21 @@ class Provider:
         self.kube.wait_ready()
         self.kube.start_controllers()
         self.kube.request("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+
+    def start_rook(self, tenants: Mapping[str, Any]) -> None:
+        """A mgr, the stand-in for Rook, and a settled tenants' pool with that spec."""
+        self.ceph.start_mgr()
+        rook.install_crds(self.kube)
+        rook.create_cluster(self.kube, self.ceph.monitor, ".".join(map(str, self.ceph.version)))
+        self.rook = Operator(self.kube, self.ceph)
+        # The mgr makes a pool of its own, which Rook's examples then take over.
+        own = wait_for("the mgr's pool", lambda: self.ceph.ask("osd", "pool", "ls"))[0]
+        if own == ".mgr":
+            rook.create(self.kube, "CephBlockPool", "builtin-mgr", {**tenants, "name": own})
+        grown = {"parameters": {"pg_autoscale_mode": "off", "pg_num": "32"}}
+        rook.create(self.kube, "CephBlockPool", TENANT_POOL, {**grown, **tenants})
+        self.rook.wait_idle()
+        self.ceph.wait_clean()
 
     def prepare(self) -> str:
         """Run `prepare`, and give the agents a key with exactly the caps that it prints."""
@@ -115,12 +135,14 @@ class Provider:
         *flags: Arg,
         program: Sequence[Arg] = ("storage-proximity",),
         env: Mapping[str, str] | None = None,
+        confined: bool = True,
     ) -> Process:
         if name in self.agents:
             self.agents.pop(name).kill()
         kubeconfig = self.kube.dir / f"{name}.kubeconfig"
         self.agents[name] = self.machines[name].spawn(
-            f"agent-{name}", *ONLY_NET_RAW, "env", *(f"{k}={v}" for k, v in (env or {}).items()),
+            f"agent-{name}", *(ONLY_NET_RAW if confined else ()),
+            "env", *(f"{k}={v}" for k, v in (env or {}).items()),
             *program, "run", "--node-name", name,
             "--config", self.config(name, settings),
             "--kubeconfig", kubeconfig if kubeconfig.exists() else self.credentials(name), *flags,

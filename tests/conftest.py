@@ -23,9 +23,6 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two workers share the tests. A file stays with one, and so do the two that build the image."""
+    """Two workers share the tests. A file stays with one."""
     for item in items:
-        name = item.path.stem
-        item.add_marker(
-            pytest.mark.xdist_group("image" if name in ("test_install", "test_live_migration") else name)
-        )
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))

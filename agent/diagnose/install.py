@@ -4,7 +4,6 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
-from agent.config.load import known_keys
 from agent.diagnose.context import DoctorContext, Finding
 from agent.kube import installation, workloads
 from agent.kube.installation import Permission
@@ -42,13 +41,22 @@ def permissions(doctor: DoctorContext) -> Iterator[Finding]:
         )
 
 
+def _editing(doctor: DoctorContext) -> str:
+    editor, name = '"${EDITOR:-vi}"', doctor.release and doctor.release.helm_name
+    if doctor.value_files:
+        return f"{editor} {shlex.join(doctor.value_files)}"
+    if not name:
+        return doctor.kubectl("edit", "configmap", "storage-proximity")
+    release, file = shlex.join([name, "-n", doctor.namespace]), "storage-proximity-values.yaml"
+    return (
+        f"helm get values {release} -o yaml > {file} && {editor} {file} &&\n"
+        f"helm upgrade {release} manifests/chart -f {file}"
+    )
+
+
 def values(doctor: DoctorContext) -> Iterator[Finding]:
     if problem := doctor.intent.problem:
-        words = problem.replace(":", " ").replace(";", " ").split()
-        key = next((word for word in words if "." in word or word in known_keys(sections=True)), "")
-        settings = {("config", *filter(None, key.split("."))): None}
-        message = f"The agents refuse their config: {problem}. Correct it, or drop the key."
-        yield Finding("error", message, settings=settings)
+        yield Finding("error", f"The agents refuse their config: {problem}.", _editing(doctor))
     if not doctor.foreseeing:
         return
     if (version := installation.kubernetes_version(doctor.api)) < OLDEST_KUBERNETES:

@@ -2,6 +2,8 @@ import json
 import signal
 from contextlib import contextmanager
 
+from lab.install import REPO
+
 # The same rules on a faster clock. The ping interval stays, since the blip rule is about real seconds.
 BRISK = {
     "recoveryDelay": "1s",
@@ -26,6 +28,26 @@ def probe_json(lab, name, *flags, **options):
 def proximity(lab, *args, env=None):
     """Run a command as `kubectl proximity`."""
     return lab.kube.core.attempt("kubectl", "proximity", *args, env=lab.kube.env | (env or {}))
+
+
+def doctor(lab, *flags):
+    done = proximity(lab, "doctor", "-o", "json", *flags)
+    assert done.stdout, done.stderr
+    findings = json.loads(done.stdout)["findings"]
+    assert done.returncode == bool(problems(findings))
+    assert all(bool(finding["cure"]) == (finding["level"] != "ok") for finding in findings)
+    return findings
+
+
+def problems(findings):
+    return [finding for finding in findings if finding["level"] == "error"]
+
+
+def paste(lab, script, on=None, **variables):
+    """Run a cure or a guide's steps as an administrator would, in the project's directory."""
+    env = lab.ceph.env | lab.kube.env | variables
+    env["PATH"] = f"{lab.ceph.bin}:{env['PATH']}"
+    return (on or lab.kube.core).run("env", "-C", REPO, "sh", "-ec", script, env=env)
 
 
 def placement(view):

@@ -129,6 +129,7 @@ def test_wrong_key_is_named_and_never_shown(lab):
 def test_sparse_image_is_not_taken_for_a_fast_path(lab):
     lab.ceph.run("rbd", "create", "--size=64M", "--image-feature=layering", "storage-proximity/hollow")
     fails_with(lab, "ImageSparse", "storage-proximity prepare", settings={"ceph": {"image": "hollow"}})
+    lab.ceph.run("rbd", "rm", "storage-proximity/hollow")
 
 
 def test_missing_pool_image_and_conf(lab):
@@ -147,6 +148,44 @@ def test_prepare_again_writes_nothing_and_spares_foreign_images(lab):
         done = lab.ceph.machine.attempt("storage-proximity", "prepare", "--config", config, *flags)
         assert done.returncode == 2 and "is left alone" in done.stderr
     assert json.loads(lab.ceph.run("rbd", "diff", "--format=json", "storage-proximity/tenant")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "making", "what"),
+    [
+        ("images", "rbd create --size=4M images/database", "image database"),
+        ("trash", "rbd create --size=4M trash/a && rbd trash move trash/a", "object rbd_"),
+        (
+            "spaces",
+            "rbd namespace create spaces/team && rbd create --size=4M spaces/team/a",
+            "namespace team",
+        ),
+        ("objects", "rados -p objects put notes /etc/passwd", "object notes"),
+    ],
+)
+def test_prepare_refuses_a_pool_with_anyone_elses_data(lab, name, making, what):
+    lab.ceph.add_pool(name, groups=2)
+    lab.ceph.run("sh", "-c", making)
+    before = lab.ceph.run("rados", "-p", name, "ls", "--all")
+    config = lab.box.write("foreign.yaml", lab.admin_config.read_text() + f"  pool: {name}\n")
+    done = lab.ceph.machine.attempt("storage-proximity", "prepare", "--wait=600", "--config", config)
+    assert (done.returncode, done.stdout) == (2, "") and f"someone else's data ({what}" in done.stderr
+    assert lab.ceph.run("rados", "-p", name, "ls", "--all") == before
+
+
+def test_a_conf_that_names_the_key_gives_what_it_gives_rbd(lab):
+    key = re.search(r"key = (\S+)", lab.keyring.read_text())[1]
+    lab.box.write("storage-proximity.ring", lab.keyring.read_text())
+    for lines in (
+        f"[global]\nmon host = {lab.ceph.monitor}\nkeyring = {lab.box.dir}/$id.ring",
+        f"[mon.a]\nmon addr = {lab.ceph.monitor}:6789\n[client.storage-proximity]\nkey = {key}",
+    ):
+        conf = lab.box.write("theirs.conf", lines + "\n")
+        lab.ceph.run(
+            "rbd", "-c", conf, "--id=storage-proximity", "info", "storage-proximity/storage-proximity-probe"
+        )
+        settings = {"ceph": {"conf": str(conf), "keyring": None}}
+        assert probe_json(lab, "worker-b", "--wait", "0", settings=settings)[1]["tier"] == "network"
 
 
 def test_ceph_files_as_people_write_them(lab):

@@ -1,5 +1,9 @@
-"""docs/install.md, step by step, on a real kubelet with the real image. The tests run in order."""
+"""docs/install.md, step by step: the real image on a real kubelet, against Ceph 20 with its default keys.
 
+The tests run in order.
+"""
+
+import base64
 import json
 import re
 from pathlib import Path
@@ -16,11 +20,13 @@ from lab.plain import PLAIN
 from lab.prometheus import Prometheus
 from lab.provider import CHART, Provider
 from lab.sandbox import LabError, fetch, wait_for
-from tests.lab.helpers import assert_steady, dropping, outward, proximity
+from tests.lab.helpers import assert_steady, doctor, dropping, outward, paste, problems, proximity
 
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+MACHINES = {"s1": "pve1", "s2": "pve1", "s3": "pve1", "archive": "pve3", "worker": "pve2"}
+UNREACHABLE = {"type": "Ready", "status": "Unknown"}
 VALUES = {
-    "image": {"repository": image.IMAGE.partition(":")[0]},
+    "image": {"repository": image.REPOSITORY},
     "config": {
         "thresholds": {"minThroughput": "300Mbit/s"},
         "recoveryDelay": "1s",
@@ -41,50 +47,63 @@ def stable(node):
 
 @pytest.fixture(scope="module")
 def lab():
-    image.build()
-    with Provider({"recoveryDelay": "1s"}) as lab:
-        lab.build(
-            {"s1": "pve1", "s2": "pve1", "archive": "pve3", "worker": "pve2"}, osds=["s1", "s2", "archive"]
-        )
-        lab.ceph.do("osd", "crush", "set-device-class", "ssd", "0", "1")
-        lab.ceph.do("osd", "crush", "set-device-class", "hdd", "2")
-        rook.install_crds(lab.kube)
-        rook.create(lab.kube, "CephBlockPool", TENANT_POOL, {"deviceClass": "ssd", "replicated": {"size": 1}})
-        rook.create(lab.kube, "CephBlockPool", "builtin-mgr", {"name": ".mgr", "replicated": {"size": 1}})
-        rook.publish_monitors(lab.kube, lab.ceph.monitor)
-        rook.reconcile(lab.kube, lab.ceph)
-        # A second node with no room for pods, so that every pod runs on the one that has a kubelet.
-        lab.kube.add_node("s1")
-        lab.kube.request("PATCH", "/api/v1/nodes/s1/status", {"status": {"allocatable": {"pods": "0"}}})
-        lab.kubelet = Kubelet(lab.kube, lab.machines["worker"])
+    built = image.build()
+    with Provider({"recoveryDelay": "1s"}, ceph=20) as lab:
+        lab.build(MACHINES, osds=["s1", "s2", "s3", "archive"])
+        lab.kubelet = Kubelet(lab.kube, lab.machines["worker"], built)
+        lab.ceph.do("osd", "crush", "set-device-class", "ssd", "0", "1", "2")
+        lab.ceph.do("osd", "crush", "set-device-class", "hdd", "3")
+        lab.start_rook({"deviceClass": "ssd", "replicated": {"size": 3}})
+        # A dead node, as the lifecycle controller marks one. It is there for every step.
+        lab.kube.add_node("dead", [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
+        lab.kube.request("PATCH", "/api/v1/nodes/dead/status", {"status": {"conditions": [UNREACHABLE]}})
+        lab.kubelet.wait_ready()
         lab.values = lab.box.write("values.yaml", json.dumps(VALUES))
         lab.before = lab.node("worker").raw
+        lab.ceph_before = lab.ceph.state()
+        assert lab.ceph_before["health"] == {}
         yield lab
 
 
 def helm(lab, verb, *flags):
-    """Run helm, and meanwhile play Rook's operator."""
-    command = ["helm", verb, "storage-proximity", CHART, "-n", NAMESPACE, "-f", lab.values, *flags]
-    process = lab.kube.core.spawn("helm", *command, env=lab.kube.env)
-    if verb == "install":
-        wait_for(
-            "the clients",
-            lambda: len(lab.kube.get(f"{rook.API}/cephclients")["items"]) == 2 or process.popen.poll(),
+    lab.kube.helm(verb, "storage-proximity", CHART, "-f", lab.values, *flags)
+    wait_rolled_out(lab)
+
+
+def wait_rolled_out(lab):
+    """`kubectl rollout status` would wait for the dead node's agent for ever."""
+    daemons = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/storage-proximity"
+
+    def updated():
+        found = lab.kube.get(daemons)
+        (pod,) = agent_pods(lab) or [None]
+        return (
+            pod
+            and pod["metadata"]["labels"]["pod-template-generation"] == str(found["metadata"]["generation"])
+            and any(
+                c["type"] == "Ready" and c["status"] == "True" for c in pod["status"].get("conditions", [])
+            )
         )
-        wait_for(
-            "the pool",
-            lambda: process.popen.poll() or lab.kube.get(f"{rook.API}/cephblockpools/{PROBE_POOL}"),
-        )
-        rook.reconcile(lab.kube, lab.ceph)
-    assert process.popen.wait(400) == 0, process.output() + lab.kube.kubectl(
-        "-n", NAMESPACE, "describe", "pods"
+
+    wait_for("the agent", updated, 240, every=0.5)
+    lab.kube.kubectl(
+        "-n", NAMESPACE, "rollout", "status", "deployment/storage-proximity-prepare", "--timeout=240s"
     )
-    lab.kube.kubectl("-n", NAMESPACE, "rollout", "status", "daemonset/storage-proximity", "--timeout=180s")
+
+
+def agent_pods(lab):
+    chosen = "labelSelector=app.kubernetes.io/component=agent&fieldSelector=spec.nodeName=worker"
+    found = lab.kube.get(f"{PODS}?{chosen}")["items"]
+    return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
 
 
 def agent_pod(lab):
-    (pod,) = lab.kube.get(f"{PODS}?labelSelector=app.kubernetes.io/component=agent")["items"]
+    (pod,) = agent_pods(lab)
     return pod["metadata"]["name"]
+
+
+def in_agent(lab, *args):
+    return "kubectl", "-n", NAMESPACE, "exec", agent_pod(lab), "--", "storage-proximity", *args
 
 
 def agent_process(lab):
@@ -93,9 +112,17 @@ def agent_process(lab):
     return next(process for process in family if listening in (process.info["cmdline"] or []))
 
 
-def test_doctor_before_the_install(lab):
-    done = proximity(lab, "doctor")
-    assert done.returncode == 0 and "Not installed" in done.stdout and "Rook is here" in done.stdout
+def test_doctor_before_the_install_gives_the_patch_that_rook_needs(lab):
+    assert not rook.would_make_osds_on(lab.kube, "worker")
+    (finding,) = problems(doctor(lab, "-f", lab.values))
+    assert "Rook makes no OSD and upgrades none" in finding["message"]
+    assert f"  {finding['cure']}\n" in proximity(lab, "doctor").stdout
+    paste(lab, finding["cure"])
+    assert rook.would_make_osds_on(lab.kube, "worker")
+    done = proximity(lab, "doctor", "-f", lab.values)
+    said = " ".join(done.stdout.split())
+    assert done.returncode == 0 and "Not installed" in said
+    assert "size 3 by host on ssd OSDs" in said and "The keys will be aes256k" in said
 
 
 def test_the_chart_reads_the_cluster_and_will_not_guess_between_pools(lab):
@@ -110,6 +137,7 @@ def test_the_chart_reads_the_cluster_and_will_not_guess_between_pools(lab):
         dry_run()
     assert "deviceClass: hdd" in dry_run("--set=rook.tenantPool=archive")
     lab.kube.request("DELETE", f"{rook.API}/cephblockpools/archive")
+    lab.rook.wait_idle()
 
 
 def test_one_helm_install_gives_conditions(lab):
@@ -124,10 +152,30 @@ def test_one_helm_install_gives_conditions(lab):
     ):
         assert re.search(line, described)
     assert lab.node("worker").hypervisor == "pve2"
+    lab.ceph.wait_clean()
+    pool = lab.ceph.state()["pools"][PROBE_POOL]
+    assert (pool["size"], pool["pg_num"], key_type(lab), lab.ceph.health()) == (3, 32, "aes256k", {})
+
+
+def key_type(lab):
+    key = lab.ceph.ask("auth", "get-key", "client.storage-proximity")["key"]
+    return {1: "aes", 2: "aes256k"}[base64.b64decode(key)[0]]
+
+
+def test_doctor_after_the_install_finds_only_the_dead_node(lab):
+    errors = [each["message"] for each in problems(doctor(lab)) if "is not ready" not in each["message"]]
+    assert errors == ["No agent reports from dead."]
+
+
+def test_this_machines_older_client_is_named_as_too_old(lab):
+    config = lab.config("old", {"ceph": {"user": "admin", "keyring": str(lab.ceph.keyring)}})
+    for command in ("prepare", "probe"):
+        done = lab.machines["s1"].attempt("storage-proximity", command, "--config", config)
+        assert done.returncode == 2 and "this Ceph client is too old for the aes256k key" in done.stderr
 
 
 def test_probe_runs_in_the_agents_pod(lab):
-    table = lab.kube.kubectl("-n", NAMESPACE, "exec", agent_pod(lab), "--", "storage-proximity", "probe")
+    table = lab.kube.core.run(*in_agent(lab, "probe"), env=lab.kube.env)
     assert re.search(r"Tier +network", table)
 
 
@@ -140,23 +188,22 @@ def test_the_agent_has_only_net_raw_and_a_read_only_root(lab):
 
 def test_the_probe_crosses_the_tenants_hosts_and_its_key_opens_none_of_their_data(lab):
     def primaries(pool):
-        return {lab.ceph.ask("osd", "map", pool, f"object{number}")["acting_primary"] for number in range(8)}
+        return {lab.ceph.ask("osd", "map", pool, f"object{number}")["acting_primary"] for number in range(32)}
 
-    assert {lab.ceph.hosts[osd].name for osd in primaries(TENANT_POOL)} == {"s1", "s2"}
-    assert {path["host"] for path in lab.node("worker").evidence["paths"]} == {"s1", "s2"}
+    assert {lab.ceph.hosts[osd].name for osd in primaries(TENANT_POOL)} == {"s1", "s2", "s3"}
+    assert {path["host"] for path in lab.node("worker").evidence["paths"]} == {"s1", "s2", "s3"}
     lab.ceph.run("rbd", "create", "--size=4M", f"{TENANT_POOL}/database")
     lab.ceph.run("rados", "-p", TENANT_POOL, "put", "secret", lab.ceph.conf)
 
     def attempt(user, *command):
-        keyring = lab.ceph.dir / f"{user}.keyring"
-        return lab.ceph.machine.attempt(*command, "--id", user, "--keyring", keyring, env=lab.ceph.env)
+        return lab.ceph.attempt(*command, "--id", user, "--keyring", lab.ceph.keyring_of(user))
 
     for user in ("storage-proximity", "storage-proximity-prepare"):
         assert attempt(user, "rbd", "info", f"{PROBE_POOL}/storage-proximity-probe").returncode == 0
         for command in (
             ("rbd", "export", f"{TENANT_POOL}/database", "-"),
             ("rados", "-p", TENANT_POOL, "get", "secret", "-"),
-            ("rados", "-p", TENANT_POOL, "put", "secret", "/etc/hostname"),
+            ("rados", "-p", TENANT_POOL, "put", "secret", lab.ceph.conf),
         ):
             assert "Operation not permitted" in attempt(user, *command).stderr
     write = attempt("storage-proximity", "rados", "-p", PROBE_POOL, "put", "rbd_data.x", lab.ceph.conf)
@@ -167,7 +214,7 @@ def test_the_probe_crosses_the_tenants_hosts_and_its_key_opens_none_of_their_dat
     ("path", "patch", "refusal"),
     [
         (
-            "s1",
+            "dead",
             {"metadata": {"labels": {"storage.node/tier": "remote"}}},
             "only the Node that its pod runs on",
         ),
@@ -202,7 +249,7 @@ def test_a_rotated_key_and_moved_monitors_are_followed_without_a_restart(lab):
     rook.publish_monitors(lab.kube, lab.machines["s1"].address)
     lab.wait("worker", lambda view: view.probes == "MonitorsUnreachable")
     rook.publish_monitors(lab.kube, lab.ceph.monitor)
-    rook.reconcile(lab.kube, lab.ceph)
+    lab.rook.restart()
     lab.wait_tiers({"worker": "network"})
     assert lab.kube.get(f"{PODS}/{pod}")["status"]["containerStatuses"][0]["restartCount"] == 0
 
@@ -234,10 +281,46 @@ def test_an_upgrade_restarts_the_agent_and_changes_nothing(lab, history):
     assert_steady(history, ["worker"], outward)
 
 
-def test_a_tier_change_and_a_kubelet_restart_kill_no_pod(lab):
+def test_a_changed_key_type_takes_effect(lab):
+    """Rook allows both types, which a cluster that it did not set up does not."""
+    lab.ceph.do("config", "set", "mon", "mon_auth_allow_insecure_key", "true")
+    lab.ceph.do("mon", "set", "auth_allowed_ciphers", "aes,aes256k")
+    for wanted in ("aes", "aes256k"):
+        helm(lab, "upgrade", "--set", "preset=akash", "--set", f"rook.keyType={wanted}")
+        lab.rook.wait_idle()
+        assert key_type(lab) == wanted
+    lab.ceph.do("mon", "set", "auth_allowed_ciphers", "aes256k")
+    lab.ceph.do("config", "rm", "mon", "mon_auth_allow_insecure_key")
+    wait_for(
+        "the new key",
+        lambda: not lab.kube.core.attempt(*in_agent(lab, "probe", "--wait=0"), env=lab.kube.env).returncode,
+    )
+    lab.wait_tiers({"worker": "network"})
+
+
+def test_doctor_names_a_pod_that_crashes(lab):
+    settings = f"/api/v1/namespaces/{NAMESPACE}/configmaps/storage-proximity"
+    good = lab.kube.get(settings)["data"]["agent.yaml"]
+
+    def restart_with(text):
+        lab.kube.merge(f"{settings}?fieldManager=helm", {"data": {"agent.yaml": text}})
+        lab.kube.kubectl("-n", NAMESPACE, "delete", "pod", agent_pod(lab))
+
+    restart_with(good.replace("300Mbit/s", "1G"))
+    (crash,) = wait_for("a crash", lambda: [f for f in problems(doctor(lab)) if "crashes" in f["message"]])
+    assert agent_pod(lab) in crash["message"] and "thresholds.minThroughput" in crash["message"]
+    wait_for("its log", lambda: "write it like 1500Mbit/s" in paste(lab, crash["cure"]))
+    restart_with(good)
+    wait_rolled_out(lab)
+
+
+def test_a_migration_changes_the_conditions_and_with_a_kubelet_restart_kills_no_pod(lab):
     """Under the akash preset, with a storage pod that also has the admission policy's preferences."""
-    lab.keyring = lab.ceph.dir / "storage-proximity.keyring"
-    lab.start_agent("s1")
+    # A node with no room for pods, so that every pod runs on the one that has a kubelet.
+    lab.kube.add_node("s1")
+    lab.kube.request("PATCH", "/api/v1/nodes/s1/status", {"status": {"allocatable": {"pods": "0"}}})
+    lab.keyring = lab.ceph.keyring_of("storage-proximity")
+    lab.start_agent("s1", program=image.command(lab.box.dir / "image"), confined=False)
     lab.wait_tiers({"s1": "enabled"})
     labels = {"akash.network": "true", "statefulset.kubernetes.io/pod-name": "db-0"}
     term = {"matchExpressions": [{"key": "storage.node/tier", "operator": "In", "values": ["network"]}]}
@@ -262,6 +345,7 @@ def test_a_tier_change_and_a_kubelet_restart_kill_no_pod(lab):
     (fence,) = wait_for(
         "a fence", lambda: lab.kube.get(f"{PODS}?labelSelector=app.kubernetes.io/component=fence")["items"]
     )
+    assert re.search("StorageRemote +True .* SlowNetwork", lab.kube.kubectl("describe", "node", "worker"))
     fence = f"{PODS}/{fence['metadata']['name']}"
     standing = wait_for("the fence to run", lambda: running(fence))
     lab.kubelet.restart()
@@ -270,6 +354,8 @@ def test_a_tier_change_and_a_kubelet_restart_kill_no_pod(lab):
     wait_for("a later pod", lambda: running(f"{tenant}/after"))
     assert (running(f"{tenant}/db-0"), running(fence)) == (container, standing)
     lab.agents.pop("s1").stop()
+    # No kubelet would ever confirm the end of its agent's pod, which holds up an uninstall on a Ready node.
+    lab.kube.request("PATCH", "/api/v1/nodes/s1/status", {"status": {"conditions": [UNREACHABLE]}})
 
 
 def assert_restored(lab):
@@ -277,15 +363,20 @@ def assert_restored(lab):
     del before["spec"]["taints"]  # the kubelet's `unprobed`, which the first verdict removed
     assert stable(lab.node("worker").raw) == stable(before)
     assert "storage.node" not in json.dumps(stable(lab.node("s1").raw))
-    assert lab.ceph.run("rbd", "ls", PROBE_POOL) == ""
 
 
-def test_uninstall_restores_the_nodes(lab):
+def assert_ceph_restored(lab):
+    lab.rook.wait_idle()
+    lab.ceph.wait_clean()
+    wait_for("Ceph to be as it was", lambda: lab.ceph.state() == lab.ceph_before)
+
+
+def test_uninstall_restores_the_nodes_and_ceph(lab):
     lab.kube.helm("uninstall", "storage-proximity")
     assert_restored(lab)
-    wait_for(
-        "our pods to go", lambda: not lab.kube.get(f"{PODS}?labelSelector=app.kubernetes.io/name")["items"]
-    )
+    assert_ceph_restored(lab)
+    ours = f"{PODS}?labelSelector=app.kubernetes.io/name&fieldSelector=spec.nodeName=worker"
+    wait_for("our pods to go", lambda: not lab.kube.get(ours)["items"])
 
 
 def test_plain_yaml_installs_and_uninstalls(lab):
@@ -314,19 +405,50 @@ def test_plain_yaml_installs_and_uninstalls(lab):
     lab.kube.kubectl("delete", "-k", overlays["uninstall"])
     lab.kube.kubectl("delete", "-k", overlays["install"], "--ignore-not-found")
     assert_restored(lab)
+    assert_ceph_restored(lab)
 
 
-def test_external_ceph_as_the_guide_has_it(lab):
-    guide = (REPO / "docs/install.md").read_text().partition("## External Ceph")[2]
-    script = re.search(r"```sh\n(.*?)```", guide, re.S)[1]
-    for placeholder, value in {
-        "TENANTS_RULE": PROBE_POOL,
-        "registry.example.com": "localhost",
-        "10.0.0.1,10.0.0.2": lab.ceph.monitor,
-        "manifests/chart": str(CHART),
-    }.items():
-        script = script.replace(placeholder, value)
-    lab.machines["archive"].run("sh", "-ec", f"cd {lab.box.dir}\n{script}", env=lab.kube.env | lab.ceph.env)
-    lab.wait("worker", lambda view: view.tier == "remote" and view.healthy)
-    lab.kube.helm("uninstall", "storage-proximity", "--namespace=storage-proximity")
+def guide(heading):
+    """The first script under a heading of the install guide."""
+    section = (REPO / "docs/install.md").read_text().partition(f"# {heading}\n")[2]
+    return re.search(r"```sh\n(.*?)```", section, re.S)[1]
+
+
+def test_argo_cd_syncs_without_drift_and_its_uninstall_needs_no_hook(lab):
+    """Argo CD applies `helm template`, and up to 3.2 runs no pre-delete hook."""
+    flags = ["--no-hooks", "-f", lab.values, f"--set=rook.tenantPool={TENANT_POOL}"]
+    rendered = lab.box.write("argo.yaml", lab.kube.helm("template", "storage-proximity", CHART, *flags))
+    lab.kube.kubectl("apply", "-f", rendered)
+    wait_rolled_out(lab)
+    lab.wait_tiers({"worker": "remote"})
+    assert lab.ceph.state()["pools"][PROBE_POOL]["size"] == 3
+    assert lab.kube.kubectl("diff", "-f", rendered) == ""
+    paste(lab, guide("Under Argo CD").replace("argocd ", "true "))
+    assert "storage-proximity-probe" in lab.ceph.run("rbd", "ls", PROBE_POOL)
+    lab.kube.kubectl("delete", "-f", rendered, "--ignore-not-found", "--timeout=120s")
     assert_restored(lab)
+    assert_ceph_restored(lab)
+
+
+@pytest.mark.parametrize("teacher", ["doctor", "guide"])
+def test_external_ceph(lab, teacher):
+    if teacher == "doctor":
+        namespace = NAMESPACE
+        lab.rook.close()
+        lab.kube.merge(f"{rook.API}/cephclusters/{NAMESPACE}", {"spec": {"external": {"enable": True}}})
+        for pool in lab.kube.get(f"{rook.API}/cephblockpools")["items"]:
+            rook.set_status(lab.kube, "CephBlockPool", pool["metadata"]["name"], {"phase": "Failure"})
+        with pytest.raises(LabError, match="Rook is in external mode"):
+            helm(lab, "install")
+        (finding,) = [each for each in doctor(lab, "-f", lab.values) if "external mode" in each["message"]]
+        script = finding["cure"]
+    else:
+        namespace, script = "storage-proximity", guide("External Ceph")
+    env = {"TENANTS_POOL": TENANT_POOL, "IMAGE": image.REPOSITORY, "MONITORS": lab.ceph.monitor}
+    paste(lab, script, on=lab.machines["archive"], **env)
+    lab.wait("worker", lambda view: view.tier == "remote" and view.healthy, timeout=180)
+    lab.ceph.wait_clean()
+    assert (lab.ceph.state()["pools"][PROBE_POOL]["size"], lab.ceph.health()) == (3, {})
+    lab.kube.helm("uninstall", "storage-proximity", f"--namespace={namespace}")
+    assert_restored(lab)
+    assert lab.ceph.run("rbd", "ls", PROBE_POOL) == ""

@@ -35,10 +35,11 @@ def lab(built):
 
 
 def shown(lab, *args, status=0):
-    """The command's output with its wrapping undone. It must fit 80 columns and be plain text."""
+    """The command's output with its wrapping undone. It is plain text in 80 columns, but for a cure."""
     done = proximity(lab, *args)
     assert done.returncode == status, done.stdout + done.stderr
-    assert all(len(line) <= 80 and line.isprintable() for line in done.stdout.splitlines()), done.stdout
+    prose = [line for line in done.stdout.splitlines() if not re.match(r"  \S", line) or args[0] != "doctor"]
+    assert all(len(line) <= 80 and line.isprintable() for line in prose), done.stdout
     return " ".join((done.stdout + done.stderr).split())
 
 

@@ -139,6 +139,13 @@ def test_the_token_goes_to_no_server_that_is_not_trusted(cluster):
     assert cluster.requests == []
 
 
+def test_a_ca_file_that_no_longer_fits_is_not_met_with_the_advice_to_set_one(cluster, tmp_path):
+    """As after a change to an ACME certificate."""
+    make_certificate(tmp_path / "old", tmp_path / "key", "DNS:old")
+    with pytest.raises(NoAnswer, match="remove it if a public CA signed it"):
+        cluster.source(ca=str(tmp_path / "old")).look(WORKER)
+
+
 def test_a_rotated_token_is_picked_up(cluster):
     source = cluster.source()
     cluster.token_file.write_text(SECRET)
