@@ -90,10 +90,8 @@ class Provider:
         rook.install_crds(self.kube)
         rook.create_cluster(self.kube, self.ceph.monitor, ".".join(map(str, self.ceph.version)))
         self.rook = Operator(self.kube, self.ceph)
-        # The mgr makes a pool of its own, which Rook's examples then take over.
-        own = wait_for("the mgr's pool", lambda: self.ceph.ask("osd", "pool", "ls"))[0]
-        if own == ".mgr":
-            rook.create(self.kube, "CephBlockPool", "builtin-mgr", {**tenants, "name": own})
+        if self.ceph.version >= (17,):  # the mgr's own pool, which Rook's examples take over
+            rook.create(self.kube, "CephBlockPool", "builtin-mgr", {**tenants, "name": ".mgr"})
         grown = {"parameters": {"pg_autoscale_mode": "off", "pg_num": "32"}}
         rook.create(self.kube, "CephBlockPool", TENANT_POOL, {**grown, **tenants})
         self.rook.wait_idle()

@@ -151,8 +151,8 @@ class Operator:
             ceph.do("osd", "pool", "set-quota", name, "max_bytes", quota)
         if spec.get("enableCrushUpdates") and (not special or spec.get("deviceClass")):
             self._update_rule(name, spec)
-        if name[0] != ".":
-            ceph.do("osd", "pool", "application", "enable", name, "rbd")
+        ceph.do("osd", "pool", "application", "enable", name, "mgr" if name == ".mgr" else "rbd")
+        if name != ".mgr":
             # It gives up on a pool whose groups are not active, and tries again later.
             ceph.run("timeout", "15", "rbd", "pool", "init", name)
         return {}

@@ -156,25 +156,36 @@ def next_change(
     # A placement that the operator wrote into the spec is theirs.
     if pool.placed or not placement.replicas:
         placement = choose(request, pools, cluster, actual.steps if actual else None, layout.count)
+    asked, rule = steps(placement, cluster), pool.rule
+    if pool.placed and rule and layout.steps_of(rule) != asked:
+        rule = ""
+    if actual and actual.steps != asked and not cluster.stretched:
+        had_its_chance = pool.ready and placement == pool.placement
+        if had_its_chance or not _rook_follows(actual.steps, placement, cluster):
+            # In one step with a new size, or the old rule might leave too few replicas for Rook to go on.
+            if not (rule := layout.rule_in_use(asked) or "") and not all(
+                p.ready for p in tenant_pools(pools)
+            ):
+                return None  # the rule may be on its way
+            if not rule or (had_its_chance and rule == pool.rule):
+                raise Unplaceable(
+                    f"Rook cannot move pool {pool.name} from {' and '.join(actual.steps.takes)} to "
+                    f"{' and '.join(asked.takes)}",
+                    "set config.ceph.pool to a new name, which makes a new pool",
+                )
     if placement != pool.placement:
         if request.replicas and not request.tenant_pool:
             check_fits(placement, cluster, layout.count)
         wanted = max(_power_of_two(request.placement_groups), pool.groups, actual.groups if actual else 0)
-        return Change(placement, rook_updates_rule(placement, cluster), wanted, rule="")
+        return Change(placement, rook_updates_rule(placement, cluster), wanted, rule)
+    if rule != pool.rule:
+        return Change(rule=rule)
     if not pool.ready or not actual:
         return None
-    asked = steps(placement, cluster)
-    if pool.rule and pool.placed and layout.steps_of(pool.rule) != asked:
-        return Change(rule="")
-    if actual.steps != asked and not cluster.stretched:
-        # Rook changes no pool's root and remakes no special rule, but it can set a rule that exists.
-        rule = layout.rule_in_use(asked)
-        if rule in (None, pool.rule):
-            raise Unplaceable(
-                f"Rook cannot move pool {pool.name} from {' and '.join(actual.steps.takes)} to "
-                f"{' and '.join(asked.takes)}",
-                "set config.ceph.pool to a new name, which makes a new pool",
-            )
-        return Change(rule=rule)
     wanted = groups(pool, request.placement_groups, placement.replicas, layout)
     return Change(groups=wanted) if wanted != pool.groups else None
+
+
+def _rook_follows(now: Steps, placement: Placement, cluster: CephCluster) -> bool:
+    """Rook changes no pool's root and remakes no special rule. It can only be told of a rule that exists."""
+    return rook_updates_rule(placement, cluster) and now.takes[0].partition("~")[0] == cluster.crush_root

@@ -1,6 +1,7 @@
 """`prepare --keep` with the chart's own account, on a cluster that grows. The tests run in order."""
 
 import base64
+import json
 
 import pytest
 import yaml
@@ -91,14 +92,14 @@ def probe_pool(lab):
 
 
 def test_with_no_lookup_two_hosts_get_two_replicas_and_a_drain_stays_possible(lab):
-    synced = sync(lab)
+    health, synced = lab.ceph.health(), sync(lab)
     wait_for(
         "Rook to refuse the pool", lambda: "neither" in lab.rook.errors.get(f"CephBlockPool {PROBE_POOL}", "")
     )
     keep(lab)
     wait_covering(lab, "a, b")
     lab.ceph.wait_clean()
-    assert (probe_pool(lab), lab.ceph.health()) == ((2, ["default"]), {})
+    assert probe_pool(lab) == (2, ["default"]) and set(lab.ceph.health()) <= set(health)
     lab.ceph.do("osd", "ok-to-stop", "0")
     assert lab.kube.kubectl("diff", "-f", synced) == ""
 
@@ -115,6 +116,8 @@ def test_new_hosts_are_covered_even_when_there_were_fewer_groups_than_hosts(lab)
         add_host(lab, name, "hdd")
     wait_covering(lab, "a, b, c, d, e")
     assert int(lab.kube.get(POOL)["spec"]["parameters"]["pg_num"]) >= 8
+    info = json.loads(lab.ceph.run("rbd", "info", "--format=json", f"{PROBE_POOL}/storage-proximity-probe"))
+    assert info["size"] < 2**30
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,9 @@ def test_groups_double_while_a_host_leads_none_and_ceph_has_room(found, groups):
 
 def test_a_rule_that_rook_will_not_change_is_replaced_by_one_that_exists():
     assert step(layout(3, groups=32, take="cold")) == Change(rule="rule0")
-    assert step(layout(3, groups=32, take="cold"), ready=False) is None
-    assert step(layout(3, groups=32, take="cold"), rule="rule1") == Change(rule="")
+    assert step(layout(3, groups=32, take="cold"), ready=False, rule="rule0") is None
+    assert step(layout(3, groups=32), rule="gone") == Change(rule="")
+    moved = step(layout(3, groups=32, take="cold"), placement=Placement(1, crush_root="cold"))
+    assert moved == Change(Placement(3), crush_updates=True, groups=32, rule="rule0")
     with pytest.raises(Unplaceable, match=r"from default to cold; set config\.ceph\.pool to a new name"):
         step(layout(3, groups=32), placement=Placement(3, crush_root="cold"), placed=False)

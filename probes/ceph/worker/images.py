@@ -16,6 +16,7 @@ from probes.ceph.worker import maps
 
 OBJECT_ORDER = 20  # 1 MiB objects: many of them make a small image that reaches every host
 MIN_OBJECTS, MAX_OBJECTS = 64, 2048
+OBJECTS_PER_GROUP = 16  # that many all miss a given group once in nine million times
 MARK = "storage-proximity"
 # RBD's own records of a pool, which hold no image's data.
 BOOKKEEPING = re.compile(r"rbd_[a-z_]+|rbd_mirror_instance\.\d+")
@@ -31,7 +32,7 @@ class Pool:
         with rbd.Image(self._ioctx, name, read_only=True) as image:
             stat = image.stat()
         prefix, size = stat["block_name_prefix"], stat["obj_size"]
-        objects = self._cover(prefix, stat["size"] // size)
+        objects = self._cover(prefix, stat["size"] // size, "acting_primary")
         sparse = self._has_holes(prefix, list(objects.values())[:4], size)
         return {"objects": objects, "object_size": size, "sparse": sparse}
 
@@ -47,7 +48,12 @@ class Pool:
             if not _is_marked(image):
                 image.metadata_set(MARK, "1")
             prefix, size = image.block_name_prefix(), 1 << OBJECT_ORDER
-            objects = self._cover(prefix, MAX_OBJECTS)
+            # By where primaries will be once any backfill is over. If the map changes during a search, a
+            # host turns up late in it, and would make the image far larger than it need be.
+            most = min(max(MIN_OBJECTS, OBJECTS_PER_GROUP * self._entry["pg_num"]), MAX_OBJECTS)
+            objects = self._cover(prefix, most, "up_primary")
+            if 2 * max(objects.values(), default=0) > max(MIN_OBJECTS, image.size() // size):
+                objects = self._cover(prefix, most, "up_primary")
             # Spare objects keep every host covered when primaries move.
             count = min(max(MIN_OBJECTS, 2 * max(objects.values(), default=0)), MAX_OBJECTS)
             if count * size > image.size():
@@ -100,13 +106,13 @@ class Pool:
         if maps.is_splitting(entry) or (entry["pg_num"] == 1 and len(set(self._hosts.values())) > 1):
             raise OSError(errno.EINPROGRESS, f"{entry['pg_placement_num']} of {entry['pg_num_target']}")
 
-    def _cover(self, prefix: str, count: int) -> dict[str, int]:
+    def _cover(self, prefix: str, count: int, role: str) -> dict[str, int]:
         """For each host, the first object whose primary copy it holds."""
         wanted = set(self._hosts.values())
         objects: dict[str, int] = {}
         for number in range(count):
             found = maps.ask(self._cluster, "osd map", pool=self._name, object=f"{prefix}.{number:016x}")
-            if host := self._hosts.get(found["acting_primary"]):
+            if host := self._hosts.get(found[role]):
                 objects.setdefault(host, number)
             if len(objects) == len(wanted):
                 break
