@@ -60,4 +60,6 @@ def ceph_root(release: int) -> Path | None:
 
 def inside(root: Path | None) -> tuple[Arg, ...]:
     """What to put before a command to run it in `root`, where it still sees the labs' files."""
-    return ("unshare", "--mount", "sh", "-ec", ENTER.format(labs=LABS), root) if root else ()
+    if root is None:
+        return ("env", "--chdir=/")  # Debian 13's OSD looks for its RBD plug-in by a relative path
+    return ("unshare", "--mount", "sh", "-ec", ENTER.format(labs=LABS), root)
