@@ -19,7 +19,7 @@ DEMO_PACKAGES = [
 TEST_PACKAGES = [
     *DEMO_PACKAGES, "buildah", "busybox-static", "ceph-mgr", "containerd", "containernetworking-plugins",
     "cpio", "e2fsprogs", "git", "golang-github-vmware-govmomi-dev", "golang-go", "iperf3", "iputils-ping",
-    "kmod", "mmdebstrap", "prometheus", "prometheus-blackbox-exporter", "qemu-system-x86", "runc",
+    "kmod", "mmdebstrap", "netavark", "prometheus", "prometheus-blackbox-exporter", "qemu-system-x86", "runc",
 ]  # fmt: skip
 CONDA_PACKAGES = ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "kubernetes-helm 4.*"]
 # Programs that a machine may already have from a rival package, which apt would otherwise remove.
