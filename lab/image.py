@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import resource
 import shutil
 import tomllib
 from pathlib import Path
@@ -61,7 +62,10 @@ def pause() -> str:
 
 
 def bud(source: Path, *flags: str) -> str:
-    return buildah("bud", "--isolation=chroot", "--pull-never", "--layers", *flags, source)
+    # Debian 13's buildah raises these limits unless it is told some, and root in a container may not.
+    kinds = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
+    limits = ["--ulimit={}={}:{}".format(name, *resource.getrlimit(kind)) for name, kind in kinds.items()]
+    return buildah("bud", "--isolation=chroot", "--pull-never", "--layers", *limits, *flags, source)
 
 
 @functools.cache
