@@ -54,7 +54,9 @@ def run(*args: Arg, stdin: str | None = None, env: Mapping[str, str] = ENV, time
     argv = [str(arg) for arg in args]
     done = subprocess.run(argv, input=stdin or "", capture_output=True, text=True, env=env, timeout=timeout)
     if done.returncode:
-        raise LabError(f"{' '.join(argv)} exited {done.returncode}: {done.stderr}{done.stdout}"[-4000:])
+        raise LabError(
+            f"{' '.join(argv)} exited {done.returncode}: {done.stderr[-3000:]}{done.stdout[-2000:]}"
+        )
     return done.stdout
 
 
