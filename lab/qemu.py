@@ -1,6 +1,7 @@
 """A real QEMU guest, under software emulation, that runs the agent's image and can be live-migrated."""
 
 import json
+import lzma
 import os
 import re
 import shutil
@@ -58,6 +59,8 @@ def _kernel() -> Path:
                 if last_try:
                     raise
                 run("apt-get", "update", "-qq", env=os.environ)  # the package lists may be old
+        if not (root / "lib").exists():  # as from Debian 13, which also compresses its modules
+            (root / "lib").symlink_to("usr/lib")
         run("depmod", "-b", root, next((root / "lib/modules").iterdir()).name)
         (root / "done").touch()
     return root
@@ -71,7 +74,9 @@ def _initramfs(directory: Path, name: str, files: Mapping[str, str]) -> Path:
     shutil.copy("/bin/busybox", directory / "bin")
     needed = run("modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *MODULES)
     for number, module in enumerate(dict.fromkeys(re.findall(r"insmod (\S+)", needed))):
-        shutil.copy(module, directory / "modules" / f"{number:02}.ko")
+        code = Path(module).read_bytes()
+        unpacked = lzma.decompress(code) if module.endswith(".xz") else code
+        (directory / "modules" / f"{number:02}.ko").write_bytes(unpacked)
     for filename, text in files.items():
         (directory / "lab" / filename).write_text(text)
     (directory / "init").write_text(
