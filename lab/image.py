@@ -63,8 +63,12 @@ def pause() -> str:
 
 def bud(source: Path, *flags: str) -> str:
     # Debian 13's buildah raises these limits unless it is told some, and root in a container may not.
-    kinds = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
-    limits = ["--ulimit={}={}:{}".format(name, *resource.getrlimit(kind)) for name, kind in kinds.items()]
+    # Debian 12's first lowers its own limit on processes to pid_max, and cannot raise it again.
+    processes = int(Path("/proc/sys/kernel/pid_max").read_text())
+    if (allowed := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
+        processes = min(processes, allowed)
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    limits = ["--ulimit=nofile={}:{}".format(*files), f"--ulimit=nproc={processes}:{processes}"]
     return buildah("bud", "--isolation=chroot", "--pull-never", "--layers", *limits, *flags, source)
 
 
