@@ -72,14 +72,18 @@ class Check:
     full_size: bool | None  # whether full-size don't-fragment pings came back
     busy: bool  # the interface was loaded, so delay and loss say nothing of the path
     thorough: bool
+    jitter: float | None = None  # of a burst: how much longer its typical ping took than its quickest
+    starved: bool = False  # the CPUs were saturated
 
 
 @dataclass(frozen=True)
-class Bound:
+class BandwidthCeiling:
     """The most that a path can carry, by large pings. It can show slow, never fast."""
 
     at: float
     rate: float  # infinite when the pings showed no limit
+    rtt: float | None = None  # the least of the small pings between them
+    disturbed: bool = False  # others' traffic or our own got in the way, so a retry may show more
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class Read:
     latency: float | None  # median of 4k reads; a cold run has none
     starved: bool  # the CPUs were saturated, so a low figure proves nothing
     worst_rtt: float = 0.0  # of pings during the run, which wait in the same queues as the reads
+    least_rtt: float | None = None
+    load: float = 0.0  # the NICs' other traffic, in the busier direction
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,9 @@ class Link:
     mtu: int
     speed: int | None  # as the driver reports it; virtio reports none
     local: bool  # the address is this host's own
+    nics: tuple[str, ...] = ()  # where its traffic and the node's other traffic meet, beneath any tunnel
+    tunnelled: bool = False
+    leaves_machine: bool = True  # False where the route may end in one of this machine's pods
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from probes.secrets import redacted
 from probes.text import printable
 
 COMMANDS = (
-    "status", "explain", "doctor", "pin", "pause", "akash", "probe", "config", "prepare", "cleanup",
-    "run", "steer",
+    "status", "explain", "doctor", "pin", "pause", "reassess", "akash", "probe", "config", "prepare",
+    "cleanup", "run", "steer",
 )  # fmt: skip
 
 

@@ -58,6 +58,12 @@ def choice(*names: str) -> click.Choice[str]:
 
 output = click.option("-o", "--output", type=choice("table", "json"), default="table", help="Default: table.")
 log_format = click.option("--log-format", type=choice("text", "json"), default="text", help="Default: text.")
+log_level = click.option(
+    "--log-level",
+    type=choice("debug", "info", "warning"),
+    default="info",
+    help="With debug, each probe is logged with why it ran. Default: info.",
+)
 listen = click.option(
     "--listen", metavar="HOST:PORT", help="Serve metrics and health here, in place of metrics.listen."
 )

@@ -1,7 +1,6 @@
 import logging
 import os
 import socket
-from dataclasses import asdict
 
 import click
 
@@ -34,12 +33,12 @@ def _hosts(arguments: tuple[str, ...]) -> tuple[OsdHost, ...]:
 
 
 def _document(verdict: Verdict) -> dict[str, object]:
-    here = verdict.state.identity.hypervisor
+    here = verdict.state.node.identity.hypervisor
     return {
         "schemaVersion": 1,
         "tier": verdict.tier,
         "hypervisor": here.name if here else None,
-        "conditions": [asdict(condition) for condition in verdict.conditions],
+        "conditions": [condition._asdict() for condition in verdict.conditions],
         "paths": [
             {
                 "host": figure.host,
@@ -49,22 +48,23 @@ def _document(verdict: Verdict) -> dict[str, object]:
                 "readLatencySeconds": figure.latency,
                 "throughputBitsPerSecond": figure.throughput,
             }
-            for figure in verdict.state.figures
+            for figure in verdict.state.pool.figures
         ],
     }
 
 
 def _show_table(verdict: Verdict, evidence: Evidence) -> None:
-    state, identity = verdict.state, verdict.state.identity
+    state, identity = verdict.state.pool, verdict.state.node.identity
     if identity.hypervisor:
         heading = [("Hypervisor", f"{identity.hypervisor.name} (from {identity.source})")]
     else:
         silent = [("", f"{s.source}: {s.problem}") for s in evidence.sightings if s.problem]
         heading = [("Hypervisor", identity.conflict or "unknown"), *silent]
+    cohosted = () if state.site.cohosted_unsure else state.site.cohosted_hosts
     links = {path.host: path.link for path in evidence.paths}
     rows = [
         (
-            figure.host + ("*" if figure.host in state.near and not state.near_unsure else ""),
+            figure.host + ("*" if figure.host in cohosted else ""),
             f"{link.interface}, MTU {link.mtu}" if (link := links.get(figure.host)) else "no route",
             units.seconds(figure.rtt),
             units.percent(figure.loss),
@@ -73,7 +73,7 @@ def _show_table(verdict: Verdict, evidence: Evidence) -> None:
         )
         for figure in state.figures
     ]
-    local = " (* local)" if state.near and not state.near_unsure else ""
+    local = " (* local)" if cohosted else ""
     paths = terminal.table((f"OSD HOST{local}", "VIA", "RTT", "LOSS", "4K READ", "THROUGHPUT"), rows)
     ending = [("Tier", verdict.tier or "unknown")]
     ending += [(c.type, f"{c.status}, {c.reason}: {c.message}") for c in verdict.conditions]
@@ -81,12 +81,12 @@ def _show_table(verdict: Verdict, evidence: Evidence) -> None:
 
 
 def _exit_status(verdict: Verdict) -> int:
-    fault = verdict.state.fault
+    fault = verdict.state.pool.storage.fault
     if verdict.tier is Tier.REMOTE or verdict.degraded:
         return REMOTE_OR_DEGRADED
     if fault and fault.cause is Cause.CONFIG_INVALID:
         return BAD_CONFIG
-    return NEAR_AND_HEALTHY if verdict.tier and verdict.state.path_known and not fault else CANNOT_TELL
+    return NEAR_AND_HEALTHY if verdict.tier and verdict.state.pool.health.known and not fault else CANNOT_TELL
 
 
 @click.command("probe")
@@ -103,9 +103,20 @@ def _exit_status(verdict: Verdict) -> int:
     help="How long to listen for LLDP. Default: 3.",
 )
 @click.option("--node-name", help="This machine's node. Default: NODE_NAME or the host name.")
+@click.option(
+    "--log-level",
+    type=options.choice("debug", "info", "warning"),
+    help="Log to stderr. With debug, why each probe ran.",
+)
 @options.common
 def command(
-    common: options.Common, osds: tuple[str, ...], output: str, watch: bool, wait: int, node_name: str | None
+    common: options.Common,
+    osds: tuple[str, ...],
+    output: str,
+    watch: bool,
+    wait: int,
+    node_name: str | None,
+    log_level: str | None,
 ) -> None:
     """Measure this machine's path to storage. Writes nothing.
 
@@ -119,13 +130,15 @@ def command(
     """
     process.supervise(on_signal=0 if watch else CANNOT_TELL, on_crash=CANNOT_TELL)
     logging.getLogger("agent").addHandler(logging.NullHandler())
+    if log_level:
+        process.log_to_stderr("text", log_level)
     config, hosts = common.config, _hosts(osds)
     in_agent_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "NODE_NAME" in os.environ
-    from agent.daemon import trial
+    from agent.daemon import oneshot
 
     try:
         api = common.api if common.kubeconfig or common.context or in_agent_pod else None
-        engine = trial.start(config, hosts, api, node_name)
+        trial = oneshot.OneShot(config, hosts, api, node_name)
     except ApiError as error:
         click.echo(f"error: {error}", err=True)
         process.leave(CANNOT_TELL)
@@ -135,20 +148,22 @@ def command(
             click.echo(printable(f"{step}..."), err=True)
 
     shown = None
-    for verdict, evidence in trial.verdicts(
-        engine, wait if "lldp" in config.identity.sources else 0, progress
-    ):
-        state = verdict.state
-        gist = (state.identity.hypervisor, state.measured, [(c.status, c.reason) for c in verdict.conditions])
+    for verdict, evidence in trial.verdicts(wait if "lldp" in config.identity.sources else 0, progress):
+        state, fault = verdict.state, verdict.state.pool.storage.fault
+        gist = (
+            state.node.identity.hypervisor,
+            state.pool.measured,
+            [(c.status, c.reason) for c in verdict.conditions],
+        )
         if gist == shown:
             continue
         if output == "json":
             terminal.show_json(_document(verdict), one_line=watch)
-        elif evidence.paths or not state.fault:
+        elif evidence.paths or not fault:
             click.echo("-" * 80 + "\n" if shown else "", nl=False)
             _show_table(verdict, evidence)
-        if state.fault:
-            click.echo(f"error: {printable(state.fault.message)}", err=True)
+        if fault:
+            click.echo(f"error: {printable(fault.message)}", err=True)
         if not watch:
             process.leave(_exit_status(verdict))
         shown = gist

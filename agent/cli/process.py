@@ -1,6 +1,5 @@
 """Logging and a clean end, for the commands that run threads."""
 
-import ctypes
 import json
 import logging
 import os
@@ -8,7 +7,6 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
 from typing import NoReturn
 
 from probes import child
@@ -28,12 +26,12 @@ class OneLine(logging.Formatter):
         return f"{stamp} {level} {message}"
 
 
-def log_to_stderr(log_format: str) -> None:
+def log_to_stderr(log_format: str, level: str = "info") -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(OneLine(log_format == "json"))
     logging.getLogger().addHandler(handler)
     logging.getLogger().setLevel(logging.ERROR)
-    logging.getLogger("agent").setLevel(logging.INFO)
+    logging.getLogger("agent").setLevel(level.upper())
 
 
 def leave(status: int) -> NoReturn:
@@ -55,10 +53,3 @@ def supervise(on_signal: int, on_crash: int) -> None:
     threading.excepthook = crashed
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: leave(on_signal))
-
-
-def share_one_heap() -> None:
-    """glibc gives each thread a heap of its own, and each keeps its peak. One serves, under the GIL."""
-    m_arena_max = -8
-    with suppress(AttributeError):  # another libc
-        ctypes.CDLL(None).mallopt(m_arena_max, 1)

@@ -8,9 +8,10 @@ from agent.cli import options, process
 @click.option("--dry-run", is_flag=True, help="Log what would be written, and write nothing.")
 @options.listen
 @options.log_format
+@options.log_level
 @options.common
 def command(
-    common: options.Common, node_name: str, dry_run: bool, listen: str | None, log_format: str
+    common: options.Common, node_name: str, dry_run: bool, listen: str | None, log_format: str, log_level: str
 ) -> None:
     """Run the agent for one node.
 
@@ -18,9 +19,8 @@ def command(
     Example:
       storage-proximity run --node-name worker-1 --dry-run
     """
-    process.share_one_heap()
     process.supervise(on_signal=0, on_crash=1)
-    process.log_to_stderr(log_format)
+    process.log_to_stderr(log_format, log_level)
     config = options.with_listen(common.config, listen)
     from agent.daemon.service import Service
 

@@ -105,7 +105,7 @@ def command(common: options.Common, output: str, watch: bool) -> None:
     """
     from agent.kube import node, stranded
     from agent.kube.api import NODES
-    from agent.kube.mirror import Mirror
+    from agent.kube.informer import Informer
 
     def report(nodes: "list[Node]") -> None:
         try:
@@ -124,11 +124,12 @@ def command(common: options.Common, output: str, watch: bool) -> None:
     process.supervise(on_signal=0, on_crash=1)
     process.log_to_stderr("text")
     changed, shown = threading.Event(), None
-    mirror = Mirror(common.api, "nodes", NODES, {}, node.Node.of, changed.set)
+    informer = Informer(common.api, "nodes", NODES, {}, node.Node.of, changed.set)
+    informer.start()
     while changed.wait():
         time.sleep(0.2)  # a change arrives as two writes
         changed.clear()
-        nodes = mirror.values()
+        nodes = informer.values()
         gist = [(n.peer(), _health(n), n.taints, n.override(), n.record and n.record.measured) for n in nodes]
         if gist != shown:
             if output == "table":

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from agent.config import quantities
 from agent.policy.inputs import Effect, Rules
+from agent.schedule.orders import Pace
 from probes.ceph.access import Access
 
 
@@ -164,6 +165,8 @@ class Thresholds(Section):
 
 class Taints(Section):
     effect: Annotated[Effect, _in_any_case(Effect)] = Effect.SOFT
+    # Longer than a backup or a neighbour's migration usually fills a link.
+    slow_for: float = _quantity(quantities.duration, "10m")
 
 
 class Safety(Section):
@@ -226,6 +229,10 @@ class Config(Section):
     metrics: Metrics = Field(default_factory=Metrics)
     steering: Steering = Field(default_factory=Steering)
 
+    def pace(self) -> Pace:
+        each = self.intervals
+        return Pace(each.ping, each.check, each.speed, each.map, each.turn, self.probes.budget)
+
     def rules(self) -> Rules:
         entries = [[part.strip() for part in entry.split("=", 1)] for entry in self.storage.hosts]
         return Rules(
@@ -235,9 +242,10 @@ class Config(Section):
             recovery_delay=self.recovery_delay,
             effect=self.taints.effect,
             max_degraded=self.safety.max_degraded,
+            slow_for=self.taints.slow_for,
             identity_hold=self.identity.hold_time,
             identity_conflict=self.identity.conflict_timeout,
             identity_wait=self.identity.wait,
             storage_hypervisors=tuple(entry[0] for entry in entries if len(entry) == 1),
-            storage_homes={entry[0]: entry[1] for entry in entries if len(entry) == 2},
+            hypervisor_by_osd_host={entry[0]: entry[1] for entry in entries if len(entry) == 2},
         )

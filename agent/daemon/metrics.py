@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
-from agent.daemon.reader import Reader
 from agent.kube import keys
 from agent.kube.node import Node
 from agent.kube.publisher import Publisher
 from agent.policy.identity import differs
 from agent.policy.inputs import Effect, Tier
 from agent.policy.outputs import Verdict
+from agent.schedule.fio import FioScheduler
 from agent.serving import family
 
 
@@ -22,7 +22,7 @@ class _Latest:
     verdict: Verdict
     node: Node
     publisher: Publisher
-    reader: Reader
+    fio: FioScheduler
 
 
 class AgentMetrics(Collector):
@@ -31,19 +31,19 @@ class AgentMetrics(Collector):
         self._latest: _Latest | None = None
         self._tier_changes = self._migrations = 0
 
-    def update(self, verdict: Verdict, node: Node, publisher: Publisher, reader: Reader) -> None:
+    def update(self, verdict: Verdict, node: Node, publisher: Publisher, fio: FioScheduler) -> None:
         if self._latest:
             last = self._latest.verdict
             self._tier_changes += last.tier is not None and last.tier is not verdict.tier
-            before, after = last.state.identity.hypervisor, verdict.state.identity.hypervisor
+            before, after = last.state.node.identity.hypervisor, verdict.state.node.identity.hypervisor
             self._migrations += bool(before and after and differs(before, after))
-        self._latest = _Latest(verdict, node, publisher, reader)
+        self._latest = _Latest(verdict, node, publisher, fio)
 
     def collect(self) -> Iterator[Metric]:
         if self._latest is None:
             return
-        verdict, publisher, reader = self._latest.verdict, self._latest.publisher, self._latest.reader
-        state, here = verdict.state, verdict.state.identity.hypervisor
+        verdict, publisher, fio = self._latest.verdict, self._latest.publisher, self._latest.fio
+        state, here = verdict.state.pool, verdict.state.node.identity.hypervisor
         me = replace(self._latest.node.peer(), tier=verdict.tier, degraded=verdict.degraded)
         taints = {keys.REMOTE: verdict.remote_taint, keys.DEGRADED: verdict.degraded_taint}
 
@@ -70,7 +70,7 @@ class AgentMetrics(Collector):
         yield metric(
             "hypervisor_info",
             "The hypervisor, and the source that named it.",
-            [({"hypervisor": here.name, "source": state.identity.source}, 1)] if here else [],
+            [({"hypervisor": here.name, "source": verdict.state.node.identity.source}, 1)] if here else [],
         )
         hosts = [({"host": figure.host}, figure) for figure in state.figures]
         yield metric("path_rtt_seconds", "Least round trip to an OSD host.", [(h, f.rtt) for h, f in hosts])
@@ -85,14 +85,14 @@ class AgentMetrics(Collector):
         )
         for name, text, value in (
             ("eligible", "1 if a storage pod could be scheduled here.", me.eligible),
-            ("osd_hosts", "OSD hosts of the pool.", state.host_count),
-            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", state.near_count),
+            ("osd_hosts", "OSD hosts of the pool.", state.site.host_count),
+            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", state.site.cohosted_count),
             ("publish_age_seconds", "Time since the Node's status was written.", age),
             ("tier_changes_total", "Changes of tier.", self._tier_changes),
             ("migrations_total", "Changes of hypervisor.", self._migrations),
             ("node_writes_total", "Writes to the Node.", publisher.writes),
             ("write_errors_total", "Writes to the API server that failed.", publisher.errors),
-            ("fio_runs_total", "Runs of fio.", reader.runs),
-            ("fio_bytes_total", "Bytes that fio was asked to read for its figure.", reader.bytes),
+            ("fio_runs_total", "Runs of fio.", fio.runs),
+            ("fio_bytes_total", "Bytes that fio was asked to read for its figure.", fio.bytes),
         ):  # fmt: skip
             yield metric(name, text, [({}, value)])

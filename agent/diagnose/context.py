@@ -53,7 +53,7 @@ class Intent:
     def of_values(cls, values: Values) -> "Intent":
         config, problem = _config(yaml.safe_dump(values.config), "config")
         effect = PRESET_EFFECTS.get(values.preset.lower(), Effect.SOFT)
-        effect = config.taints.effect if config.taints.model_fields_set else effect
+        effect = config.taints.effect if "effect" in config.taints.model_fields_set else effect
         return cls(config, problem, values.rook.enabled, effect, values.reserve not in ("0", "0%"))
 
     @classmethod

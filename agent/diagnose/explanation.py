@@ -8,7 +8,7 @@ from agent.kube.record import Limits, PathFigures, Record
 from agent.policy import units
 from agent.policy.inputs import Effect, Symptom, Tier
 
-CURES = {
+CURES: dict[str, str] = {
     Symptom.UNREACHABLE: "Check the link, route and firewall between this node and {address}.",
     Symptom.PACKET_LOSS: "Check the error counters of each cable, port and NIC on the way to {address}.",
     Symptom.MTU_BLACK_HOLE: "Give every bridge and switch on the way to {address} this node's MTU.",
@@ -79,8 +79,10 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
         yield "Verdicts are paused. `pause --undo` resumes them."
     if node.hold(keys.PIN):
         yield f"`pin {node.name} --undo` returns it to its evidence: {saved.tier or 'no tier yet'}."
+    if saved.waiting_for:
+        yield f"A new verdict waits for {saved.waiting_for}."
     if saved.degraded:
-        cure = CURES[saved.degraded.reason].format(address=saved.degraded.address)
+        cure = CURES.get(saved.degraded.reason, "").format(address=saved.degraded.address)
         yield f"{cure} It recovers after {limits.recovery_delay_seconds:g} s of good probes."
     if saved.fault:
         yield "The probe failure keeps the tier as it is; its message above has the cure."
@@ -89,6 +91,6 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
         Tier.ENABLED: "It stays enabled for as long as it runs an OSD of the pool.",
         Tier.LOCAL: "It is measured afresh if it or its storage VM migrates.",
         Tier.NETWORK: f"It becomes local on {homes}. Below {fast} it becomes remote after a "
-        "migration or a change of link speed, and degraded otherwise.",
+        "migration, a change of link speed or `reassess`, and degraded otherwise.",
         Tier.REMOTE: f"Migrate it to {homes} to make it local, or give it {fast} to every OSD host.",
     }[saved.tier]

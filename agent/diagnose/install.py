@@ -19,7 +19,7 @@ def permissions(doctor: DoctorContext) -> Iterator[Finding]:
         needed = [Permission(verb, "nodes") for verb in ("get", "list", "watch", "patch")]
         needed += [Permission("patch", "nodes/status"), Permission("create", "events", namespace="default")]
         if doctor.intent.rook:
-            needed.append(Permission("list", "pods", namespace=namespace))
+            needed += [Permission(verb, "pods", namespace=namespace) for verb in ("list", "watch")]
         who, account, advice, cure = "The agents", (namespace, "storage-proximity"), "", doctor.apply({})
     else:
         needed = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from agent.config.schema import Steering
 from agent.kube.api import Api, Json
 from agent.kube.errors import ApiError
-from agent.kube.mirror import Mirror
+from agent.kube.informer import Informer
 
 LABELS = {"app.kubernetes.io/name": "storage-proximity", "app.kubernetes.io/component": "fence"}
 
@@ -48,7 +48,7 @@ class Fences:
         self._api, self._settings = api, settings
         self._pods = f"/api/v1/namespaces/{settings.namespace}/pods"
         selector = ",".join(f"{key}={value}" for key, value in LABELS.items())
-        self.mirror = Mirror(api, "fences", self._pods, {"labelSelector": selector}, _fence, changed)
+        self.informer = Informer(api, "fences", self._pods, {"labelSelector": selector}, _fence, changed)
 
     def name(self, node: str) -> str:
         """The same from every copy of `steer`, and different when the pod would be."""

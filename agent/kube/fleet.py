@@ -1,34 +1,44 @@
-"""What one agent knows of the other nodes.
+"""The watches and lists by which an agent knows of the other nodes and of Rook's OSD pods."""
 
-It watches only the storage nodes and the degraded ones, so its steady cost does not grow with the cluster.
-A bounded roster of the rest is fetched only while a verdict hangs on them.
-"""
-
-import threading
-import time
-from collections.abc import Callable
-from dataclasses import replace
+import logging
+from collections.abc import Callable, Iterable
 from itertools import islice
+from typing import Any, NamedTuple
 
 from agent.kube import keys
 from agent.kube.api import NODES, Api, Json
 from agent.kube.errors import ApiError
-from agent.kube.mirror import Mirror
+from agent.kube.informer import Informer
 from agent.kube.node import Node
 from agent.kube.record import Record
-from agent.kube.retry import Backoff
-from agent.policy.inputs import Fleet, Incident, Peer
+from agent.kube.rook import OSD_PODS
+from agent.policy.inputs import Incident, OsdPod, Peer, Symptom
+from agent.policy.state import HealthPhase
 from agent.policy.witness import WITNESSES
+from agent.schedule.fleet import Watched
+from agent.schedule.orders import Roster
 from probes.results import Endpoint
 
-ROSTER_SIZE = 20
-ROSTER_FRESH = 60.0
-FASTEST_POLL, SLOWEST_POLL = 0.3, 30.0
+log = logging.getLogger(__name__)
+ROSTER_SIZE = 10  # of each tier
 
 
-def storage_nodes(api: Api, changed: Callable[[], None]) -> Mirror[Peer]:
-    query = {"labelSelector": f"{keys.TIER}=enabled"}
-    return Mirror(api, "storage nodes", NODES, query, lambda raw: Node.of(raw).peer(), changed)
+def incidents(saved: Record | None) -> tuple[Incident, ...]:
+    """Those of a node's degradations that a witness should look into."""
+    found = []
+    for each in (saved.degraded, *saved.also_degraded) if saved and saved.degraded else ():
+        # 0.1.0 stores no phase, and a later release may have symptoms that we cannot testify to.
+        phase = each.phase or (HealthPhase.CONFIRMED if each.confirmed else HealthPhase.SUSPECTED)
+        if phase in (HealthPhase.SUSPECTED, HealthPhase.CONGESTED) and each.reason in list(Symptom):
+            endpoint, ripe = Endpoint(each.address, each.port), phase == HealthPhase.SUSPECTED
+            found.append(Incident(each.id, Symptom(each.reason), each.host, endpoint, 0, ripe))
+    return tuple(found)
+
+
+def roster_of(healthy: Callable[[str, int], Iterable[Peer]], nodes: int) -> Roster:
+    """`healthy` lists the first so many undegraded nodes of a tier."""
+    peers = [*healthy("network", ROSTER_SIZE), *healthy("local", ROSTER_SIZE)]
+    return Roster((*peers, *(healthy("remote", WITNESSES) if len(peers) < WITNESSES else ())), nodes)
 
 
 def osd_host_names(api: Api) -> dict[str, str]:
@@ -37,88 +47,101 @@ def osd_host_names(api: Api) -> dict[str, str]:
     return {path.address: path.host for saved in records if saved for path in saved.paths}
 
 
-def _complaint(raw: Json) -> tuple[str, Incident | None]:
-    saved = Record.parse((raw["metadata"].get("annotations") or {}).get(keys.EVIDENCE))
-    found = saved.degraded if saved else None
-    if found is None or found.confirmed:
-        return raw["metadata"]["name"], None
-    return raw["metadata"]["name"], Incident(
-        found.id, found.reason, found.host, Endpoint(found.address, found.port), 0
-    )
+def _complaint(raw: Json) -> tuple[str, tuple[Incident, ...]]:
+    metadata = raw["metadata"]
+    return metadata["name"], incidents(Record.of(metadata["name"], metadata.get("annotations") or {}))
+
+
+class _Pod(NamedTuple):
+    leaving: bool
+    osd: str
+    uid: str
+    version: str
+
+
+def _pod(raw: Json) -> _Pod:
+    metadata = raw["metadata"]
+    leaving = "deletionTimestamp" in metadata
+    return _Pod(leaving, metadata["labels"]["ceph-osd-id"], metadata["uid"], metadata["resourceVersion"])
 
 
 class FleetWatcher:
-    def __init__(self, api: Api, name: str, changed: Callable[[], None]) -> None:
-        self._api, self._name, self._changed = api, name, changed
-        self._storage = storage_nodes(api, changed)
-        query = {"labelSelector": f"{keys.DEGRADED}=true"}
-        self._degraded = Mirror(api, "degraded nodes", NODES, query, _complaint, changed, metadata_only=True)
-        self._seen: dict[str, float] = {}
-        self._roster: tuple[Peer, ...] = ()
-        self._nodes = 1
-        self._surveyed_at = 0.0
-        self._surveyed = threading.Event()
-        self._reason: object = None
-        self._prompt = threading.Event()
-        threading.Thread(target=self._poll, name="roster", daemon=True).start()
+    def __init__(self, api: Api, name: str, rook_namespace: str | None, changed: Callable[[], None]) -> None:
+        self._api = api
+        enabled, degraded = (
+            {"labelSelector": f"{keys.TIER}=enabled"},
+            {"labelSelector": f"{keys.DEGRADED}=true"},
+        )
+        self._storage = Informer(
+            api, "storage nodes", NODES, enabled, lambda raw: Node.of(raw).peer(), changed
+        )
+        self._degraded = Informer(
+            api, "degraded nodes", NODES, degraded, _complaint, changed, metadata_only=True
+        )
+        # An OSD's address does not say where it runs, when it is on the pod network.
+        self._pods = {
+            here: Informer(
+                api,
+                "Rook's OSD pods",
+                f"/api/v1/namespaces/{rook_namespace}/pods",
+                {"labelSelector": OSD_PODS, "fieldSelector": selector},
+                _pod,
+                changed,
+                metadata_only=True,
+            )
+            for here, selector in (
+                (False, f"spec.nodeName!={name},spec.nodeName!="),
+                (True, f"spec.nodeName={name}"),
+            )
+            if rook_namespace
+        }
+        self._all: list[Informer[Any]] = [self._storage, self._degraded, *self._pods.values()]
+        self._failing = False
+
+    def start(self) -> None:
+        for informer in self._all:
+            informer.start()
 
     def synced(self) -> bool:
-        return all(event.is_set() for event in (self._storage.synced, self._degraded.synced, self._surveyed))
+        return all(each.synced.is_set() for each in self._all)
 
-    def fleet(self, now: float) -> Fleet:
-        complaints = {name: incident for name, incident in self._degraded.values() if name != self._name}
-        incidents = [incident for incident in complaints.values() if incident]
-        self._seen = {incident.id: self._seen.get(incident.id, now) for incident in incidents}
-        peers = {peer.name: peer for peer in (*self._roster, *self._storage.values())}
-        peers.pop(self._name, None)
-        return Fleet(
-            peers=tuple(replace(p, degraded=True) if name in complaints else p for name, p in peers.items()),
-            incidents=tuple(replace(incident, seen_at=self._seen[incident.id]) for incident in incidents),
-            others_degraded=len(complaints),
-            nodes=self._nodes,
-            roster_fresh=now - self._surveyed_at < ROSTER_FRESH,
+    def pods_refused(self) -> ApiError | None:
+        """Without the pods, a storage node could pass for any other."""
+        errors = (each.error for each in self._pods.values() if not each.synced.is_set())
+        return next((error for error in errors if error and error.status == 403), None)
+
+    def watched(self) -> Watched:
+        pods = sorted(
+            ((pod, here) for here, each in self._pods.items() for pod in each.values()), reverse=True
         )
+        # Of an OSD's two pods, the one that stays comes last. A pod that is leaving counts as replaced.
+        by_osd = {
+            int(pod.osd): OsdPod(here, f"{pod.uid}{'-' * pod.leaving}", pod.version)
+            for pod, here in pods
+            if pod.osd.isdecimal()
+        }
+        return Watched(self._storage.values(), dict(self._degraded.values()), by_osd if self._pods else None)
 
-    def need_roster(self, reason: object) -> None:
-        """Poll for as long as there is a reason: at once when it changes, then less and less often."""
-        if reason != self._reason:
-            self._reason = reason
-            self._prompt.set()
+    def names(self) -> list[str] | None:
+        try:
+            return [raw["metadata"]["name"] for raw in self._api.items(NODES, metadata_only=True)]
+        except ApiError as error:
+            log.debug("keeping the last order of turns: %s", error)
+            return None
 
-    def _poll(self) -> None:
-        backoff, pause = Backoff("list nodes"), FASTEST_POLL
-        while True:
-            try:
-                if self._reason is not None or not self._surveyed.is_set():
-                    self._survey()
-                    backoff.worked()
-            except ApiError as error:
-                backoff.failed(error)
-                continue
-            prompted = self._prompt.wait(None if self._reason is None else pause)
-            self._prompt.clear()
-            pause = FASTEST_POLL if prompted else min(pause * 1.5, SLOWEST_POLL)
+    def roster(self) -> Roster | None:
+        try:
+            page = next(self._api.pages(NODES, {"limit": "1"}, metadata_only=True))
+            found = roster_of(
+                self._healthy, len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+            )
+        except ApiError as error:
+            log.log(logging.DEBUG if self._failing else logging.WARNING, "cannot list nodes: %s", error)
+            self._failing = True
+            return None
+        self._failing = False
+        return found
 
-    def _survey(self) -> None:
-        started = time.monotonic()
-        roster = self._healthy("local,network", ROSTER_SIZE)
-        if len(roster) < WITNESSES:
-            roster += self._healthy("remote", WITNESSES)
-        page = next(self._api.pages(NODES, {"limit": "1"}, metadata_only=True))
-        self._nodes = len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
-        self._roster, self._surveyed_at = tuple(roster), started
-        self._surveyed.set()
-        self._changed()
-
-    def _healthy(self, tiers: str, most: int) -> list[Peer]:
-        found = self._api.items(
-            NODES, labelSelector=f"{keys.TIER} in ({tiers}),!{keys.DEGRADED}", limit=str(most)
-        )
+    def _healthy(self, tier: str, most: int) -> list[Peer]:
+        found = self._api.items(NODES, labelSelector=f"{keys.TIER}={tier},!{keys.DEGRADED}", limit=str(most))
         return [Node.of(raw).peer() for raw in islice(found, most)]
-
-    def names(self) -> list[str]:
-        return [raw["metadata"]["name"] for raw in self._api.items(NODES, metadata_only=True)]
-
-    def complaints(self) -> bool:
-        """Whether any peer is waiting for a witness."""
-        return bool(self._seen)

@@ -16,6 +16,7 @@ TAINTS = (REMOTE, DEGRADED, UNPROBED, RESERVED)
 EVIDENCE = "storage.node/evidence"
 PIN = "storage.node/pin"
 PAUSE = "storage.node/pause"
-ANNOTATIONS = (EVIDENCE, PIN, PAUSE)
+REASSESS = "storage.node/reassess"
+ANNOTATIONS = (EVIDENCE, PIN, PAUSE, REASSESS)
 
 SILENT = "AgentSilent"  # the reason that `steer` gives the conditions of a node whose agent has stopped

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from agent.kube import keys
 from agent.kube.api import NODES, Api, Json
-from agent.kube.record import Hold, Record, stamp
+from agent.kube.record import Hold, Reassess, Record, stamp
 from agent.policy.inputs import Override, Peer, Tier
 from agent.policy.outputs import CONDITION_TYPES, REMOTE, Condition, Status
 from probes.identity.source import Machine
@@ -52,7 +52,7 @@ class Node:
             repelled=any(t["key"] not in keys.TAINTS and t["effect"] != "PreferNoSchedule" for t in taints),
             uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
             provider_id=spec.get("providerID", ""),
-            record=Record.parse(annotations.get(keys.EVIDENCE)),
+            record=Record.of(metadata["name"], annotations),
             heartbeat=datetime.fromisoformat(beat) if beat else None,
             raw_taints=tuple(taints),
         )
@@ -83,7 +83,10 @@ class Node:
             for what, hold in ((f"pinned to {pin and pin.tier}", pin), ("paused", pause))
             if hold
         ]
-        return Override(pin.tier if pin else None, pause is not None, "; ".join(notes))
+        asked = Reassess.parse(self.annotations.get(keys.REASSESS))
+        return Override(
+            pin.tier if pin else None, pause is not None, "; ".join(notes), asked.id if asked else ""
+        )
 
     def machine(self) -> Machine:
         return Machine(self.name, self.uuid, self.provider_id, self.labels)
@@ -96,8 +99,13 @@ class Node:
             tier=self.tier,
             hypervisor=Hypervisor(host.name, host.chassis) if host else None,
             osd_hosts=record.osd_hosts if record else (),
-            slow_osd_hosts=record.slow_osd_hosts if record else (),
-            vouches=record.vouches if record else (),
+            osd_addresses={p.host: p.address for p in record.paths if p.host in record.osd_hosts}
+            if record
+            else {},
+            cohosted_hosts=record.local_osd_hosts if record else (),
+            self_reported_slow=record.slow_osd_hosts if record else (),
+            witnessed_incidents=record.vouches if record else (),
+            earned_taint=bool(record and record.degraded and record.degraded.confirmed),
             degraded=self.degraded,
             alive=self.ready and not self.silent,
             schedulable=self.ready and not self.cordoned and not self.repelled,

@@ -30,7 +30,7 @@ class Desired:
 
     @classmethod
     def of(cls, verdict: Verdict, evidence: Record) -> "Desired":
-        here = verdict.state.identity.hypervisor
+        here = verdict.state.node.identity.hypervisor
         labels: dict[str, str | None] = {
             keys.TIER: verdict.tier,
             **{flag: "true" if tier is verdict.tier else None for tier, flag in keys.TIER_FLAGS.items()},

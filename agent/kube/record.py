@@ -5,13 +5,15 @@ defaults, and never rename or retype one.
 """
 
 import time
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 from pydantic.alias_generators import to_camel
 
-from agent.policy.inputs import Effect, Symptom, Tier
+from agent.kube import keys
+from agent.policy.inputs import Effect, Tier
 
 
 class Stored(BaseModel):
@@ -48,12 +50,18 @@ class PathFigures(Stored):
 
 class Degraded(Stored):
     id: str
-    reason: Symptom
+    reason: str  # 0.1.0 drops a whole record whose reason is not a Symptom that it knows
     host: str
     address: str
     port: int
     message: str
-    confirmed: bool = False
+    confirmed: bool = False  # it has earned the taint
+    phase: str = ""
+
+
+class StoredProof(Stored):
+    grade: str
+    stale: bool = False
 
 
 class ProbeFault(Stored):
@@ -74,11 +82,16 @@ class Record(Stored):
 
     schema_version: Literal[1]
     time: AwareDatetime
+    node: str = ""  # whose evidence it is, since annotations get copied
     tier: Tier | None = None  # by the evidence
     pinned: Tier | None = None
     override: str = ""
     placing: Literal["open", "left"] | None = None
+    waiting_for: str = ""
+    reassessed: str = ""
+    proofs: dict[str, StoredProof] = {}
     hypervisor: Host | None = None
+    last_hypervisor: Host | None = None
     source: str = ""
     sources: dict[str, str] = {}
     conflict: str = ""
@@ -95,16 +108,43 @@ class Record(Stored):
     path_known: bool = False
     probes_known: bool = False
     degraded: Degraded | None = None
+    also_degraded: tuple[Degraded, ...] = ()
     fault: ProbeFault | None = None
     vouches: tuple[str, ...] = ()
     effect: Effect = Effect.SOFT
     held_back: str = ""
     limits: Limits | None = None
 
+    @classmethod
+    def of(cls, node: str, annotations: Mapping[str, str]) -> "Record | None":
+        saved = cls.parse(annotations.get(keys.EVIDENCE))
+        return saved if saved and saved.node in ("", node) else None
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _pass_over_novelty(
+        cls, value: object, validate: Callable[[object], object], info: ValidationInfo
+    ) -> object:
+        """A value from a later release costs its own field, and not the rest."""
+        try:
+            return validate(value)
+        except ValidationError:
+            field = cls.model_fields[str(info.field_name)]
+            if field.is_required():
+                raise
+            return field.get_default()
+
     def gist(self) -> object:
         """The part whose change is worth a write. Figures ride along."""
         return self.model_dump(
-            exclude={"time": True, "paths": True, "source": True, "sources": True, "degraded": {"message"}}
+            exclude={
+                "time": True,
+                "paths": True,
+                "source": True,
+                "sources": True,
+                "degraded": {"message"},
+                "also_degraded": {"__all__": {"message"}},
+            }
         )
 
 
@@ -118,6 +158,13 @@ class Hold(Stored):
 
     def active(self) -> bool:
         return now() < self.until
+
+
+class Reassess(Stored):
+    """storage.node/reassess."""
+
+    schema_version: Literal[1]
+    id: str
 
 
 def now() -> datetime:

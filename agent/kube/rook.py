@@ -102,18 +102,3 @@ def osd_labels(api: Api, namespace: str) -> list[Mapping[str, str]]:
     return [
         each["metadata"]["labels"] for each in api.items(path, metadata_only=True, labelSelector=OSD_PODS)
     ]
-
-
-def osds(api: Api, namespace: str, node: str, here: bool) -> set[int]:
-    """The ids of the OSD pods on `node`, or of those on any other node.
-
-    Their addresses do not say, when they are on the pod network.
-    """
-    pods = api.items(
-        f"/api/v1/namespaces/{namespace}/pods",
-        metadata_only=True,
-        labelSelector=OSD_PODS,
-        fieldSelector=f"spec.nodeName={node}" if here else f"spec.nodeName!={node},spec.nodeName!=",
-    )
-    ids = (pod["metadata"]["labels"]["ceph-osd-id"] for pod in pods)
-    return {int(osd) for osd in ids if osd.isdecimal()}

@@ -38,7 +38,7 @@ def set_conditions(api: Api, node: Node, conditions: Sequence[Condition], eviden
     now = record.stamp(record.now())
     entries = []
     for condition in conditions:
-        entry, old = dict(vars(condition)), node.conditions.get(condition.type)
+        entry, old = condition._asdict(), node.conditions.get(condition.type)
         if evidence:
             entry["lastHeartbeatTime"] = now
         if old is None or old.status is not condition.status:

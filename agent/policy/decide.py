@@ -1,56 +1,175 @@
 """The one entry point of policy."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
-from agent.policy import health, placement, report, safety, storage, witness
-from agent.policy.inputs import Effect, Evidence, Fleet, Override, Rules, Tier
-from agent.policy.outputs import State, Verdict
+from agent.policy import (
+    changes,
+    health,
+    location,
+    placement,
+    reach,
+    report,
+    safety,
+    sampling,
+    signs,
+    speed,
+    storage,
+    witness,
+)
+from agent.policy.clock import NEVER, Clock
+from agent.policy.inputs import Effect, Evidence, Fleet, Override, Peer, Rules, Symptom, Tier
+from agent.policy.outputs import Verdict
 from agent.policy.plan import plan
+from agent.policy.speed import Reading, Standing
+from agent.policy.state import (
+    Grade,
+    Health,
+    HealthPhase,
+    NodeState,
+    PlacementCause,
+    PlacementPhase,
+    PoolState,
+    Proof,
+    State,
+)
 
 
 def decide(
     state: State, evidence: Evidence, fleet: Fleet, override: Override, rules: Rules, now: float
 ) -> Verdict:
     """Pass the verdict's state to the next call."""
-    held_back, cases = "", []
+    clock, node, last, waiting_for = Clock(now), state.node, state.pool, ""
     if override.paused:
         # A source that is silent throughout the pause still gets its full hold time afterwards.
-        state = replace(state, vouches=(), identity=replace(state.identity, seen_at=now))
+        node = replace(node, identity=replace(node.identity, seen_at=now))
+        pool, readings = last, _readings(last, evidence, rules)
     else:
-        state = storage.hear_own_agents(state, fleet, now)
-        state = placement.place(state, evidence, fleet, rules, now)
-        found = health.findings(state, evidence, rules)
-        state = health.assess(state, evidence, found, rules, now)
-        state = storage.assess(state, evidence, rules, now)
-        state, held_back = safety.confirm(state, found, fleet, rules, now)
-        cases = witness.duties(state, evidence, fleet)
-        state = witness.testify(state, cases, rules)
-    state = report.with_figures(state, evidence, rules)
+        node, causes = changes.follow(node, evidence, override, rules, clock)
+        pool = _relocated(last, node, causes, evidence, fleet, rules, clock)
+        readings = _readings(pool, evidence, rules)
+        pool, waiting_for = _assessed(pool, node, readings, evidence, fleet, rules, clock)
 
     # Other nodes find storage by the enabled tier, so a pin cannot take it away.
-    tier = state.tier if state.tier is Tier.ENABLED else override.pin or state.tier
-    trouble = state.trouble
-    if trouble and tier is Tier.REMOTE and trouble.symptom.is_slowness:
-        trouble, held_back = None, ""
-    earned = bool(trouble and trouble.confirmed)
-    effect, softened = safety.effect(state, tier, fleet, rules)
+    proven = pool.placement.tier
+    tier = proven if proven is Tier.ENABLED else override.pin or proven
+    shown = tuple(d for d in pool.health.degradations if not (tier is Tier.REMOTE and d.symptom.is_slowness))
+    earned = any(each.tainted for each in shown)
     tainted = tier is Tier.REMOTE or earned
-    state = replace(state, effect=effect if tainted else Effect.SOFT)
+    effect, softened = safety.effect(pool.effect, tier, fleet, rules)
+    held_back = health.held_back(shown[0], fleet, rules) if shown and not (earned or override.paused) else ""
 
-    storage_peers = [peer for peer in fleet.peers if peer.osd_hosts]
-    few_witnesses = sum(peer.alive and not peer.degraded for peer in storage_peers) < witness.WITNESSES
-    roster = (
-        bool(trouble and not earned)
-        or (bool(fleet.incidents) and few_witnesses and not trouble and not state.own)
-        or (tainted and rules.effect is Effect.HARD and not any(peer.eligible for peer in storage_peers))
+    me = Peer(evidence.node, tier, osd_hosts=pool.site.own_hosts, degraded=bool(pool.health.degradations))
+    duties = [] if override.paused else witness.duties(me, readings, fleet)
+    sample = [readings[host] for host in sampling.ranked(evidence, pool.site)[: sampling.DECIDING]]
+    readable = [each for each in sample if each.path.readable]
+    fallen = any(report.has_fallen(host, last.placement, pool.placement) for host in pool.placement.proofs)
+    pool = replace(
+        pool,
+        witnessed_incidents=witness.testify(pool.witnessed_incidents, duties, rules),
+        effect=effect if tainted else Effect.SOFT,
+        figures=report.figures(last, pool.placement, readings, evidence) if evidence.paths else pool.figures,
+        measured=(pool.measured and not fallen) or (bool(readable) and all(each.reads for each in readable)),
     )
+
+    unheard = tuple(each.id for each in shown if each.phase in (HealthPhase.SUSPECTED, HealthPhase.WITNESSED))
+    unsure_of_effect = rules.effect is Effect.HARD and not any(
+        p.osd_hosts and p.eligible for p in fleet.peers
+    )
+    roster = None
+    if unheard or witness.needs_roster(me, fleet) or (tainted and unsure_of_effect):
+        roster = unheard, tier, fleet.others_degraded.bit_length()
+    state = State(node, pool)
     return Verdict(
         state=state,
         tier=tier,
-        degraded=trouble is not None,
-        conditions=report.conditions(state, tier, trouble is not None, evidence, override, rules),
+        degradations=shown,
+        conditions=report.conditions(state, tier, shown, waiting_for, evidence, override, rules),
         remote_taint=effect if tier is Tier.REMOTE else Effect.NONE,
         degraded_taint=effect if earned else Effect.NONE,
         held_back=held_back or (softened if tainted else ""),
-        plan=plan(state, evidence, cases, rules, roster),
+        waiting_for=waiting_for,
+        plan=plan(pool, readings, duties, evidence, rules, clock, roster),
+        next_deadline=clock.next_deadline,
     )
+
+
+def _relocated(
+    pool: PoolState,
+    node: NodeState,
+    causes: list[PlacementCause],
+    evidence: Evidence,
+    fleet: Fleet,
+    rules: Rules,
+    clock: Clock,
+) -> PoolState:
+    """Follow whatever has outdated some proof."""
+    placed, site, now = pool.placement, pool.site, clock.now
+    if placed.thresholds != (thresholds := (rules.min_throughput, rules.max_latency)):
+        causes = [PlacementCause.THRESHOLDS_CHANGED] * bool(placed.thresholds) + causes
+        placed = placed._replace(thresholds=thresholds)
+    for cause in causes:
+        placed = placement.follow(placed, cause, placed.proofs, now)
+    if evidence.paths:
+        site, moved = location.locate(site, node.identity.hypervisor, evidence, fleet, rules, clock)
+        placed = placement.follow_pool(placed, pool.site, site, moved, evidence, now)
+    elif PlacementCause.NODE_MOVED in causes:
+        site = replace(site, cohosted_hosts=site.own_hosts, cohosted_unsure=False)
+    return replace(
+        pool, site=site, placement=placed, storage=storage.hear_own_agents(pool.storage, fleet, now)
+    )
+
+
+def _readings(pool: PoolState, evidence: Evidence, rules: Rules) -> dict[str, Reading]:
+    """For each host that is up."""
+    accused = {(each.host, each.symptom) for each in pool.health.degradations}
+    readings = {}
+    for path in evidence.paths:
+        if path.up:
+            host, proof = path.host, pool.placement.proofs.get(path.host) or Proof()
+            trusted = proof.current is Grade.FAST or host in pool.site.cohosted_hosts
+            standing = Standing(
+                valid_from=max(proof.valid_from, pool.storage.slow_until.get(host, NEVER)),
+                throughput_band=trusted and (host, Symptom.LOW_THROUGHPUT) not in accused,
+                latency_band=trusted and (host, Symptom.HIGH_LATENCY) not in accused,
+                is_own=host in pool.site.own_hosts,
+                self_reported_slow=host in pool.storage.self_reported_slow,
+            )
+            readings[host] = speed.read(path, standing, rules)
+    return readings
+
+
+def _assessed(
+    pool: PoolState,
+    node: NodeState,
+    readings: Mapping[str, Reading],
+    evidence: Evidence,
+    fleet: Fleet,
+    rules: Rules,
+    clock: Clock,
+) -> tuple[PoolState, str]:
+    """Step both state machines, and find storage's own faults."""
+    site, old, now = pool.site, pool.health, clock.now
+    named = node.identity.hypervisor is not None
+    placed, waiting_for = placement.settle(
+        pool.placement, site, readings, evidence, fleet, named, rules, clock
+    )
+    held = signs.held_to_speed(placed, site)
+    changed_at = old.others_changed_at if fleet.others_degraded == old.others_degraded else now
+    degradations = old.degradations
+    if evidence.paths:
+        stands = placed.tier not in (None, Tier.REMOTE) and not site.tier
+        reopened = [host for host, proof in placed.proofs.items() if stands and proof.current is None]
+        found = signs.find(readings, held, site, evidence, rules, clock)
+        scene = health.Scene(evidence.node, found, readings, held, reopened, fleet, changed_at, rules, clock)
+        degradations = health.advance(degradations, scene)
+    known = old.known and placed.phase is not PlacementPhase.OPEN
+    if not known and placed.tier and not degradations:
+        deciding = [readings[host] for host in sampling.ranked(evidence, site)[: sampling.DECIDING]]
+        known = signs.shown_healthy(deciding, held, site, evidence, rules)
+    doubted = any(
+        reach.in_doubt(each.path, rules) or each.path.silent_since is not None for each in readings.values()
+    )
+    new = Health(degradations, known, now if doubted else old.doubted_at, fleet.others_degraded, changed_at)
+    assessed = storage.assess(pool.storage, site, new, readings, evidence, clock)
+    return replace(pool, placement=placed, health=new, storage=assessed), waiting_for

@@ -1,136 +1,199 @@
-"""Is this node's path degraded? Quick to worsen, slow to recover."""
+"""Is this node's path degraded, and has that earned a taint? Quick to worsen, slow to recover.
 
+Each symptom on the path to each OSD host goes through this state machine by itself, so no fault inherits
+another's witness. docs/tiers.md draws it.
+"""
+
+import math
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
 
-from agent.policy import reach, speed
-from agent.policy.inputs import NEAR, Evidence, Path, Rules, Symptom
-from agent.policy.outputs import State, Trouble
-from agent.policy.speed import Speed
-from agent.policy.units import percent, rate, seconds
+from agent.policy import signs, witness
+from agent.policy.clock import NEVER, Clock
+from agent.policy.inputs import Fleet, Rules, Symptom
+from agent.policy.signs import Sign
+from agent.policy.speed import Reading, Speed
+from agent.policy.state import Degradation
+from agent.policy.state import HealthPhase as Phase
 from probes.results import Endpoint
 
-
-@dataclass(frozen=True)
-class Finding:
-    symptom: Symptom
-    path: Path
-    message: str
-    at: float  # the path was still bad at this time, or later
-
-
-def findings(state: State, evidence: Evidence, rules: Rules) -> list[Finding]:
-    """What is wrong right now, the gravest first."""
-    found = [f for path in evidence.paths if path.up and (f := _unreachable(evidence, path, rules))]
-    if state.tier in NEAR and not state.placing:
-        paths = speed.judged(evidence, state)
-        slow = [f for path in paths if (f := _slow(state, path, rules))]
-        if not state.near_unsure or len(slow) == len(paths):
-            found += slow
-    accused = state.trouble.host if state.trouble else None
-    return sorted(found, key=lambda f: (list(Symptom).index(f.symptom), f.path.host != accused))
+# A cut hits every host, and each that is followed is pinged without a pause.
+MOST_FOLLOWED = 4
+# Agents that share a fault confirm it within one ping interval of each other. Waiting that long lets
+# them all be counted before the first is tainted.
+SETTLE = 1.2
+# After a relapse, the taint stays long enough for a witness to be heard.
+RELAPSE_GRACE = 5.0
 
 
-def _unreachable(evidence: Evidence, path: Path, rules: Rules) -> Finding | None:
-    symptom = reach.symptom(evidence, path, rules)
-    if symptom is None:
-        return None
-    last = path.checks[-1]
-    where = f"OSD host {path.host} ({last.endpoint})"
-    if symptom is Symptom.UNREACHABLE:
-        what = "answers pings but no connection" if last.rtt else "answers neither pings nor connections"
-        return Finding(symptom, path, f"{where} {what}", last.until)
-    if symptom is Symptom.PACKET_LOSS:
-        message = f"{where} loses {percent(last.loss)} of pings, over the {percent(rules.max_loss)} allowed"
-    else:
-        mtu = f" (MTU {path.link.mtu} on {path.link.interface})" if path.link else ""
-        message = f"{where} answers small pings, but full-size packets{mtu} vanish"
-    return Finding(symptom, path, message, last.at)
+class Cause(Enum):
+    QUEUE_SEEN = auto()  # slowness or loss that others' traffic could explain, for less than taints.slowFor
+    FAULT_SEEN = auto()  # any other sign, or such a one after that long
+    VOUCHED_FOR = auto()  # a witness found its own path good
+    VOUCH_WITHDRAWN = auto()
+    STILL_BAD = auto()  # seen again after the witness spoke, and after SETTLE
+    TOO_MANY = auto()  # more nodes are degraded than safety.maxDegraded allows
+    SEEN_GOOD = auto()
+    STAYED_GOOD = auto()  # for recoveryDelay
+    MOOT = auto()  # the host is down, gone or slow itself, or the node has been placed anew
 
 
-def _slow(state: State, path: Path, rules: Rules) -> Finding | None:
-    if speed.latency(path, state, rules) is Speed.SLOW:
-        check, rtt = speed.timed_checks(path, state)[-1]
-        message = (
-            f"The round trip to OSD host {path.host} is {seconds(rtt)}, over {seconds(rules.max_latency)}"
-        )
-        return Finding(Symptom.HIGH_LATENCY, path, message, check.at)
-    if speed.throughput(path, state, rules) is Speed.SLOW and not reach.in_doubt(path, rules):
-        _, slow = speed.slow_run(path, state, rules)
-        best = max(read.total for read in slow)
-        message = f"OSD host {path.host} reads at {rate(best)}, under {rate(rules.min_throughput)}"
-        return Finding(Symptom.LOW_THROUGHPUT, path, message, slow[-1].at)
-    return None
+class Taint(Enum):
+    """What a transition does to the taint."""
+
+    STAYS = auto()
+    SET = auto()
+    LIFTED = auto()
+    LAPSES = auto()  # when the recovery would have ended
 
 
-def assess(state: State, evidence: Evidence, found: list[Finding], rules: Rules, now: float) -> State:
-    if any(path.up and reach.in_doubt(path, rules) for path in evidence.paths):
-        state = replace(state, path_bad_at=now)
-    if found:
-        return replace(state, trouble=_worsen(state.trouble, found[0], evidence.node, now))
-    if state.trouble:
-        state = replace(state, trouble=_recover(state, state.trouble, evidence, rules, now))
-    return replace(state, path_known=state.path_known or _shown_healthy(state, evidence, rules))
+class Transition(NamedTuple):
+    to: Phase
+    taint: Taint = Taint.STAYS
+    new_incident: bool = False  # what witnesses have said so far no longer counts
 
 
-def _worsen(old: Trouble | None, finding: Finding, node: str, now: float) -> Trouble:
-    path = finding.path
-    endpoint = path.checks[-1].endpoint if path.checks else Endpoint(path.address, 0)
-    same = old and (old.symptom, old.host) == (finding.symptom, path.host)
-    # A relapse needs a new witness: the last one may have spoken while all was well.
-    if old and same and (old.confirmed or old.clear_since is None):
-        return replace(old, message=finding.message, clear_since=None)
-    incident = f"{zlib.crc32(f'{node} {path.host} {finding.symptom} {now}'.encode()):08x}"
-    confirmed = bool(old and old.confirmed)
-    return Trouble(incident, finding.symptom, path.host, endpoint, finding.message, now, confirmed=confirmed)
+_ACTIVE = (Phase.CONGESTED, Phase.SUSPECTED, Phase.WITNESSED, Phase.CONFIRMED)
+TRANSITIONS: Mapping[tuple[Phase, Cause], Transition] = {
+    (Phase.HEALTHY, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED, new_incident=True),
+    (Phase.HEALTHY, Cause.FAULT_SEEN): Transition(Phase.SUSPECTED, new_incident=True),
+    (Phase.CONGESTED, Cause.FAULT_SEEN): Transition(Phase.SUSPECTED, new_incident=True),
+    (Phase.SUSPECTED, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED),
+    (Phase.SUSPECTED, Cause.VOUCHED_FOR): Transition(Phase.WITNESSED),
+    (Phase.WITNESSED, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED),
+    (Phase.WITNESSED, Cause.VOUCH_WITHDRAWN): Transition(Phase.SUSPECTED),
+    (Phase.WITNESSED, Cause.STILL_BAD): Transition(Phase.CONFIRMED, Taint.SET),
+    (Phase.WITNESSED, Cause.TOO_MANY): Transition(Phase.SUSPECTED),
+    (Phase.CONFIRMED, Cause.TOO_MANY): Transition(Phase.SUSPECTED, Taint.LIFTED, new_incident=True),
+    **{(phase, Cause.SEEN_GOOD): Transition(Phase.RECOVERING) for phase in _ACTIVE},
+    (Phase.RECOVERING, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED, Taint.LAPSES, new_incident=True),
+    (Phase.RECOVERING, Cause.FAULT_SEEN): Transition(Phase.SUSPECTED, Taint.LAPSES, new_incident=True),
+    (Phase.RECOVERING, Cause.STAYED_GOOD): Transition(Phase.HEALTHY),
+    **{(phase, Cause.MOOT): Transition(Phase.HEALTHY) for phase in (*_ACTIVE, Phase.RECOVERING)},
+}
 
 
-def _recover(state: State, trouble: Trouble, evidence: Evidence, rules: Rules, now: float) -> Trouble | None:
-    if not evidence.paths:
-        return trouble
-    scope = speed.judged(evidence, state) if trouble.symptom.is_slowness else evidence.paths
-    path = next((path for path in scope if path.host == trouble.host and path.up), None)
-    if path is None:
-        return None  # Ceph has marked the host down or dropped it, so it was not this node's fault
-    if trouble.symptom is Symptom.LOW_THROUGHPUT and speed.throughput(path, state, rules) is Speed.OSD_SLOW:
-        return None
-    good_at = _good_at(state, trouble, path, rules)
-    if good_at is None:
-        return replace(trouble, clear_since=None)
-    if trouble.since < state.moved_at:
-        return None
-    since = now if trouble.clear_since is None else trouble.clear_since
-    # Pings go on all the time. Throughput is not watched so, and is measured again when the wait is over.
-    observed = good_at if trouble.symptom is Symptom.LOW_THROUGHPUT else now
-    return None if observed >= since + rules.recovery_delay else replace(trouble, clear_since=since)
+class Scene(NamedTuple):
+    """Everything that a degradation's next step depends on."""
+
+    node: str
+    signs: Mapping[tuple[str, Symptom], Sign]
+    readings: Mapping[str, Reading]
+    held: list[str]  # the hosts to which slowness is a fault
+    reopened: list[str]  # those whose proof is being renewed, and for which the old verdict stands meanwhile
+    fleet: Fleet
+    others_changed_at: float
+    rules: Rules
+    clock: Clock
 
 
-def _good_at(state: State, trouble: Trouble, path: Path, rules: Rules) -> float | None:
-    """When the path was last seen free of this symptom, if that is the latest that is known."""
-    if not reach.is_sound(path, rules) or (trouble.symptom.is_slowness and state.placing):
-        return None
-    if trouble.symptom is Symptom.LOW_THROUGHPUT:
-        return path.reads[-1].at if speed.throughput(path, state, rules) is Speed.FAST else None
-    if trouble.symptom is Symptom.HIGH_LATENCY and speed.latency(path, state, rules) is not Speed.FAST:
-        return None
-    return path.checks[-1].at
+def too_many(fleet: Fleet, rules: Rules) -> bool:
+    return fleet.others_degraded + 1 > max(1, math.floor(fleet.nodes * rules.max_degraded + 1e-9))
 
 
-def _shown_healthy(state: State, evidence: Evidence, rules: Rules) -> bool:
-    paths = speed.sample(evidence, state)
-    if state.tier is None or not paths or not all(reach.is_sound(path, rules) for path in paths):
-        return False
-    if state.tier not in NEAR:
-        return True
-    judged = {path.host for path in speed.judged(evidence, state)}
-    settled = [
-        speed.latency(path, state, rules) is not Speed.SUSPECT
-        and (
-            not reach.can_read(evidence, path)
-            or bool(path.failed_reads)
-            or speed.throughput(path, state, rules) in (Speed.FAST, Speed.OSD_SLOW)
-        )
-        for path in paths
-        if path.host in judged
+def advance(old: tuple[Degradation, ...], scene: Scene) -> tuple[Degradation, ...]:
+    """The degradations after this step, the one to publish first."""
+    now, followed = scene.clock.now, {(each.host, each.symptom) for each in old}
+    new = [
+        Degradation(host, symptom, Phase.HEALTHY, "", Endpoint(sign.path.address, 0), "", now, now)
+        for (host, symptom), sign in scene.signs.items()
+        if (host, symptom) not in followed
     ]
-    return any(settled) if state.near_unsure else all(settled)
+    stepped = [found for each in (*old, *new) if (found := _run(each, scene)).phase is not Phase.HEALTHY]
+    return tuple(sorted(stepped, key=_precedence)[:MOST_FOLLOWED])
+
+
+def _precedence(each: Degradation) -> tuple[bool, bool, int, float]:
+    return not each.tainted, each.phase is Phase.RECOVERING, list(Symptom).index(each.symptom), each.began_at
+
+
+def _run(each: Degradation, scene: Scene) -> Degradation:
+    if sign := scene.signs.get((each.host, each.symptom)):
+        endpoint = sign.path.checks[-1].endpoint if sign.path.checks else each.endpoint
+        # A witness is told the address once, and must not be asked for another under the same id.
+        keeps = each.phase not in (Phase.HEALTHY, Phase.RECOVERING) and each.endpoint in sign.path.known
+        each = each._replace(
+            message=sign.message, seen_at=sign.at, endpoint=each.endpoint if keeps else endpoint
+        )
+    for cause in _causes(each, sign, scene):
+        if transition := TRANSITIONS.get((each.phase, cause)):
+            each = _follow(each, transition, scene)
+            break
+    if each.tainted and scene.clock.reached(each.tainted_until):
+        return each._replace(tainted_until=NEVER)
+    return each
+
+
+def _follow(each: Degradation, transition: Transition, scene: Scene) -> Degradation:
+    now = scene.clock.now
+    lapse = min(each.tainted_until, max(each.phase_since + scene.rules.recovery_delay, now + RELAPSE_GRACE))
+    until = {Taint.STAYS: each.tainted_until, Taint.SET: math.inf, Taint.LIFTED: NEVER, Taint.LAPSES: lapse}
+    incident = f"{zlib.crc32(f'{scene.node} {each.host} {each.symptom} {now}'.encode()):08x}"
+    return each._replace(
+        phase=transition.to,
+        phase_since=now,
+        tainted_until=until[transition.taint],
+        id=incident if transition.new_incident else each.id,
+    )
+
+
+def _causes(each: Degradation, sign: Sign | None, scene: Scene) -> list[Cause]:
+    """What holds for it now. The first that has a transition from its phase is followed."""
+    reading = scene.readings.get(each.host)
+    if reading is None or _is_moot(each, reading, scene):
+        return [Cause.MOOT]
+    crowd = [Cause.TOO_MANY] if too_many(scene.fleet, scene.rules) else []
+    if sign is None:
+        return _without_sign(each, reading, scene) or crowd
+    if sign.may_be_a_queue and sign.at < each.began_at + scene.rules.slow_for:
+        return [Cause.QUEUE_SEEN, *crowd]
+    if crowd or each.phase not in (Phase.SUSPECTED, Phase.WITNESSED):
+        return [Cause.FAULT_SEEN, *crowd]
+    if not witness.is_vouched_for(each, scene.fleet, scene.others_changed_at, scene.clock):
+        return [Cause.VOUCH_WITHDRAWN]
+    again = sign.at > each.phase_since and scene.clock.reached(each.began_at + SETTLE)
+    return [Cause.VOUCHED_FOR, *[Cause.STILL_BAD] * again]
+
+
+def _is_moot(each: Degradation, reading: Reading, scene: Scene) -> bool:
+    if not each.symptom.is_slowness:
+        return False
+    if each.symptom is Symptom.LOW_THROUGHPUT and reading.throughput is Speed.OSD_SLOW:
+        return True
+    return each.host not in scene.held and each.host not in scene.reopened
+
+
+def _without_sign(each: Degradation, reading: Reading, scene: Scene) -> list[Cause]:
+    rules, clock = scene.rules, scene.clock
+    good_at = signs.good_at(each.symptom, reading, rules)
+    if good_at is None:
+        # A queue that can no longer be seen has proved nothing, and must not go on counting towards a taint.
+        faded = each.phase is Phase.CONGESTED and not each.tainted and reading.throughput is not Speed.UNKNOWN
+        return (
+            [Cause.MOOT]
+            if faded and clock.reached(each.seen_at + max(rules.recovery_delay, RELAPSE_GRACE))
+            else []
+        )
+    if each.began_at <= reading.valid_from <= good_at:
+        return [Cause.MOOT]  # it was a fault of the old place
+    # Pings go on all the time. Throughput is not watched so, and is measured again when the wait is over.
+    end = each.phase_since + rules.recovery_delay
+    if each.phase is not Phase.RECOVERING:
+        return [Cause.SEEN_GOOD]
+    lasted = good_at >= end if each.symptom is Symptom.LOW_THROUGHPUT else clock.reached(end)
+    return [Cause.STAYED_GOOD] if lasted else []
+
+
+def held_back(each: Degradation, fleet: Fleet, rules: Rules) -> str:
+    """Why a degradation has no taint."""
+    if each.phase is Phase.RECOVERING:
+        return "the path is recovering"
+    if each.phase is Phase.CONGESTED:
+        return "it may be others' traffic, and has not lasted for taints.slowFor"
+    if each.phase is Phase.WITNESSED:
+        return "the fault is being confirmed once more"
+    if too_many(fleet, rules) and any(each.id in peer.witnessed_incidents for peer in fleet.peers):
+        return "more nodes are degraded than safety.maxDegraded allows"
+    return f"no other agent has shown that its own path to {each.host} is good"

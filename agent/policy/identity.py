@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agent.policy.clock import NEVER, Clock
 from agent.policy.inputs import Rules
-from agent.policy.outputs import NEVER, Identity
+from agent.policy.state import Identity
 from probes.identity.names import same_host
 from probes.results import Hypervisor, Sighting
 
@@ -12,22 +13,25 @@ from probes.results import Hypervisor, Sighting
 AMBIGUITY_GRACE = 5.0
 
 
-def resolve(last: Identity, sightings: Sequence[Sighting], rules: Rules, now: float) -> Identity:
+def resolve(last: Identity, sightings: Sequence[Sighting], rules: Rules, clock: Clock) -> Identity:
+    now = clock.now
     answers = [(s, s.hypervisor) for s in sightings if s.hypervisor]
     ambiguous = [s for s in sightings if s.ambiguous]
     agree = all(same_host(a.name, b.name) for _, a in answers for _, b in answers)
     since = None
     if ambiguous or not agree:
         since = now if last.conflict_since is None else last.conflict_since
-        if last.conflict or now - since >= (AMBIGUITY_GRACE if ambiguous else rules.identity_conflict):
+        if last.conflict or clock.reached(
+            since + (AMBIGUITY_GRACE if ambiguous else rules.identity_conflict)
+        ):
             claims = [f"{s.source} says {h.name}" for s, h in answers]
             claims += [f"on {s.source}, {s.problem}" for s in ambiguous]
             return Identity(seen_at=now, conflict_since=since, conflict=", but ".join(claims))
-    if last.conflict and len(answers) < 2 and now - last.seen_at < rules.identity_wait:
+    if last.conflict and len(answers) < 2 and not clock.reached(last.seen_at + rules.identity_wait):
         return last  # one side falling silent for a moment settles nothing
     # An answer known to be stale does not come back into force when the fresh source drops out.
     if all((s.source, h.name) in last.overruled for s, h in answers):
-        if now - last.seen_at > rules.identity_hold:
+        if last.hypervisor is None or clock.reached(last.seen_at + rules.identity_hold):
             return Identity(conflict_since=since)
         return replace(last, conflict_since=since, conflict="")
 

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
-from probes.results import Bound, Check, Endpoint, Fault, Hypervisor, Link, Read, Sighting
+from agent.policy.clock import NEVER
+from probes.results import BandwidthCeiling, Check, Endpoint, Fault, Hypervisor, Link, Read, Sighting
 
 
 class Tier(StrEnum):
@@ -45,30 +47,41 @@ class Rules:
     recovery_delay: float
     effect: Effect
     max_degraded: float
+    slow_for: float
     identity_hold: float
     identity_conflict: float
     identity_wait: float
     storage_hypervisors: tuple[str, ...] = ()  # they run some OSD host, but which is not known
-    storage_homes: Mapping[str, str] = field(default_factory=dict)  # OSD host -> hypervisor
+    hypervisor_by_osd_host: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Path:
-    """Everything measured about one OSD host. Sequences are oldest first."""
+class Path(NamedTuple):
+    """Everything known about the way to one OSD host. Sequences are oldest first."""
 
     host: str
     address: str
-    own: bool = False  # its OSDs run on this node
-    up: bool = True  # Ceph's map has at least one of its OSDs up
+    osds: tuple[int, ...] = ()
     down: tuple[int, ...] = ()
+    endpoints: tuple[Endpoint, ...] = ()  # one per running OSD
+    known: frozenset[Endpoint] = frozenset()  # every address that Ceph's map gives those
+    address_is_ours: bool = False
     readable: bool = True  # the probe image has an object on it
     uncovered: bool = False
     link: Link | None = None
+    returned_at: float = NEVER  # it joined, came back up, or took new addresses
+    restarting_at: float = NEVER  # an OSD refused a connection, or its pod was replaced
     checks: tuple[Check, ...] = ()
+    silent_since: float | None = None
+    lossy_since: float | None = None
+    calm_since: float = NEVER  # when load or a queue last went away
     full_size_lost_at: float | None = None  # when full-size pings began to vanish
-    bound: Bound | None = None
+    ceiling: BandwidthCeiling | None = None
     reads: tuple[Read, ...] = ()
     failed_reads: tuple[Fault, ...] = ()  # those since the last that worked
+
+    @property
+    def up(self) -> bool:
+        return bool(self.endpoints)
 
 
 @dataclass(frozen=True)
@@ -78,6 +91,7 @@ class Evidence:
     paths: tuple[Path, ...] = ()  # empty until the OSD hosts are known
     fault: Fault | None = None  # why Ceph's map or image cannot be used
     has_key: bool = True  # False under `probe --osd`
+    mapped_at: float = NEVER  # when the last finished attempt to read Ceph's map began
 
 
 @dataclass(frozen=True)
@@ -88,9 +102,12 @@ class Peer:
     tier: Tier | None
     hypervisor: Hypervisor | None = None
     osd_hosts: tuple[str, ...] = ()
-    slow_osd_hosts: tuple[str, ...] = ()
-    vouches: tuple[str, ...] = ()
+    osd_addresses: Mapping[str, str] = field(default_factory=dict)  # where it last saw those
+    cohosted_hosts: tuple[str, ...] = ()
+    self_reported_slow: tuple[str, ...] = ()
+    witnessed_incidents: tuple[str, ...] = ()
     degraded: bool = False
+    earned_taint: bool = False  # by a degraded path
     alive: bool = True  # Ready, and `steer` has not found its agent silent
     schedulable: bool = True  # Ready, uncordoned and free of others' hard taints
 
@@ -108,6 +125,13 @@ class Incident:
     host: str
     endpoint: Endpoint
     seen_at: float
+    ripe: bool = True  # a queue is not, until it has lasted
+
+
+class OsdPod(NamedTuple):
+    here: bool
+    uid: str
+    version: str
 
 
 @dataclass(frozen=True)
@@ -117,12 +141,15 @@ class Fleet:
     others_degraded: int = 0
     nodes: int = 1
     roster_fresh: bool = True
+    has_rook: bool = False
+    osd_pods: Mapping[int, OsdPod] = field(default_factory=dict)  # Rook's, by OSD
 
 
 @dataclass(frozen=True)
 class Override:
-    """An operator's pin or pause that has not expired."""
+    """What an operator has asked for."""
 
     pin: Tier | None = None
     paused: bool = False
     note: str = ""
+    reassess: str = ""  # the id of the latest request

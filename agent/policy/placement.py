@@ -1,164 +1,214 @@
-"""Where is this node? Notices migrations and decides the tier."""
+"""Where is this node? The state machine that turns moves and proofs into a tier. docs/tiers.md draws it."""
 
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
+from enum import Enum, auto
+from typing import NamedTuple
 
-from agent.policy import identity, reach, speed
+from agent.policy import proof, reach, sampling
+from agent.policy.clock import Clock
 from agent.policy.inputs import Evidence, Fleet, Rules, Tier
-from agent.policy.outputs import Placing, State
-from agent.policy.speed import Speed
-from probes.identity.names import same_host
-from probes.results import Hypervisor
-
-# How long the old tier of a node that has left may stand while it waits for its turn to measure.
-PLACING_TIMEOUT = 300.0
+from agent.policy.speed import Reading, Speed
+from agent.policy.state import Grade, Placement, Proof, Reassessment, Site
+from agent.policy.state import PlacementCause as Cause
+from agent.policy.state import PlacementPhase as Phase
 
 
-def place(state: State, evidence: Evidence, fleet: Fleet, rules: Rules, now: float) -> State:
-    state = _follow_own_hypervisor(state, evidence, rules, now)
-    if evidence.paths:
-        state = _follow_storage(state, evidence, fleet, rules, now)
-        state = _follow_links(state, evidence, now)
-    if state.own or state.near:
-        return _settle(state, Tier.ENABLED if state.own else Tier.LOCAL) if evidence.paths else state
-    if state.tier is None and not state.placing:
-        state = replace(state, placing=Placing(now))
-    if not state.placing and state.tier is not Tier.REMOTE:
-        return state
-    tier = _by_measurement(state, evidence, rules, now)
-    if tier:
-        return _settle(state, tier)
-    if state.placing and state.placing.left and _cannot_measure(state, state.placing, evidence, rules, now):
-        return _without_slowness(replace(state, tier=None, path_known=False))
-    return state
+class Proofs(Enum):
+    """What a transition does to the proofs of the hosts that it concerns."""
+
+    STAND = auto()
+    GO_STALE = auto()  # slow still means remote, and fast no longer makes a slowdown a fault
+    FALL = auto()
 
 
-def _moved(state: State, now: float, left: bool, alone: bool = False) -> State:
-    """Reopen the tier, and disregard what was measured in the old place."""
-    left = left or bool(state.placing and state.placing.left)
-    return replace(state, moved_at=now, placing=Placing(now, left, alone), figures=(), measured=False)
+class Transition(NamedTuple):
+    cause: Cause
+    to: Mapping[Phase, Phase]  # any other phase stays as it is
+    proofs: Proofs = Proofs.STAND
+    timeout: float = 0.0  # for a cause that is the passing of time: how long after the phase began
 
 
-def _settle(state: State, tier: Tier) -> State:
-    if tier is state.tier and not state.placing:
-        return state
-    return _without_slowness(replace(state, tier=tier, placing=None))
+_SETTLE = dict.fromkeys(Phase, Phase.SETTLED)
+_REOPEN = dict.fromkeys((Phase.SETTLED, Phase.REOPENED), Phase.REOPENED)
+_MOVE = dict.fromkeys((Phase.SETTLED, Phase.REOPENED, Phase.MOVED), Phase.MOVED)
+_GIVE_UP = {Phase.MOVED: Phase.OPEN}
 
-
-def _without_slowness(state: State) -> State:
-    return replace(state, trouble=None) if state.trouble and state.trouble.symptom.is_slowness else state
-
-
-def _follow_own_hypervisor(state: State, evidence: Evidence, rules: Rules, now: float) -> State:
-    old = state.identity.hypervisor
-    state = replace(state, identity=identity.resolve(state.identity, evidence.sightings, rules, now))
-    new = state.identity.hypervisor
-    if not identity.differs(old, new):
-        return state
-    migrated = old is not None and new is not None
-    state = replace(state, near=state.own, near_unsure=False)
-    return _moved(state, now, left=migrated or state.tier is Tier.LOCAL, alone=migrated)
-
-
-def _follow_storage(state: State, evidence: Evidence, fleet: Fleet, rules: Rules, now: float) -> State:
-    hosts = {path.host for path in evidence.paths}
-    told = {host: peer.hypervisor for peer in fleet.peers for host in peer.osd_hosts if host in hosts}
-    # A storage node that is out of sight, its labels wiped perhaps, is taken to be where it last was.
-    homes = {host: home for host, home in state.homes.items() if host in hosts}
-    storage_moved = any(h and host in homes and identity.differs(homes[host], h) for host, h in told.items())
-    homes |= {host: home for host, home in told.items() if home}
-    own = tuple(path.host for path in evidence.paths if path.own)
-    current = {host: home for host, home in homes.items() if told.get(host, home) and host not in own}
-    current = {host: Hypervisor(name) for host, name in rules.storage_homes.items()} | current
-    near, unsure = _cohosted(state, sorted(hosts), own, current, rules)
-
-    lost = bool(set(state.near) - set(near))
-    gained = bool(set(near) - set(state.near))
-    described_by_identity = state.tier in (Tier.ENABLED, Tier.LOCAL)
-    if (
-        lost
-        or (storage_moved and (gained or not near))
-        or (described_by_identity and not near and not state.placing)
-    ):
-        state = _moved(state, now, left=described_by_identity)
-    return replace(state, own=own, near=near, near_unsure=unsure, homes=homes, host_count=len(hosts))
-
-
-def _cohosted(
-    state: State, hosts: list[str], own: tuple[str, ...], homes: dict[str, Hypervisor], rules: Rules
-) -> tuple[tuple[str, ...], bool]:
-    here = state.identity.hypervisor
-    if here is None:
-        return own, False
-
-    def is_here(host: str) -> bool:
-        home = homes.get(host)
-        if home is None:
-            return same_host(here.name, host)  # Ceph runs on the hypervisor itself
-        # Two chassis of one name are two hosts. A restarted lldpd may pick a new chassis id, though, and
-        # two agents do not learn of it at the same moment, so this never ends a match that stands.
-        twins = here.chassis and home.chassis and here.chassis != home.chassis and host not in state.near
-        return same_host(here.name, home.name) and not twins
-
-    near = tuple(host for host in hosts if host in own or is_here(host))
-    if not near and any(same_host(here.name, name) for name in rules.storage_hypervisors):
-        near = tuple(host for host in hosts if host not in homes)
-        return near, len(near) > 1
-    return near, False
-
-
-def _follow_links(state: State, evidence: Evidence, now: float) -> State:
-    links = [path.link for path in evidence.paths if path.link]
-    speeds = {link.interface: link.speed for link in links if link.speed}
-    changed = any(state.link_speeds.get(interface, rate) != rate for interface, rate in speeds.items())
-    if changed and not state.near:
-        state = _moved(state, now, left=False, alone=True)
-    # A link that is down reports no speed, and its last one is what the next must be compared with.
-    return replace(state, link_speeds=speeds or state.link_speeds)
-
-
-def _by_measurement(state: State, evidence: Evidence, rules: Rules, now: float) -> Tier | None:
-    paths = speed.judged(evidence, state)
-    rates = {path.host: speed.throughput(path, state, rules) for path in paths}
-    delays = {path.host: speed.latency(path, state, rules) for path in paths}
-    slow = {
-        path.host
-        for path in paths
-        if not reach.in_doubt(path, rules)
-        and (rates[path.host] in (Speed.SLOW, Speed.BOUNDED) or delays[path.host] is Speed.SLOW)
-    }
-    if slow:
-        # A host that is not slow may be on this very hypervisor, and identity gets time to say so.
-        unplaced = [
-            p
-            for p in paths
-            if p.host not in slow and not (state.identity.hypervisor and p.host in state.homes)
-        ]
-        first = state.tier is None and state.placing and not state.placing.left
-        if unplaced and first and state.placing and now - state.placing.since < rules.identity_wait:
-            return None
-        return Tier.REMOTE
-    needed = [path.host for path in speed.sample(evidence, state) if path.readable]
-    doubted = any(rate not in (Speed.FAST, Speed.UNKNOWN) for rate in rates.values())
-    if needed and not doubted and all(rates[host] is Speed.FAST for host in needed):
-        checked = all(
-            path.checks and path.checks[-1].at >= state.moved_at for path in paths if path.host in needed
-        )
-        if checked and Speed.SUSPECT not in delays.values():
-            return Tier.NETWORK
-    return None
-
-
-def _cannot_measure(state: State, placing: Placing, evidence: Evidence, rules: Rules, now: float) -> bool:
-    if now - placing.since > PLACING_TIMEOUT:
-        return True
-    paths = speed.sample(evidence, state)
-    if any(path.bound is None or path.bound.at < state.moved_at for path in paths):
-        return False  # large pings may yet prove it remote
-    if not any(reach.can_read(evidence, path) for path in paths):
-        return bool(evidence.paths or evidence.fault)
-    return any(
-        reach.symptom(evidence, path, rules)
-        or any(fault.at >= state.moved_at for fault in path.failed_reads)
-        or speed.throughput(path, state, rules) is Speed.OSD_SLOW
-        for path in paths
+TRANSITIONS = {
+    transition.cause: transition
+    for transition in (
+        # Storage is on this node or hypervisor, one host is proven slow, or all that decide are proven fast.
+        Transition(Cause.PROVED, _SETTLE),
+        Transition(Cause.NODE_MOVED, _MOVE, Proofs.FALL),
+        Transition(Cause.STORAGE_MOVED, _MOVE, Proofs.FALL),
+        Transition(Cause.STORAGE_LEFT, _MOVE, Proofs.FALL),
+        Transition(Cause.STORAGE_ARRIVED, {}, Proofs.FALL),
+        Transition(Cause.SLOW_HOST_GONE, _MOVE),
+        Transition(Cause.HOST_JOINED, _REOPEN, Proofs.GO_STALE),
+        Transition(Cause.LINK_CHANGED, _REOPEN, Proofs.GO_STALE),
+        Transition(Cause.THRESHOLDS_CHANGED, _REOPEN, Proofs.GO_STALE),
+        Transition(Cause.REASSESSED, _REOPEN, Proofs.GO_STALE),
+        # Longer than the blip that a migration itself causes.
+        Transition(Cause.CANNOT_MEASURE, _GIVE_UP, timeout=10.0),
+        # Enough for a turn at fio in all but the largest clusters.
+        Transition(Cause.TIMED_OUT, _GIVE_UP, timeout=300.0),
     )
+}
+# After these only this node measures, so it need not wait for a turn.
+SOLITARY = (Cause.NODE_MOVED, Cause.LINK_CHANGED)
+# A node that Rook runs OSDs on has an agent, which may start this much later than ours.
+CLAIM_PATIENCE = 120.0
+
+
+def follow(placement: Placement, cause: Cause, hosts: Collection[str], now: float) -> Placement:
+    transition, proofs = TRANSITIONS[cause], dict(placement.proofs)
+    for host in hosts if transition.proofs is not Proofs.STAND else ():
+        old = proofs.get(host, Proof())
+        grade = old.grade if transition.proofs is Proofs.GO_STALE else None
+        proofs[host] = Proof(grade, grade is not None, now, newcomer=cause is Cause.HOST_JOINED)
+    phase, reassessment = transition.to.get(placement.phase), placement.reassessment
+    if phase or (placement.phase is Phase.OPEN and transition.proofs is Proofs.FALL):
+        reassessment = Reassessment(phase or Phase.OPEN, cause, now)
+    tier = None if phase is Phase.OPEN else placement.tier
+    return placement._replace(tier=tier, reassessment=reassessment, proofs=proofs)
+
+
+def follow_pool(
+    placement: Placement, before: Site, site: Site, moved: list[str], evidence: Evidence, now: float
+) -> Placement:
+    """Follow the changes in the pool's hosts and in where they are."""
+    hosts, known = [path.host for path in evidence.paths], placement.proofs
+    if placement.mapped_at is None or list(known) != hosts:
+        first_at = now if placement.mapped_at is None else placement.mapped_at
+        placement = placement._replace(proofs={h: known.get(h, Proof()) for h in hosts}, mapped_at=first_at)
+    for cause, concerned in _pool_changes(placement, before, site, moved, evidence):
+        if concerned:
+            placement = follow(placement, cause, concerned, now)
+    return placement
+
+
+def _pool_changes(
+    placement: Placement, before: Site, site: Site, moved: list[str], evidence: Evidence
+) -> Iterator[tuple[Cause, Collection[str]]]:
+    proofs = placement.proofs
+    yield Cause.HOST_JOINED, [p.host for p in evidence.paths if p.returned_at > proofs[p.host].valid_from]
+    yield Cause.STORAGE_ARRIVED, set(site.cohosted_hosts) - set(before.cohosted_hosts)
+    yield Cause.STORAGE_MOVED, moved
+    # Proofs are not kept up to date beside storage, so a node that it leaves starts without any.
+    if placement.tier in (Tier.ENABLED, Tier.LOCAL) and not site.tier:
+        moved_away = placement.reassessment[:2] == (Phase.MOVED, Cause.NODE_MOVED)
+        fresh_news = before.tier or placement.phase is not Phase.MOVED
+        yield Cause.STORAGE_LEFT, proofs if fresh_news and not moved_away else ()
+
+
+def settle(
+    placement: Placement,
+    site: Site,
+    readings: Mapping[str, Reading],
+    evidence: Evidence,
+    fleet: Fleet,
+    knows_hypervisor: bool,
+    rules: Rules,
+    clock: Clock,
+) -> tuple[Placement, str]:
+    """Weigh the measurements. Also returns what the tier is waiting for."""
+    if not evidence.paths:
+        return _waiting(placement, "Ceph's map", gives_up=True, clock=clock)
+    if site.tier:
+        return _settled(placement, site.tier, clock), ""
+    proofs = {
+        host: proof.weigh(old, readings[host], evidence, rules, clock) if host in readings else old
+        for host, old in placement.proofs.items()
+    }
+    placement = placement._replace(proofs=proofs)
+    deciding = [readings[host] for host in sampling.ranked(evidence, site)[: sampling.DECIDING]]
+    lacking = [each for each in deciding if not _allows_network(each, proofs[each.path.host])]
+    grades = {each.current for each in proofs.values()}
+    if Grade.SLOW in grades:
+        if _awaits_identity(placement, site, evidence, fleet, knows_hypervisor, rules, clock):
+            return placement, "a hypervisor's name, since some OSD host may be on this one"
+        return _settled(placement, Tier.REMOTE, clock), ""
+    if stale := [host for host, each in proofs.items() if each.grade is Grade.SLOW]:
+        lacking = [readings[host] for host in stale if host in readings]
+    elif not lacking and any(each.path.readable for each in deciding):
+        return _settled(placement, Tier.NETWORK, clock), ""
+    elif placement.tier is Tier.REMOTE and placement.phase is not Phase.MOVED:
+        placement = follow(placement, Cause.SLOW_HOST_GONE, (), clock.now)
+    obstacles = [found for each in lacking if (found := _obstacle(each, evidence, rules))]
+    if not lacking:
+        obstacles = ["an OSD host that is up and can be read"]
+    why = next(iter(obstacles or filter(None, map(_cloud, lacking))), "fio to read each OSD host")
+    if stale:  # the tier rests on that host until it is shown otherwise
+        return placement, "" if placement.phase is Phase.SETTLED else why
+    # Large pings may yet prove it remote.
+    sounded = all(each.path.ceiling and each.path.ceiling.at >= each.valid_from for each in lacking)
+    return _waiting(placement, why, gives_up=bool(obstacles) and sounded, clock=clock)
+
+
+def _waiting(placement: Placement, why: str, gives_up: bool, clock: Clock) -> tuple[Placement, str]:
+    if placement.phase is Phase.SETTLED:
+        return placement, ""  # a node that cannot measure keeps what it last proved
+    cause = Cause.CANNOT_MEASURE if gives_up else Cause.TIMED_OUT
+    if placement.phase is Phase.MOVED and clock.reached(
+        placement.reassessment.since + TRANSITIONS[cause].timeout
+    ):
+        placement = follow(placement, cause, (), clock.now)
+    return placement, why
+
+
+def _settled(placement: Placement, tier: Tier, clock: Clock) -> Placement:
+    if (placement.tier, placement.phase) == (tier, Phase.SETTLED):
+        return placement
+    return follow(placement._replace(tier=tier), Cause.PROVED, (), clock.now)
+
+
+def _allows_network(reading: Reading, shown: Proof) -> bool:
+    if shown.current or reading.path.readable:
+        return shown.current is not None
+    # fio cannot reach it, as with a hybrid pool's slower class. Pings must have had their say.
+    ceiling = reading.path.ceiling
+    sounded = ceiling is not None and ceiling.at >= reading.valid_from
+    return sounded and not reading.capped and reading.latency is Speed.FAST
+
+
+def _awaits_identity(
+    placement: Placement,
+    site: Site,
+    evidence: Evidence,
+    fleet: Fleet,
+    knows_hypervisor: bool,
+    rules: Rules,
+    clock: Clock,
+) -> bool:
+    """At a first start, a host that is not slow may be on this very hypervisor."""
+    if placement.tier is not None or placement.mapped_at is None:
+        return False
+    claimed = {host for peer in fleet.peers for host in peer.osd_hosts}
+    waits = [
+        CLAIM_PATIENCE
+        if knows_hypervisor and path.host not in claimed and not fleet.osd_pods.keys().isdisjoint(path.osds)
+        else rules.identity_wait
+        for path in evidence.paths
+        if placement.proofs[path.host].grade is not Grade.SLOW
+        and not (knows_hypervisor and path.host in site.hypervisor_by_osd_host)
+    ]
+    return bool(waits) and not clock.reached(placement.mapped_at + max(waits))
+
+
+def _obstacle(reading: Reading, evidence: Evidence, rules: Rules) -> str:
+    """What makes a host impossible to measure."""
+    path = reading.path
+    if reach.in_doubt(path, rules) and not reading.crowded:
+        return f"a working path to OSD host {path.host}"
+    if not reach.can_read(evidence, path) or any(f.at >= reading.valid_from for f in path.failed_reads):
+        return "fio to be able to read the probe image"
+    return f"OSD host {path.host} to stop being slow itself" if reading.throughput is Speed.OSD_SLOW else ""
+
+
+def _cloud(reading: Reading) -> str:
+    """What makes a host's figures say nothing."""
+    if reading.throughput is Speed.LOADED:
+        busy = "CPUs are saturated" if reading.reads[-1].starved else "own traffic fills its NIC"
+        return f"a quiet moment, since fio reads slowly from {reading.path.host} while this node's {busy}"
+    if reading.crowded and Speed.SLOW in (reading.latency, reading.throughput):
+        return f"a quiet moment, since others' traffic is queueing on the way to {reading.path.host}"
+    return ""

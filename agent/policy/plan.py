@@ -1,117 +1,207 @@
 """What to measure next, so that expensive probes run only when a verdict hangs on them."""
 
-from agent.policy import reach, speed, witness
-from agent.policy.inputs import Evidence, Incident, Path, Rules, Symptom, Tier
-from agent.policy.outputs import NEVER, Plan, State, Trouble, Want
-from agent.policy.speed import Speed
-from probes.results import Banner, Bound, Read
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agent.policy import placement, reach, sampling, speed, witness
+from agent.policy.clock import Clock
+from agent.policy.inputs import Evidence, Path, Rules, Symptom
+from agent.policy.outputs import Plan, ProbeRequest
+from agent.policy.speed import Reading, Speed
+from agent.policy.state import Degradation, Grade, HealthPhase, PlacementPhase, PoolState, Proof
+from agent.policy.witness import Duty
+from probes.results import Banner
+
+# Between bursts to a host whose delay is not yet known to be distance or a queue.
+CLOUDED_PAUSE = 10.0
+MOST_DOUBTED_WATCHED, MOST_COHOSTED_WATCHED = 3, 2
+# Large pings this far above a slow read hint that the path has been repaired.
+REPAIR_FACTOR = speed.SHAPER_FACTOR * 1.5
+
+
+class Host(NamedTuple):
+    """One OSD host, and what the verdict needs to know of it."""
+
+    reading: Reading
+    proof: Proof
+    faults: list[Degradation]
+    standing: bool  # it is always measured
+    judged: bool  # its speed matters
+    unproven: bool  # the tier may hang on it
+    hurried: bool  # the tier waits, and no other node is measuring for the same reason
 
 
 def plan(
-    state: State, evidence: Evidence, cases: list[tuple[Incident, Path]], rules: Rules, roster: bool
+    pool: PoolState,
+    readings: Mapping[str, Reading],
+    duties: list[Duty],
+    evidence: Evidence,
+    rules: Rules,
+    clock: Clock,
+    roster: object,
 ) -> Plan:
-    sampled = speed.sample(evidence, state)
-    judged = tuple(path.host for path in speed.judged(evidence, state))
-    chosen = {path.host for path in sampled}
-    accused = [state.trouble.host] if state.trouble else []
-    rest = [p for p in evidence.paths if p.up and p.host not in chosen and (p.checks or p.host in accused)]
+    site, proofs, faults = pool.site, pool.placement.proofs, pool.health.degradations
+    ranked = sampling.ranked(evidence, site)
+    waiting = pool.placement.phase is not PlacementPhase.SETTLED
+    sample = ranked[: sampling.DECIDING if waiting else sampling.MEASURED]
+    judged = tuple(host for host in readings if not site.tier or host in site.cohosted_hosts)
+    hurried = waiting and pool.placement.reassessment.cause in placement.SOLITARY
+    remote = any(proof.current is Grade.SLOW for proof in proofs.values())
     checks, trains, reads = {}, {}, {}
-    for path in sampled + rest:
-        standing = path.host in chosen or path.host in accused
-        if standing and not (path.checks and path.checks[-1].at >= state.moved_at):
-            checks[path.host] = Want(state.moved_at)
-        if path.host in judged and not path.own and (want := _train(state, path, standing, rules)):
-            trains[path.host] = want
-        if _may_read(evidence, path) and (want := _read(state, path, standing, path.host in judged, rules)):
-            reads[path.host] = want
-    if state.fault and not reads and (usable := [p.host for p in sampled if _may_read(evidence, p)]):
-        reads[usable[0]] = Want()  # to learn when the fault has passed
+    for name in ranked:
+        proof, own_faults = proofs.get(name) or Proof(), [each for each in faults if each.host == name]
+        standing = name in sample or proof.newcomer or proof.grade is Grade.SLOW or bool(own_faults)
+        if not standing and not readings[name].path.checks:
+            continue
+        unproven = not site.tier and proof.current in (None, Grade.ASSUMED_FAST) and not remote
+        host = Host(readings[name], proof, own_faults, standing, name in judged, unproven, hurried)
+        if request := _check(host, clock):
+            checks[name] = request
+        if host.judged and name not in site.own_hosts and (request := _train(host, bool(site.tier))):
+            trains[name] = request
+        if may_read(evidence, host.reading.path) and (request := _read(host, waiting, rules)):
+            reads[name] = request
+    if pool.storage.fault and not reads:
+        usable = [name for name in sample if may_read(evidence, readings[name].path)]
+        reads = {name: ProbeRequest("to learn when the storage fault has passed") for name in usable[:1]}
+    for duty in duties:
+        if duty.incident.id not in pool.witnessed_incidents:
+            _summon(duty, evidence, checks, reads)
+    doubted = [name for name in ranked if _is_unwell(readings[name].path, rules)]
+    watch = (
+        *(each.host for each in faults if each.host in readings),
+        *checks,
+        *doubted[:MOST_DOUBTED_WATCHED],
+        *site.cohosted_hosts[:MOST_COHOSTED_WATCHED],
+    )
+    return Plan(tuple(dict.fromkeys(watch)), judged, site.own_hosts, checks, trains, reads, roster)
 
-    for incident, path in sorted(cases, key=lambda case: case[0].seen_at):
-        if incident.id not in state.vouches:
-            _summon(incident, path, evidence, checks, reads)
 
-    doubted = [path.host for path in sampled + rest if _unwell(path, rules)]
-    watch = tuple(dict.fromkeys([*accused, *checks, *doubted[:3], *state.near[:2]]))
-    return Plan(watch, judged, checks, trains, reads, roster)
+def may_read(evidence: Evidence, path: Path) -> bool:
+    answering = not path.checks or path.checks[-1].banner is Banner.ANSWERED
+    return path.up and answering and reach.can_read(evidence, path)
+
+
+def _is_unwell(path: Path, rules: Rules) -> bool:
+    return reach.in_doubt(path, rules) or bool(path.checks and path.checks[-1].banner is not Banner.ANSWERED)
 
 
 def _summon(
-    incident: Incident, path: Path, evidence: Evidence, checks: dict[str, Want], reads: dict[str, Want]
+    duty: Duty, evidence: Evidence, checks: dict[str, ProbeRequest], reads: dict[str, ProbeRequest]
 ) -> None:
-    burst = witness.needs_burst(incident)
+    incident, reading = duty
+    path, burst, why = reading.path, witness.needs_burst(incident), f"as a witness of incident {incident.id}"
     if not any(
         check.at >= incident.seen_at
         and check.endpoint.address == incident.endpoint.address
         and check.thorough >= burst
         for check in path.checks
     ):
-        checks[path.host] = Want(incident.seen_at, thorough=burst, endpoint=incident.endpoint)
-    read_since = any(read.at >= incident.seen_at for read in path.reads)
-    if incident.symptom is Symptom.LOW_THROUGHPUT and _may_read(evidence, path) and not read_since:
-        reads[path.host] = Want(incident.seen_at, urgent=True)
+        checks[path.host] = ProbeRequest(why, incident.seen_at, thorough=burst, endpoint=incident.endpoint)
+    unsettled = reading.last_read_at < incident.seen_at or (
+        path.host in reads and reading.throughput is Speed.SUSPECT
+    )
+    if incident.symptom is Symptom.LOW_THROUGHPUT and may_read(evidence, path) and unsettled:
+        reads[path.host] = ProbeRequest(why, incident.seen_at, urgent=True)
 
 
-def _unwell(path: Path, rules: Rules) -> bool:
-    return reach.in_doubt(path, rules) or bool(path.checks and path.checks[-1].banner is not Banner.ANSWERED)
+def _check(host: Host, clock: Clock) -> ProbeRequest | None:
+    reading, checks = host.reading, host.reading.path.checks
+    if not checks or checks[-1].at < reading.valid_from:
+        # A few packets can slip through a lossy path by luck.
+        burst = any(fault.symptom is Symptom.PACKET_LOSS for fault in host.faults)
+        first = ProbeRequest("there is no check from this place", reading.valid_from, thorough=burst)
+        return first if host.standing else None
+    for fault in host.faults:
+        by_pings = fault.symptom is not Symptom.LOW_THROUGHPUT
+        if by_pings and fault.phase is HealthPhase.WITNESSED and fault.seen_at <= fault.phase_since:
+            return ProbeRequest("to confirm the fault after its witness", fault.phase_since, thorough=True)
+    if host.judged and reading.latency is Speed.SUSPECT and not checks[-1].busy:
+        return ProbeRequest("to confirm a long round trip", checks[-1].until, thorough=True)
+    if host.unproven and not reading.capped and Speed.SLOW in (reading.latency, reading.throughput):
+        # The first bursts come at once, and further ones while a queue hides the truth come seldom.
+        last = max((check.until for check in checks if check.thorough), default=reading.valid_from)
+        due = last + CLOUDED_PAUSE * (
+            reading.crowded or [check.thorough for check in checks[-2:]] == [True, True]
+        )
+        if clock.reached(due):
+            return ProbeRequest("to tell distance from a queue", max(due, checks[-1].until), thorough=True)
+    return None
 
 
-def _may_read(evidence: Evidence, path: Path) -> bool:
-    answering = not path.checks or path.checks[-1].banner is Banner.ANSWERED
-    return answering and reach.can_read(evidence, path)
-
-
-def _train(state: State, path: Path, standing: bool, rules: Rules) -> Want | None:
-    """Large pings go first while the tier is open, and after each slow read to tell link from OSD."""
-    reads, slow = speed.slow_run(path, state, rules)
-    # After a recovery too, since the next slowdown is noticed by comparing with the last bound.
-    recovered = len(reads) > 1 and not slow and reads[-2].total < reads[-1].total / 2
-    if recovered or (slow and speed.throughput(path, state, rules) is Speed.SUSPECT):
-        after = reads[-1].at
-    elif state.placing and standing:
-        after = state.moved_at
+def _train(host: Host, beside_storage: bool) -> ProbeRequest | None:
+    """Large pings go first while there is no proof, and after each slow read to tell link from OSD."""
+    reading = host.reading
+    reads = reading.reads
+    if reading.slow_reads and reading.throughput is Speed.SUSPECT:
+        request = ProbeRequest("to tell a slow link from a slow OSD", reading.last_read_at)
+    elif len(reads) > 1 and not reading.slow_reads and reads[-2].total < reads[-1].total / 2:
+        # The next slowdown is noticed by comparing with the last ceiling.
+        request = ProbeRequest("the path has become faster", reading.last_read_at)
+    elif host.standing and not beside_storage and host.proof.current is None:
+        request = ProbeRequest("there is no proof from this place", reading.valid_from)
     else:
         return None
-    return Want(after) if path.bound is None or path.bound.at < after else None
+    ceiling = reading.path.ceiling
+    return request if ceiling is None or ceiling.at < request.after else None
 
 
-def _read(state: State, path: Path, standing: bool, judged: bool, rules: Rules) -> Want | None:
-    since = speed.valid_from(state, path.host)
-    rate = speed.throughput(path, state, rules)
-    reads, slow = speed.slow_run(path, state, rules)
-    last = reads[-1].at if reads else NEVER
-    alone = bool(state.placing and state.placing.alone)
+def _read(host: Host, waiting: bool, rules: Rules) -> ProbeRequest | None:
+    reading = host.reading
+    path, last = reading.path, reading.last_read_at
     if path.full_size_lost_at is not None and last < path.full_size_lost_at:
-        return Want(path.full_size_lost_at, urgent=True)
-    if not reads:
-        return Want(since, urgent=alone, cold=alone) if standing else None
-    if path.failed_reads or (reads[-1].latency is None and not state.placing):
-        return Want()
-    if not judged:
+        return ProbeRequest("full-size pings vanish", path.full_size_lost_at, urgent=True)
+    if not reading.reads:
+        first = ProbeRequest(
+            "there is no read from this place", reading.valid_from, host.hurried, cold=host.hurried
+        )
+        return first if host.standing else None
+    if path.failed_reads:
+        return ProbeRequest("the last read failed")
+    if reading.reads[-1].latency is None and not waiting:
+        return ProbeRequest("the last run took no 4k reads")
+    if not host.judged:
         return None
-    if path.bound and path.bound.at > last and _contradicts(path.bound, rate, slow, rules):
-        return Want(path.bound.at, urgent=not slow)
-    trouble = state.trouble
-    if trouble and trouble.host == path.host and trouble.symptom is Symptom.LOW_THROUGHPUT:
-        return _while_degraded(trouble, last, rules)
-    if state.tier is Tier.REMOTE and not state.placing and rate is Speed.SLOW:
-        # Where fio alone made it remote, a later turn gives a second opinion.
-        return Want() if len(slow) == speed.CONFIRMING_READS else None
-    if rate is Speed.SUSPECT:
-        return Want(urgent=alone)
-    return Want() if rate is Speed.OSD_SLOW or (rate is Speed.SLOW and not state.placing) else None
+    if path.ceiling and path.ceiling.at > last and _contradicts(path.ceiling.rate, reading, rules):
+        return ProbeRequest("large pings show a change", path.ceiling.at, urgent=not reading.slow_reads)
+    spoilt = reading.throughput is Speed.LOADED or reach.is_late(reading.reads[-1].least_rtt, rules)
+    matters = spoilt or host.unproven or host.faults
+    if path.calm_since > last and reading.slow_reads and matters and not reading.capped:
+        return ProbeRequest("the load has gone", path.calm_since, patient=True)
+    for fault in host.faults:
+        if fault.symptom is Symptom.LOW_THROUGHPUT:
+            return _while_degraded(fault, last, rules)
+    return _for_proof(host, rules)
 
 
-def _contradicts(bound: Bound, rate: Speed, slow: list[Read], rules: Rules) -> bool:
+def _for_proof(host: Host, rules: Rules) -> ProbeRequest | None:
+    reading, proof = host.reading, host.proof
+    if proof.grade is Grade.SLOW and reading.latency is Speed.FAST and reading.last_read_at <= proof.slow_at:
+        if reading.throughput is not Speed.SLOW:
+            return ProbeRequest("it no longer looks slow", proof.slow_at)
+        if len(reading.slow_reads) == speed.CONFIRMING_READS and not reading.capped:
+            return ProbeRequest("for a second opinion, since fio alone made it slow")
+    if reading.throughput is Speed.SUSPECT:
+        return ProbeRequest("to confirm a slow read", urgent=host.hurried)
+    if reading.throughput is Speed.OSD_SLOW:
+        return ProbeRequest("to learn when the OSD is fast again")
+    if host.unproven and reading.throughput is not Speed.FAST and proof.current is None:
+        ripe_at = None if proof.clouded_since is None else proof.clouded_since + rules.slow_for
+        return ProbeRequest("load or a queue spoilt the last read", by=ripe_at)
+    return None
+
+
+def _contradicts(ceiling: float, reading: Reading, rules: Rules) -> bool:
     """Whether large pings hint that the path is no longer as fio last found it."""
-    if slow:
-        return len(slow) >= speed.CONFIRMING_READS and bound.rate > speed.SHAPER_FACTOR * 1.5 * slow[-1].own
-    return rate is Speed.BOUNDED or bound.rate < speed.SHAPER_FACTOR * rules.min_throughput
+    if slow := reading.slow_reads:
+        return len(slow) >= speed.CONFIRMING_READS and ceiling > REPAIR_FACTOR * slow[-1].own
+    return reading.capped or ceiling < speed.SHAPER_FACTOR * rules.min_throughput
 
 
-def _while_degraded(trouble: Trouble, last_read: float, rules: Rules) -> Want:
-    if trouble.clear_since is not None:
-        return Want(trouble.clear_since + rules.recovery_delay, urgent=True)
-    if not trouble.confirmed and trouble.witnessed_at is not None and last_read <= trouble.witnessed_at:
-        return Want(trouble.witnessed_at, urgent=True)
-    return Want()
+def _while_degraded(fault: Degradation, last_read: float, rules: Rules) -> ProbeRequest:
+    if fault.phase is HealthPhase.RECOVERING:
+        return ProbeRequest("to confirm the recovery", fault.phase_since + rules.recovery_delay, urgent=True)
+    if fault.phase is HealthPhase.WITNESSED and last_read <= fault.phase_since:
+        return ProbeRequest("to confirm the fault after its witness", fault.phase_since, urgent=True)
+    ripe_at = fault.began_at + rules.slow_for if fault.phase is HealthPhase.CONGESTED else None
+    return ProbeRequest("to learn when the path is fast again", by=ripe_at)

@@ -1,10 +1,11 @@
 """Turn the state into figures and the three conditions."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 
-from agent.policy import speed
 from agent.policy.inputs import Evidence, Override, Path, Rules, Tier
-from agent.policy.outputs import DEGRADED, PROBE_FAILED, REMOTE, Condition, Figure, State, Status
+from agent.policy.outputs import DEGRADED, PROBE_FAILED, REMOTE, Condition, Status
+from agent.policy.speed import Reading
+from agent.policy.state import Degradation, Figure, Placement, PoolState, State
 from agent.policy.units import listed, rate, seconds
 
 TIER_REASONS = {
@@ -18,45 +19,60 @@ NO_EVIDENCE = "NoEvidence"
 WINDOW = 60.0
 
 
-def with_figures(state: State, evidence: Evidence, rules: Rules) -> State:
-    if not evidence.paths:
-        return state
-    old = {figure.host: figure for figure in state.figures}
-    figures = tuple(_figure(state, path, old.get(path.host), rules) for path in evidence.paths)
-    sampled = [path for path in speed.sample(evidence, state) if path.readable]
-    measured = bool(sampled) and all(speed.slow_run(path, state, rules)[0] for path in sampled)
-    return replace(state, figures=figures, measured=state.measured or measured)
+def figures(
+    last: PoolState, placement: Placement, readings: Mapping[str, Reading], evidence: Evidence
+) -> tuple[Figure, ...]:
+    """An old figure stands until there is a new one, as it must after a restart, unless its place is gone."""
+    old = {
+        figure.host: figure
+        for figure in last.figures
+        if not has_fallen(figure.host, last.placement, placement)
+    }
+    return tuple(_figure(path, readings.get(path.host), old.get(path.host)) for path in evidence.paths)
 
 
-def _figure(state: State, path: Path, old: Figure | None, rules: Rules) -> Figure:
-    """The old figure stands until there is a new one, as it must after a restart."""
-    if not path.up:
+def has_fallen(host: str, before: Placement, after: Placement) -> bool:
+    old, new = before.proofs.get(host), after.proofs.get(host)
+    return bool(new and not new.grade and old and new.valid_from > old.valid_from)
+
+
+def _figure(path: Path, reading: Reading | None, old: Figure | None) -> Figure:
+    if reading is None:
         return Figure(path.host, path.address)
-    old = old or Figure(path.host, path.address)
-    rtt, loss, latency, throughput, at_most = old.rtt, old.loss, old.latency, old.throughput, old.at_most
-    if path.checks and (last := path.checks[-1]).at >= state.moved_at:
+    _, _, rtt, loss, latency, throughput, at_most = old or Figure(path.host, path.address)
+    if path.checks and (last := path.checks[-1]).at >= reading.valid_from:
         rtt, loss = last.rtt, 1.0 if last.rtt is None else last.loss
-    if path.reads:
-        reads, slow = speed.slow_run(path, state, rules)
-        if window := [read for read in slow or reads if read.at >= reads[-1].at - WINDOW]:
-            latency = min((read.latency for read in window if read.latency), default=None)
-            throughput, at_most = max(read.total for read in window), None
-    if path.bound and throughput is None and speed.throughput(path, state, rules) is speed.Speed.BOUNDED:
-        at_most = path.bound.rate
+    if window := [
+        read for read in reading.slow_reads or reading.reads if read.at >= reading.last_read_at - WINDOW
+    ]:
+        latency = min((read.latency for read in window if read.latency), default=None)
+        throughput, at_most = max(read.total for read in window), None
+    elif reading.capped and path.ceiling and throughput is None:
+        at_most = path.ceiling.rate
     return Figure(path.host, path.address, rtt, loss, latency, throughput, at_most)
 
 
-def slowest(figures: tuple[Figure, ...]) -> Figure | None:
-    known = [figure for figure in figures if figure.throughput or figure.at_most or figure.rtt]
-    return min(known, key=lambda f: (f.throughput or f.at_most or float("inf"), -(f.rtt or 0)), default=None)
+def slowest(known: tuple[Figure, ...]) -> Figure | None:
+    measured = [figure for figure in known if figure.throughput or figure.at_most or figure.rtt]
+    return min(measured, key=lambda figure: (figure.speed, -(figure.rtt or 0)), default=None)
 
 
 def conditions(
-    state: State, tier: Tier | None, degraded: bool, evidence: Evidence, override: Override, rules: Rules
+    state: State,
+    tier: Tier | None,
+    degradations: tuple[Degradation, ...],
+    waiting_for: str,
+    evidence: Evidence,
+    override: Override,
+    rules: Rules,
 ) -> tuple[Condition, ...]:
-    found = (_remote(state, tier, rules), _degraded(state, degraded), _probes(state, evidence))
+    found = (
+        _remote(state, tier, waiting_for, rules),
+        _degraded(state.pool, degradations),
+        _probes(state.pool, evidence),
+    )
     note = f" ({override.note})" if override.note else ""
-    return tuple(replace(condition, message=f"{condition.message}{note}.") for condition in found)
+    return tuple(Condition(*condition[:3], f"{condition.message}{note}.") for condition in found)
 
 
 def _describe(figure: Figure) -> str:
@@ -70,56 +86,53 @@ def _describe(figure: Figure) -> str:
     return " and ".join(parts)
 
 
-def _remote(state: State, tier: Tier | None, rules: Rules) -> Condition:
-    figure = slowest(state.figures)
-    path = f"slowest path, to {figure.host}, {_describe(figure)}" if figure else "path is not measured yet"
-    here = state.identity.hypervisor
-    conflict = f"; the hypervisor is unknown: {state.identity.conflict}" if state.identity.conflict else ""
+def _remote(state: State, tier: Tier | None, waiting_for: str, rules: Rules) -> Condition:
+    identity, site, proven = state.node.identity, state.pool.site, state.pool.placement.tier
+    conflict = f"; the hypervisor is unknown: {identity.conflict}" if identity.conflict else ""
     if tier is None:
-        return Condition(
-            REMOTE, Status.UNKNOWN, NO_EVIDENCE, f"Nothing proves the path fast or slow yet{conflict}"
-        )
-    if tier is not state.tier:
-        message = f"The evidence says {state.tier or 'nothing yet'}, and the {path}"
-    elif tier in (Tier.ENABLED, Tier.LOCAL):
-        where = (
-            "This node runs OSDs"
-            if state.own
-            else f"Hypervisor {here.name if here else '?'} also runs storage"
-        )
-        share = "at least 1" if state.near_unsure else len(state.near)
-        names = "" if state.near_unsure else f": {listed(state.near)}"
-        message = f"{where} ({share} of {state.host_count} OSD hosts local{names}); the {path}"
+        message = f"There is no tier yet: it waits for {waiting_for or 'the pause to end'}{conflict}"
+        return Condition(REMOTE, Status.UNKNOWN, NO_EVIDENCE, message)
+    figure = slowest(state.pool.figures)
+    path = f"slowest path, to {figure.host}, {_describe(figure)}" if figure else "path is not measured yet"
+    if tier is not proven:
+        message = f"The evidence says {proven or 'nothing yet'}, and the {path}"
+    elif tier is site.tier:
+        here = identity.hypervisor.name if identity.hypervisor else "?"
+        where = "This node runs OSDs" if site.own_hosts else f"Hypervisor {here} also runs storage"
+        share = "at least 1" if site.cohosted_unsure else len(site.cohosted_hosts)
+        names = "" if site.cohosted_unsure else f": {listed(site.cohosted_hosts)}"
+        message = f"{where} ({share} of {site.host_count} OSD hosts local{names}); the {path}"
     else:
         message = (
             f"The {path}; storage speed is {rate(rules.min_throughput)} within {seconds(rules.max_latency)}"
         )
     status = Status.TRUE if tier is Tier.REMOTE else Status.FALSE
-    return Condition(REMOTE, status, TIER_REASONS[tier], message + conflict)
+    waiting = f"; a new verdict waits for {waiting_for}" if waiting_for else ""
+    return Condition(REMOTE, status, TIER_REASONS[tier], message + waiting + conflict)
 
 
-def _degraded(state: State, degraded: bool) -> Condition:
-    if state.trouble and degraded:
-        return Condition(DEGRADED, Status.TRUE, state.trouble.symptom, state.trouble.message)
-    if not state.path_known and not state.trouble:
+def _degraded(pool: PoolState, degradations: tuple[Degradation, ...]) -> Condition:
+    if degradations:
+        return Condition(DEGRADED, Status.TRUE, degradations[0].symptom, degradations[0].message)
+    if not pool.health.known and not pool.health.degradations:
         return Condition(
             DEGRADED, Status.UNKNOWN, NO_EVIDENCE, "The path has not been shown healthy or faulty yet"
         )
-    rtts = [figure.rtt for figure in state.figures if figure.rtt]
+    rtts = [figure.rtt for figure in pool.figures if figure.rtt]
     within = f", within {seconds(max(rtts))}" if rtts else ""
     return Condition(
         DEGRADED, Status.FALSE, "PathHealthy", f"Every running OSD host that was tried answers{within}"
     )
 
 
-def _probes(state: State, evidence: Evidence) -> Condition:
-    if state.fault:
-        return Condition(PROBE_FAILED, Status.TRUE, state.fault.cause, state.fault.message)
-    if not state.probes_known:
+def _probes(pool: PoolState, evidence: Evidence) -> Condition:
+    if fault := pool.storage.fault:
+        return Condition(PROBE_FAILED, Status.TRUE, fault.cause, fault.message)
+    if not pool.storage.probes_known:
         message = (
             "fio has not read from Ceph yet" if evidence.has_key else "fio does not run without a Ceph key"
         )
         return Condition(PROBE_FAILED, Status.UNKNOWN, NO_EVIDENCE, message)
-    latencies = [figure.latency for figure in state.figures if figure.latency]
+    latencies = [figure.latency for figure in pool.figures if figure.latency]
     within = f", and a 4k read takes at most {seconds(max(latencies))}" if latencies else ""
     return Condition(PROBE_FAILED, Status.FALSE, "ProbesWorking", f"fio reads the probe image{within}")

@@ -1,100 +1,155 @@
 """Is the path to one OSD host fast? Judged by a window's best throughput and least round trip."""
 
-import zlib
+import math
 from collections.abc import Sequence
 from enum import Enum, auto
-from itertools import takewhile
+from typing import NamedTuple
 
-from agent.policy.inputs import NEAR, Evidence, Path, Rules, Symptom, Tier
-from agent.policy.outputs import NEVER, State
-from probes.results import Check, Read
+from agent.policy import reach
+from agent.policy.inputs import Path, Rules
+from probes.results import BandwidthCeiling, Check, Read
 
 DEAD_BAND = 0.15
 # Large pings are rough, so they prove slowness only well below the threshold.
-BOUND_MARGIN = 0.8
+CEILING_MARGIN = 0.8
+# A tunnel sends each fragment through the stack twice, so there they read under half of the truth.
+TUNNEL_FACTOR = 2.5
 # A token bucket refills while the reply travels, so through a shaper they read up to twice its rate.
 SHAPER_FACTOR = 2
+# A large ping that reads this share of the last ceiling has met a change.
+FALL = 0.4
 CONFIRMING_READS = 3
-SAMPLE_SIZE = 8
+# What a cached 4k read may take beyond its round trips. A saturated CPU adds a few time slices.
+READ_ALLOWANCE, STARVED_READ_ALLOWANCE, ROUND_TRIPS_PER_READ = 0.005, 0.04, 5
 
 
 class Speed(Enum):
     UNKNOWN = auto()
     FAST = auto()
     SUSPECT = auto()  # there is a sign of slowness, and no confirmation
-    BOUNDED = auto()  # slow by large pings, which fio has not answered yet
+    LOADED = auto()  # it read low while this node's own NIC or CPUs were busy
+    CAPPED = auto()  # slow by large pings, which fio has not answered yet
     SLOW = auto()
     OSD_SLOW = auto()  # the OSD is to blame
 
 
-def sample(evidence: Evidence, state: State) -> list[Path]:
-    """The hosts that this node always measures: its co-hosted ones, then its own stable pick."""
-    up = [path for path in evidence.paths if path.up]
-    up.sort(key=lambda p: (p.host not in state.near, zlib.crc32(f"{evidence.node} {p.host}".encode())))
-    return up[:SAMPLE_SIZE]
+class Standing(NamedTuple):
+    """What the measurements of one path are held against."""
+
+    valid_from: float
+    throughput_band: bool  # a path in good standing must cross the dead band to fall
+    latency_band: bool
+    is_own: bool
+    self_reported_slow: bool
 
 
-def judged(evidence: Evidence, state: State) -> list[Path]:
-    by_identity = state.tier in (Tier.ENABLED, Tier.LOCAL) and not state.placing
-    return [path for path in evidence.paths if path.up and (not by_identity or path.host in state.near)]
+class Reading(NamedTuple):
+    """What the measurements of one path say now."""
+
+    path: Path
+    valid_from: float
+    throughput: Speed
+    latency: Speed
+    reads: Sequence[Read]  # those that count
+    slow_reads: Sequence[Read]  # those since the last fast one
+    timed_checks: Sequence[Check]  # those whose round trip says something about the path
+    capped: bool  # large pings show a low capacity, whoever else uses the path
+    carries: bool  # the last read met the threshold, if the NIC's other traffic is added
+    crowded: bool  # there are signs of a queue that others fill
+
+    @property
+    def last_read_at(self) -> float:
+        return self.reads[-1].at if self.reads else -math.inf
 
 
-def valid_from(state: State, host: str) -> float:
-    return max(state.moved_at, state.excused_until.get(host, NEVER))
+def read(path: Path, standing: Standing, rules: Rules) -> Reading:
+    since = standing.valid_from
+    limit = rules.min_throughput * (1 - DEAD_BAND * standing.throughput_band)
+    reads = [each for each in path.reads if each.at >= since]
+    fast = max((number + 1 for number, each in enumerate(reads) if each.own >= limit), default=0)
+    slow = reads[fast:]
+    capped = is_capped(path, rules, since) and not (
+        fast and path.ceiling and reads[fast - 1].at > path.ceiling.at
+    )
+    # Load can only lengthen a round trip, so a short one counts whatever the load.
+    longest = rules.max_latency * (1 + DEAD_BAND * standing.latency_band)
+    timed = [
+        c for c in path.checks if c.at >= since and c.rtt is not None and (c.rtt <= longest or not c.busy)
+    ]
+    late = [(check.rtt or 0) > longest for check in timed[-2:]]
+    if not late:
+        latency = Speed.UNKNOWN
+    else:
+        latency = Speed.FAST if not late[-1] else Speed.SLOW if late == [True, True] else Speed.SUSPECT
+    if capped:
+        throughput = (
+            Speed.SLOW if any(not _is_loaded(each, path, limit, rules) for each in slow) else Speed.CAPPED
+        )
+    elif slow:
+        throughput = _by_slow_reads(path, slow, standing, limit, rules)
+    else:
+        throughput = Speed.FAST if reads else Speed.UNKNOWN
+    crowded = any(reach.is_jittery(check, rules) or (check.loss or 0) > 0 for check in timed[-2:])
+    carries = bool(reads) and reads[-1].total >= limit and not capped
+    return Reading(path, since, throughput, latency, reads, slow, timed, capped, carries, crowded)
 
 
-def _in_good_standing(state: State, host: str, symptom: Symptom) -> bool:
-    """Such a path must cross the dead band to fall. Any other must meet the threshold itself to rise."""
-    accused = state.trouble and (state.trouble.host, state.trouble.symptom) == (host, symptom)
-    return state.tier in NEAR and not state.placing and not accused
-
-
-def slow_run(path: Path, state: State, rules: Rules) -> tuple[list[Read], list[Read]]:
-    """The reads that count, and the slow ones among them since the last fast one."""
-    band = DEAD_BAND if _in_good_standing(state, path.host, Symptom.LOW_THROUGHPUT) else 0
-    limit = rules.min_throughput * (1 - band)
-    # Other traffic may come from a neighbour on the same hypervisor, so it cannot earn a promotion.
-    promotion = state.tier is Tier.REMOTE and not state.placing
-    reads = [read for read in path.reads if read.at >= valid_from(state, path.host)]
-    slow = takewhile(lambda read: (read.own if promotion else read.total) < limit, reversed(reads))
-    return reads, list(slow)[::-1]
-
-
-def throughput(path: Path, state: State, rules: Rules) -> Speed:
-    reads, slow = slow_run(path, state, rules)
-    fast = reads[: len(reads) - len(slow)]
-    bound = path.bound
-    if bound and bound.rate < rules.min_throughput * BOUND_MARGIN:
-        refuted = fast and fast[-1].at > bound.at
-        if bound.at >= valid_from(state, path.host) and not refuted:
-            return Speed.SLOW if slow else Speed.BOUNDED
-    if not slow:
-        return Speed.FAST if reads else Speed.UNKNOWN
-    if path.host in state.excused:
+def _by_slow_reads(path: Path, slow: Sequence[Read], standing: Standing, limit: float, rules: Rules) -> Speed:
+    sluggish = [_is_sluggish(each, path.checks) for each in slow]
+    if standing.self_reported_slow or sluggish[-2:] == [True, True]:
         return Speed.OSD_SLOW
-    if [_sluggish(read, path.checks) for read in slow[-2:]] == [True, True]:
-        return Speed.OSD_SLOW
-    fair = [not _sluggish(read, path.checks) for read in slow if not read.starved]
-    return Speed.SLOW if fair[-CONFIRMING_READS:] == [True] * CONFIRMING_READS else Speed.SUSPECT
+    unfair = [each.starved or _is_loaded(each, path, limit, rules) for each in slow]
+    if unfair[-1] and not sluggish[-1]:
+        return Speed.LOADED
+    fair = [not slow_osd for slow_osd, spoilt in zip(sluggish, unfair, strict=True) if not spoilt]
+    if fair[-CONFIRMING_READS:] != [True] * CONFIRMING_READS:
+        return Speed.SUSPECT
+    return Speed.OSD_SLOW if standing.is_own else Speed.SLOW
 
 
-def _sluggish(read: Read, checks: Sequence[Check]) -> bool:
+def _is_loaded(read: Read, path: Path, limit: float, rules: Rules) -> bool:
+    return read.total >= limit or read.load > reach.load_limit(path, rules)
+
+
+def _is_sluggish(read: Read, checks: Sequence[Check]) -> bool:
     """A slow link delays a cached 4k read no more than it does a ping. A slow daemon does."""
     rtt = max((check.rtt for check in checks if check.rtt is not None), default=0.0)
-    allowance = 0.04 if read.starved else 0.005  # a saturated CPU adds a few time slices
-    return (read.latency or 0) > allowance + 5 * rtt + read.worst_rtt
+    allowance = STARVED_READ_ALLOWANCE if read.starved else READ_ALLOWANCE
+    return (read.latency or 0) > allowance + ROUND_TRIPS_PER_READ * rtt + read.worst_rtt
 
 
-def timed_checks(path: Path, state: State) -> list[tuple[Check, float]]:
-    """The checks whose round trip says something about the path."""
-    return [(c, c.rtt) for c in path.checks if c.at >= state.moved_at and c.rtt is not None and not c.busy]
+def slow_ceiling(path: Path, rules: Rules) -> float:
+    """The rate under which large pings show a path to be slow."""
+    tunnelled = path.link is not None and path.link.tunnelled
+    return rules.min_throughput * CEILING_MARGIN / (TUNNEL_FACTOR if tunnelled else 1)
 
 
-def latency(path: Path, state: State, rules: Rules) -> Speed:
-    band = DEAD_BAND if _in_good_standing(state, path.host, Symptom.HIGH_LATENCY) else 0
-    high = [rtt > rules.max_latency * (1 + band) for _, rtt in timed_checks(path, state)]
-    if not high:
-        return Speed.UNKNOWN
-    if not high[-1]:
-        return Speed.FAST
-    return Speed.SLOW if high[-2:] == [True, True] else Speed.SUSPECT
+def shows_slow(ceiling: BandwidthCeiling, path: Path, rules: Rules) -> bool:
+    """Behind a standing queue, large pings measure their share of the path and not the path."""
+    return ceiling.rate < slow_ceiling(path, rules) and not reach.is_late(ceiling.rtt, rules)
+
+
+def is_capped(path: Path, rules: Rules, since: float = -math.inf) -> bool:
+    return path.ceiling is not None and path.ceiling.at >= since and shows_slow(path.ceiling, path, rules)
+
+
+def is_refuted(path: Path, rules: Rules) -> bool:
+    """fio has since found the path faster than large pings allowed."""
+    if not (path.ceiling and path.reads and is_capped(path, rules)):
+        return False
+    last = path.reads[-1]
+    return last.at > path.ceiling.at and last.total >= rules.min_throughput * (1 - DEAD_BAND)
+
+
+def trip_level(path: Path, rules: Rules) -> float:
+    """Below the threshold, or far below the last ceiling and low enough to be a shaper's doing."""
+    fallen = min(FALL * path.ceiling.rate if path.ceiling else math.inf, SHAPER_FACTOR * rules.min_throughput)
+    return fallen if is_capped(path, rules) else max(fallen, slow_ceiling(path, rules))
+
+
+def is_near_miss(read: Read, rules: Rules) -> bool:
+    return rules.min_throughput / 2 < read.total < rules.min_throughput
+
+
+def proves_fast(read: Read, rules: Rules) -> bool:
+    return read.own >= rules.min_throughput

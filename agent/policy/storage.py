@@ -1,54 +1,65 @@
 """Faults that are storage's and not the node's. They keep the tier and add no taint."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from agent.policy import reach, speed
-from agent.policy.inputs import Evidence, Fleet, Rules
-from agent.policy.outputs import State
-from agent.policy.speed import Speed
+from agent.policy import reach
+from agent.policy.clock import Clock
+from agent.policy.inputs import Evidence, Fleet
+from agent.policy.speed import Reading, Speed
+from agent.policy.state import Health, Site, StorageHealth
 from agent.policy.units import listed, seconds
 from probes.results import Banner, Cause, Fault
 
 
-def hear_own_agents(state: State, fleet: Fleet, now: float) -> State:
+def hear_own_agents(storage: StorageHealth, fleet: Fleet, now: float) -> StorageHealth:
     """Note which OSD hosts are slow even for their own agents. Reads made meanwhile never count."""
-    excused = tuple(sorted(host for peer in fleet.peers if peer.alive for host in peer.slow_osd_hosts))
-    ended = {host: now for host in state.excused if host not in excused}
-    return replace(state, excused=excused, excused_until={**state.excused_until, **ended})
+    slow = tuple(sorted(host for peer in fleet.peers if peer.alive for host in peer.self_reported_slow))
+    if slow == storage.self_reported_slow:
+        return storage
+    ended = {host: now for host in storage.self_reported_slow if host not in slow}
+    return replace(storage, self_reported_slow=slow, slow_until={**storage.slow_until, **ended})
 
 
-def assess(state: State, evidence: Evidence, rules: Rules, now: float) -> State:
-    rates = {path.host: speed.throughput(path, state, rules) for path in evidence.paths if path.up}
+def assess(
+    old: StorageHealth,
+    site: Site,
+    health: Health,
+    readings: Mapping[str, Reading],
+    evidence: Evidence,
+    clock: Clock,
+) -> StorageHealth:
+    slow_own = old.slow_own_hosts
     if evidence.paths:
-        slow_own = [
+        speeds = {host: readings[host].throughput if host in readings else None for host in site.own_hosts}
+        slow_own = tuple(
             host
-            for host in state.own
-            if rates.get(host) in (Speed.SLOW, Speed.OSD_SLOW)
-            or (host in state.slow_own and rates.get(host) is not Speed.FAST)
-        ]
-        state = replace(state, slow_own=tuple(slow_own))
-    fault = next(_faults(state, evidence, rates), None)
-    if fault:
-        return replace(state, fault=replace(fault, at=now), probes_known=False)
-    if not evidence.has_key:
-        return replace(state, fault=None)
-    if state.fault and state.fault.cause is Cause.OSD_SLOW and Speed.SUSPECT in rates.values():
-        return state
+            for host, speed in speeds.items()
+            if speed is Speed.OSD_SLOW or (host in old.slow_own_hosts and speed is not Speed.FAST)
+        )
+    fault, known = old.fault, old.probes_known
+    suspected = any(each.throughput is Speed.SUSPECT for each in readings.values())
     # Only a read that works, begun after the fault was last seen, shows that probes work.
-    reads = [read for path in evidence.paths for read in path.reads]
-    if any(state.fault is None or read.at > state.fault.at for read in reads):
-        return replace(state, fault=None, probes_known=True)
-    return state
+    worked = any(path.reads and (fault is None or path.reads[-1].at > fault.at) for path in evidence.paths)
+    if found := next(_faults(old, health, readings, evidence, clock), None):
+        fault, known = replace(found, at=clock.now), False
+    elif not evidence.has_key:
+        fault = None
+    elif not (fault and fault.cause is Cause.OSD_SLOW and suspected) and worked:
+        fault, known = None, True
+    return StorageHealth(fault, known, slow_own, old.self_reported_slow, old.slow_until)
 
 
-def _faults(state: State, evidence: Evidence, rates: dict[str, Speed]) -> Iterator[Fault]:
+def _faults(
+    storage: StorageHealth, health: Health, readings: Mapping[str, Reading], evidence: Evidence, clock: Clock
+) -> Iterator[Fault]:
     """Every fault that there is, the one that best explains the others first."""
     if evidence.fault and evidence.fault.cause not in reach.TIMEOUTS:
         yield evidence.fault
     if down := [f"osd.{osd} on {path.host}" for path in evidence.paths for osd in path.down]:
         yield Fault(Cause.OSD_DOWN, f"Ceph reports {listed(down)} down; see `ceph osd tree`")
-    yield from _osd_faults(state, evidence, rates)
+    for reading in readings.values():
+        yield from _osd_faults(storage, reading, clock)
     failures = [
         path.failed_reads[-1]
         for path in evidence.paths
@@ -56,29 +67,29 @@ def _faults(state: State, evidence: Evidence, rates: dict[str, Speed]) -> Iterat
         if path.failed_reads
         and (len(path.failed_reads) > 1 or path.failed_reads[-1].cause not in reach.TIMEOUTS)
     ]
-    cut_off = state.trouble is not None and not evidence.paths
+    cut_off = bool(health.degradations) and not evidence.paths
     for fault in filter(None, [evidence.fault, *failures]):
-        if fault.cause not in reach.TIMEOUTS or (fault.at > state.path_bad_at and not cut_off):
+        if fault.cause not in reach.TIMEOUTS or (fault.at > health.doubted_at and not cut_off):
             yield fault
     if missed := [path.host for path in evidence.paths if path.uncovered]:
         message = f"the probe image has no object on {listed(missed)}; run `storage-proximity prepare` again"
         yield Fault(Cause.IMAGE_COVERAGE, message)
 
 
-def _osd_faults(state: State, evidence: Evidence, rates: dict[str, Speed]) -> Iterator[Fault]:
-    for path in evidence.paths:
-        if not path.up or not path.checks:
-            continue
-        last = path.checks[-1]
+def _osd_faults(storage: StorageHealth, reading: Reading, clock: Clock) -> Iterator[Fault]:
+    path = reading.path
+    if path.checks and (last := path.checks[-1]).banner is not Banner.ANSWERED:
         osd = f"the OSD at {last.endpoint} on {path.host}"
-        if last.thorough or len(path.checks) > 1:
-            if last.banner is Banner.REFUSED:
-                yield Fault(Cause.OSD_DOWN, f"{osd} refuses connections though its host answers; restart it")
-            if [check.banner for check in path.checks[-2:]] == [Banner.SILENT] * 2 and not last.loss:
-                yield Fault(Cause.OSD_FROZEN, f"{osd} accepts connections and says nothing; restart it")
-        if rates[path.host] is Speed.OSD_SLOW:
-            if path.host in state.excused:
-                sign = "is slow even for its own node's agent"
-            else:
-                sign = f"takes {seconds(path.reads[-1].latency)} for a cached 4k read"
-            yield Fault(Cause.OSD_SLOW, f"OSD host {path.host} {sign}; see `ceph osd perf`")
+        if reach.is_restarting(path, clock):
+            yield Fault(
+                Cause.OSD_DOWN, f"{osd} has stopped, and Ceph has no new address for it yet; wait for it"
+            )
+        if last.banner is Banner.REFUSED and (last.thorough or len(path.checks) > 1):
+            yield Fault(Cause.OSD_DOWN, f"{osd} refuses connections though its host answers; restart it")
+        if [check.banner for check in path.checks[-2:]] == [Banner.SILENT] * 2 and not last.loss:
+            yield Fault(Cause.OSD_FROZEN, f"{osd} accepts connections and says nothing; restart it")
+    if reading.throughput is Speed.OSD_SLOW:
+        sign = f"takes {seconds(path.reads[-1].latency)} for a cached 4k read"
+        if path.host in (*storage.self_reported_slow, *storage.slow_own_hosts):
+            sign = "is slow even for its own node's agent"
+        yield Fault(Cause.OSD_SLOW, f"OSD host {path.host} {sign}; see `ceph osd perf`")

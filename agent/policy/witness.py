@@ -1,40 +1,91 @@
-"""This node as a witness: from one node, a dead storage host and a cut path look alike."""
+"""From one node, a dead storage host and a cut path look alike. So another agent must find its own good."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from agent.policy import reach, speed
-from agent.policy.inputs import Evidence, Fleet, Incident, Path, Peer, Rules, Symptom, Tier
-from agent.policy.outputs import State
-from agent.policy.speed import Speed
+from agent.policy import reach
+from agent.policy.clock import Clock
+from agent.policy.inputs import Fleet, Incident, Peer, Rules, Symptom, Tier
+from agent.policy.speed import Reading, Speed
+from agent.policy.state import Degradation
 from probes.results import Banner
 
 WITNESSES = 3
-MAX_VOUCHES = 64
+MOST_TESTIMONIES = 64
+# How long the count of degraded nodes must stand still before a witness beside the OSD host is enough.
+DISTANT_PATIENCE = 30.0
 
 
-def duties(state: State, evidence: Evidence, fleet: Fleet) -> list[tuple[Incident, Path]]:
-    """The incidents for which this node is one of the three witnesses."""
-    if state.tier is None or state.trouble or not fleet.incidents:
+class Duty(NamedTuple):
+    incident: Incident
+    reading: Reading
+
+
+def _is_able(peer: Peer) -> bool:
+    return peer.tier is not None and peer.alive and not peer.degraded
+
+
+def _network_peers(fleet: Fleet) -> list[str]:
+    return sorted(peer.name for peer in fleet.peers if peer.tier is Tier.NETWORK and _is_able(peer))
+
+
+def is_vouched_for(fault: Degradation, fleet: Fleet, others_changed_at: float, clock: Clock) -> bool:
+    """An agent beside the OSD host shares none of its links, so its word is the last resort.
+
+    If such a link is at fault, each `network` node that is called finds itself degraded, and the next is
+    called. So all that share a fault are counted before any is tainted.
+    """
+    vouching = [peer for peer in fleet.peers if peer.alive and fault.id in peer.witnessed_incidents]
+    if any(fault.host not in (*peer.osd_hosts, *peer.cohosted_hosts) for peer in vouching):
+        return True
+    if not vouching or not fleet.roster_fresh:
+        return False
+    since = max(others_changed_at, fault.began_at)
+    return not _network_peers(fleet) or clock.reached(since + DISTANT_PATIENCE)
+
+
+def duties(me: Peer, readings: Mapping[str, Reading], fleet: Fleet) -> list[Duty]:
+    """The incidents for which this node is one of the three witnesses, the oldest first."""
+    if not fleet.incidents or not _is_able(me):
         return []
-    me = Peer(evidence.node, state.tier, osd_hosts=state.own)
-    able = [me, *(peer for peer in fleet.peers if peer.tier and peer.alive and not peer.degraded)]
-    paths = {path.host: path for path in evidence.paths if path.up}
+    if needs_roster(me, fleet) and not fleet.roster_fresh:
+        return []  # or each node that knows of no other would answer
+    able = [me, *filter(_is_able, fleet.peers)]
+    distant = min([*_network_peers(fleet), *[me.name] * (me.tier is Tier.NETWORK)], default="")
 
-    def called(host: str) -> bool:
-        def rank(peer: Peer) -> tuple[bool, bool, bool, str]:
-            return host not in peer.osd_hosts, not peer.osd_hosts, peer.tier is Tier.REMOTE, peer.name
+    def called(incident: Incident) -> bool:
+        host = incident.host
+        # The host's own agent looks at once, since only it can tell that the OSD itself is slow.
+        if not incident.ripe:
+            return host in me.osd_hosts
 
-        return me in sorted(able, key=rank)[:WITNESSES]
+        def rank(peer: Peer) -> tuple[bool, bool, bool, bool, str]:
+            return (
+                host not in peer.osd_hosts,
+                peer.name != distant,
+                not peer.osd_hosts,
+                peer.tier is Tier.REMOTE,
+                peer.name,
+            )
 
-    hosts = {
-        host for host in {incident.host for incident in fleet.incidents} if host in paths and called(host)
-    }
-    return [(incident, paths[incident.host]) for incident in fleet.incidents if incident.host in hosts]
+        return any(peer is me for peer in sorted(able, key=rank)[:WITNESSES])
+
+    incidents = sorted(fleet.incidents, key=lambda incident: incident.seen_at)
+    return [Duty(each, readings[each.host]) for each in incidents if each.host in readings and called(each)]
 
 
-def testify(state: State, cases: list[tuple[Incident, Path]], rules: Rules) -> State:
-    vouches = sorted(incident.id for incident, path in cases if _good_since(state, incident, path, rules))
-    return replace(state, vouches=tuple(vouches[:MAX_VOUCHES]))
+def needs_roster(me: Peer, fleet: Fleet) -> bool:
+    """Whether this node may be a witness, and can tell only from nodes that are not watched."""
+    if not any(incident.ripe for incident in fleet.incidents) or me.osd_hosts or not _is_able(me):
+        return False
+    ahead = sum(name < me.name for name in _network_peers(fleet))
+    few_storage_nodes = sum(bool(peer.osd_hosts) and _is_able(peer) for peer in fleet.peers) < WITNESSES
+    return few_storage_nodes or (me.tier is Tier.NETWORK and ahead < WITNESSES)
+
+
+def testify(given: tuple[str, ...], cases: list[Duty], rules: Rules) -> tuple[str, ...]:
+    found = sorted(duty.incident.id for duty in cases if _good_since(duty, duty.incident.id in given, rules))
+    return tuple(found[:MOST_TESTIMONIES])
 
 
 def needs_burst(incident: Incident) -> bool:
@@ -42,7 +93,9 @@ def needs_burst(incident: Incident) -> bool:
     return incident.symptom is Symptom.PACKET_LOSS
 
 
-def _good_since(state: State, incident: Incident, path: Path, rules: Rules) -> bool:
+def _good_since(duty: Duty, already: bool, rules: Rules) -> bool:
+    incident, reading = duty
+    path = reading.path
     if not reach.is_sound(path, rules) or path.checks[-1].banner is not Banner.ANSWERED:
         return False
     # The same address, since on a pod network one OSD of a host can be gone while another answers.
@@ -55,7 +108,7 @@ def _good_since(state: State, incident: Incident, path: Path, rules: Rules) -> b
         and (check.thorough or not needs_burst(incident))
     ]
     if not checks:
-        return incident.id in state.vouches  # its check has since left the window, and all is still well
+        return already  # its check has since left the window, and all is still well
     last = checks[-1]
     match incident.symptom:
         case Symptom.PACKET_LOSS:
@@ -63,8 +116,11 @@ def _good_since(state: State, incident: Incident, path: Path, rules: Rules) -> b
         case Symptom.MTU_BLACK_HOLE:
             return last.full_size is True
         case Symptom.HIGH_LATENCY:
-            return last.rtt is not None and last.rtt <= rules.max_latency
+            return last.rtt is not None and not reach.is_late(last.rtt, rules)
         case Symptom.LOW_THROUGHPUT:
-            fast = speed.throughput(path, state, rules) is Speed.FAST
-            return fast and path.reads[-1].at >= incident.seen_at
+            return (
+                reading.carries
+                and reading.throughput is not Speed.OSD_SLOW
+                and reading.last_read_at >= incident.seen_at
+            )
     return True

@@ -14,7 +14,7 @@ from agent.kube import keys, stranded, writes
 from agent.kube.api import NODES, Api
 from agent.kube.errors import ApiError
 from agent.kube.fences import Fences
-from agent.kube.mirror import Mirror
+from agent.kube.informer import Informer
 from agent.kube.node import Node
 from agent.policy.inputs import Tier
 from agent.policy.outputs import CONDITION_TYPES, Condition, Status
@@ -39,11 +39,13 @@ class Controller(Collector):
         self._built_at: dict[str, float] = {}
         self._errors: dict[str, str] = {}
         self._endpoints = Endpoints(config.metrics.listen, self)
-        self._nodes = Mirror(api, "nodes", NODES, {}, Node.of, self._wake.set)
+        self._nodes = Informer(api, "nodes", NODES, {}, Node.of, self._wake.set)
         self._fences = Fences(api, self._settings, self._wake.set)
 
     def run(self) -> None:
-        while not (self._nodes.synced.wait(5) and self._fences.mirror.synced.wait(5)):
+        self._nodes.start()
+        self._fences.informer.start()
+        while not (self._nodes.synced.wait(5) and self._fences.informer.synced.wait(5)):
             self._endpoints.beat()
         self._endpoints.ready = True
         threading.Thread(target=self._follow_stranded, name="stranded", daemon=True).start()
@@ -74,7 +76,7 @@ class Controller(Collector):
 
     def _keep_fences(self, nodes: Sequence[Node]) -> None:
         wanted = rules.hard_taintable(nodes) if self._settings.fence.enabled else set()
-        fences, now = self._fences.mirror.values(), time.monotonic()
+        fences, now = self._fences.informer.values(), time.monotonic()
         standing = {fence.name for fence in fences if not fence.ended and not fence.leaving}
         taken = {fence.name for fence in fences}
         for node in nodes:

@@ -5,24 +5,13 @@ from collections.abc import Sequence
 
 from agent.kube import keys
 from agent.kube.node import Node
+from agent.policy import safety
 from agent.policy.inputs import Effect, Tier
 
 
 def hard_taintable(nodes: Sequence[Node]) -> set[str]:
     """The nodes on which the rules allow a hard taint, whatever taints.effect is."""
-    if not any(node.peer().eligible for node in nodes):
-        return set()
-    return {
-        node.name
-        for node in nodes
-        if node.tier is Tier.REMOTE
-        or (
-            node.tier is not Tier.ENABLED
-            and node.record
-            and node.record.degraded
-            and node.record.degraded.confirmed
-        )
-    }
+    return safety.may_be_closed(node.peer() for node in nodes)
 
 
 def reserve(nodes: Sequence[Node], size: str) -> dict[str, Effect]:
@@ -36,4 +25,7 @@ def reserve(nodes: Sequence[Node], size: str) -> dict[str, Effect]:
     near.sort(
         key=lambda node: (keys.RESERVED not in node.taints, order.index(node.tier or Tier.ENABLED), node.name)
     )
-    return {node.name: Effect.SOFT if node.tier is Tier.ENABLED else Effect.HARD for node in near[:count]}
+    return {
+        node.name: Effect.SOFT if safety.why_soft(node.tier, any_eligible=True) else Effect.HARD
+        for node in near[:count]
+    }

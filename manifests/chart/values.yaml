@@ -39,6 +39,7 @@ identitySecretName: ""
 agent:
   metricsPort: 9847
   logFormat: text
+  logLevel: ""  # "debug" says why each probe ran
   priorityClassName: system-node-critical
   # A dead node's agent counts as unavailable for good, so this must come to two or more.
   maxUnavailable: 51%

@@ -194,7 +194,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
 ---
 # Source: storage-proximity/templates/agent.yaml
 apiVersion: rbac.authorization.k8s.io/v1

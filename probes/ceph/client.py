@@ -17,9 +17,11 @@ class Splitting(ProbeError):
     """The pool does not have all its placement groups yet."""
 
 
-def call(access: Access, verb: str, deadline: float) -> tuple[dict[str, Any], ProbeError | None]:
+def call(
+    access: Access, verb: str, deadline: float, subject: str = ""
+) -> tuple[dict[str, Any], ProbeError | None]:
     """What the worker found out, and the error that stopped it, if one did."""
-    done = access.run(bindings.command(verb, access.user, access.pool, access.image), deadline)
+    done = access.run(bindings.command(verb, access.user, access.pool, subject or access.image), deadline)
     found = bindings.findings(done)
     stage = found.get("stage", "connect")
     if done.status == 0 and "errno" not in found:

@@ -33,7 +33,7 @@ def require() -> None:
 
 
 def measure(
-    access: Access, extent: Extent, size: int, address: str, interface: str | None, cold: bool = False
+    access: Access, extent: Extent, size: int, address: str, nics: tuple[str, ...], cold: bool
 ) -> Read:
     """Read `size` bytes from the host that serves `extent`.
 
@@ -44,7 +44,7 @@ def measure(
     start = time.monotonic()
     cpus = counters.CpuLoad()
     before = counters.received()
-    with counters.Recorder(interface) as recorder, icmp.shadowing(address) as rtts:
+    with counters.Recorder(nics) as recorder, icmp.shadowing(address) as rtts:
         done = access.run(_command(access, extent, size, cold), DEADLINE)
     figures, starved = parse(done), cpus.saturated()
     # Replies may arrive on another interface than requests leave by, so any one will do.
@@ -54,7 +54,12 @@ def measure(
             raise client.image_sparse(access)
         time.sleep(0.25)
     total = counters.with_other_traffic(figures.rate, figures.bytes_read, recorder.samples)
-    return Read(start, figures.rate, total, figures.latency, starved, max(rtts, default=0.0))
+    worst, least, load = (
+        max(rtts, default=0.0),
+        min(rtts, default=None),
+        recorder.other_traffic(figures.bytes_read),
+    )
+    return Read(start, figures.rate, total, figures.latency, starved, worst, least, load)
 
 
 def _command(access: Access, extent: Extent, size: int, cold: bool) -> list[str]:

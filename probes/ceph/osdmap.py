@@ -21,6 +21,7 @@ class Osd:
 class Extent:
     offset: int
     size: int
+    object: str
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class OsdHost:
 class OsdMap:
     hosts: tuple[OsdHost, ...] | None  # None when the monitors did not give the map
     error: ProbeError | None
+    benched: tuple[Osd, ...] = ()  # up, under the pool's rule, and marked out
+    running: frozenset[int] = frozenset()  # every OSD that is up, in any pool
 
 
 def read(access: Access) -> OsdMap:
@@ -46,7 +49,18 @@ def read(access: Access) -> OsdMap:
         error = client.pool_full(access)
     elif found.get("sparse"):
         error = client.image_sparse(access)
-    return OsdMap(hosts_of(found) if "osds" in found else None, error)
+    if "osds" not in found:
+        return OsdMap(None, error)
+    benched = tuple(Osd(osd["id"], True, _endpoints(osd["addrs"])) for osd in found["benched"])
+    return OsdMap(hosts_of(found), error, benched, frozenset(found["running"]))
+
+
+def server_of(access: Access, extent: Extent) -> int:
+    """The OSD that serves an extent now. Primaries move far more often than the map is read."""
+    found, error = client.call(access, "locate", DEADLINE, extent.object)
+    if error:
+        raise error
+    return int(found["primary"])
 
 
 def hosts_of(found: dict[str, Any]) -> tuple[OsdHost, ...]:
@@ -54,7 +68,7 @@ def hosts_of(found: dict[str, Any]) -> tuple[OsdHost, ...]:
     for osd in found["osds"]:
         if osd["addrs"]:  # an OSD that never booted has none
             by_host.setdefault(osd["host"], []).append(osd)
-    hosts = []
+    hosts, prefix = [], found.get("prefix")
     for name, osds in sorted(by_host.items()):
         number, size = found.get("objects", {}).get(name), found.get("object_size", 0)
         leads = any(osd["up"] and osd["leads"] for osd in osds)
@@ -62,7 +76,7 @@ def hosts_of(found: dict[str, Any]) -> tuple[OsdHost, ...]:
             OsdHost(
                 name,
                 tuple(Osd(osd["id"], osd["up"], _endpoints(osd["addrs"])) for osd in osds),
-                extent=None if number is None else Extent(number * size, size),
+                extent=None if number is None else Extent(number * size, size, f"{prefix}.{number:016x}"),
                 uncovered="objects" in found and leads and number is None,
             )
         )

@@ -1,5 +1,6 @@
 """Compare host names as people spell them, and make label values of them."""
 
+import functools
 import hashlib
 import re
 
@@ -23,6 +24,7 @@ def is_nameless(name: str) -> bool:
     return short(name) in _NAMELESS or normal(name) in ("127.0.0.1", "::1")
 
 
+@functools.lru_cache(maxsize=1024)
 def same_host(one: str, other: str) -> bool:
     """`PVE1`, `pve1` and `pve1.example.com` match; `pve1.a.example` and `pve1.b.example` do not."""
     one, other = normal(one), normal(other)

@@ -9,11 +9,15 @@ import psutil
 
 # fio itself keeps one core busy for about a third of its run.
 SATURATED = 0.8
+LEAST_TELLING = 0.1  # CPU seconds; the kernel counts them in hundredths
+PAYLOAD = 0.95  # the share of the bytes on the wire that is not headers
 
 
-def _bytes(interface: str | None) -> tuple[int, int]:
-    counters = psutil.net_io_counters(pernic=True, nowrap=False).get(interface or "")
-    return (counters.bytes_recv, counters.bytes_sent) if counters else (0, 0)
+def _bytes(nics: tuple[str, ...]) -> tuple[int, int]:
+    counters = [
+        each for name, each in psutil.net_io_counters(pernic=True, nowrap=False).items() if name in nics
+    ]
+    return sum(each.bytes_recv for each in counters), sum(each.bytes_sent for each in counters)
 
 
 def received() -> dict[str, int]:
@@ -21,33 +25,34 @@ def received() -> dict[str, int]:
 
 
 class Load:
-    """Whether an interface has carried more than `limit` since it was last asked."""
+    """Whether some NICs have carried more than `limit` since it was last asked."""
 
-    def __init__(self, interface: str | None, limit: float) -> None:
-        self.interface, self.limit = interface, limit
+    def __init__(self, nics: tuple[str, ...], limit: float) -> None:
+        self._nics, self._limit = nics, limit
         self.restart()
 
     def restart(self) -> None:
-        self._at, self._bytes = time.monotonic(), _bytes(self.interface)
+        self._at, self._bytes = time.monotonic(), _bytes(self._nics)
 
     def busy(self) -> bool:
         at, before = self._at, self._bytes
         self.restart()
         moved = max(now - then for now, then in zip(self._bytes, before, strict=True))
         # Over a few milliseconds our own packets would look like load.
-        return moved * 8 / max(self._at - at, 0.05) > self.limit
+        return moved * 8 / max(self._at - at, 0.05) > self._limit
 
 
 class Recorder:
-    """Samples an interface's received bytes while the block runs."""
+    """Samples the bytes that some NICs receive while the block runs."""
 
     PERIOD = 0.02
 
-    def __init__(self, interface: str | None) -> None:
-        self._interface = interface
+    def __init__(self, nics: tuple[str, ...]) -> None:
+        self._nics = nics
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._record, name="counters", daemon=True)
         self.samples: list[tuple[float, int]] = []
+        self._sent: list[int] = []
 
     def __enter__(self) -> Self:
         self._sample()
@@ -59,8 +64,17 @@ class Recorder:
         self._thread.join()
         self._sample()
 
+    def other_traffic(self, own_bytes: int) -> float:
+        """The rate of all but our own reads, in the busier direction."""
+        (start, first), (end, last) = self.samples[0], self.samples[-1]
+        # On loopback, what is received is also sent.
+        sent = self._sent[-1] - self._sent[0] - own_bytes * (self._nics == ("lo",))
+        return max(last - first - own_bytes / PAYLOAD, sent, 0) * 8 / (end - start)
+
     def _sample(self) -> None:
-        self.samples.append((time.monotonic(), _bytes(self._interface)[0]))
+        received, sent = _bytes(self._nics)
+        self.samples.append((time.monotonic(), received))
+        self._sent.append(sent)
 
     def _record(self) -> None:
         while not self._done.wait(self.PERIOD):
@@ -73,11 +87,10 @@ def with_other_traffic(own: float, own_bytes: int, samples: list[tuple[float, in
     Other flows give way while fio reads, so their average would count some capacity twice: the sum is held
     to the interface's peak. Some drivers update their counters in jumps, so the peak is held to the sum.
     """
-    payload = 0.95  # the share of the bytes on the wire that is not headers
     (start, first), (end, last) = samples[0], samples[-1]
-    other = max(0.0, (last - first) * payload - own_bytes * 1.01) * 8 / (end - start)
+    other = max(0.0, (last - first) * PAYLOAD - own_bytes * 1.01) * 8 / (end - start)
     windows = zip(samples, samples[3:], strict=False)
-    peak = max(((b1 - b0) * payload * 8 / (t1 - t0) for (t0, b0), (t1, b1) in windows), default=0.0)
+    peak = max(((b1 - b0) * PAYLOAD * 8 / (t1 - t0) for (t0, b0), (t1, b1) in windows), default=0.0)
     return max(own, min(own + other, peak))
 
 
@@ -90,4 +103,5 @@ class CpuLoad:
     def saturated(self) -> bool:
         before, after = self._before, psutil.cpu_times()
         idle = after.idle - before.idle + after.iowait - before.iowait
-        return idle < (1 - SATURATED) * (sum(after[:8]) - sum(before[:8]))
+        total = sum(after[:8]) - sum(before[:8])
+        return total > LEAST_TELLING and idle < (1 - SATURATED) * total

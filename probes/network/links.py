@@ -1,33 +1,27 @@
 """Routes, interfaces and their changes, from netlink."""
 
 import errno
-import importlib.util
 import socket
 import struct
-import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import psutil
+from pyroute2 import IPRoute, NetlinkError
 
 from probes.results import Link
 
 RTN_LOCAL, RT_SCOPE_UNIVERSE, ARPHRD_ETHER, RTMGRP_LINK, RTM_NEWLINK = 2, 0, 1, 1, 16
-
-# pyroute2's package imports every netlink family it knows, which takes 6 MiB of the agent's 60.
-# Registering the package without running it lets us load the routing module alone.
-if "pyroute2" not in sys.modules and (_spec := importlib.util.find_spec("pyroute2")):
-    sys.modules["pyroute2"] = importlib.util.module_from_spec(_spec)
-
-from pyroute2.iproute.linux import IPRoute  # noqa: E402
-from pyroute2.netlink.exceptions import NetlinkError  # noqa: E402
+TUNNELS = ("vxlan", "geneve", "ipip", "ip6tnl", "sit", "gre", "gretap", "ip6gre", "wireguard", "tun")
+MOST_LAYERS = 6
 
 
 def routes(addresses: Iterable[str]) -> dict[str, Link]:
     """The link to each address that has a route."""
-    stats = psutil.net_if_stats()
-    found = {}
+    stats, found = psutil.net_if_stats(), {}
     with IPRoute() as netlink:
+        devices = _Devices(netlink)
         for address in addresses:
             try:
                 route = netlink.route("get", dst=address)[0]
@@ -36,22 +30,69 @@ def routes(addresses: Iterable[str]) -> dict[str, Link]:
             except (NetlinkError, OSError, KeyError):
                 continue
             speed = megabits * 10**6 if 0 < megabits != 0xFFFF else None
-            found[address] = Link(interface, mtu, speed, local=route["type"] == RTN_LOCAL)
+            if route["type"] == RTN_LOCAL:
+                found[address] = Link(interface, mtu, speed, True, (interface,), leaves_machine=False)
+                continue
+            beneath, tunnelled = devices.beneath(route.get("oif"), route.get("gateway"))
+            # Where the way down is not known, as when eBPF does the routing, any NIC may be on it.
+            names = tuple(sorted(beneath or devices.nics.values()))
+            found[address] = Link(interface, mtu, speed, False, names, tunnelled, bool(beneath) or tunnelled)
     return found
 
 
-def nics() -> dict[int, str]:
-    """This machine's own Ethernet ports by index: never a pod's veth, whose frames a tenant controls.
+class _Devices:
+    def __init__(self, netlink: Any) -> None:
+        self._netlink = netlink
+        self._links = {link["index"]: link for link in netlink.get_links()}
+        self._addresses = [a for a in netlink.get_addr() if a["scope"] == RT_SCOPE_UNIVERSE]
+        ethernet = {
+            index: _kind(link) for index, link in self._links.items() if link["ifi_type"] == ARPHRD_ETHER
+        }
+        hardware = [index for index, kind in ethernet.items() if kind is None]
+        # Inside a container there is no hardware, and the veths that hold an address stand in for it.
+        veths = [a["index"] for a in self._addresses if ethernet.get(a["index"]) == "veth"]
+        self.nics: dict[int, str] = {index: self._links[index].get("ifname") for index in hardware or veths}
 
-    Inside a container there is no hardware, and the veths that hold an address stand in for it.
-    """
+    def beneath(self, top: int, gateway: str | None) -> tuple[set[str], bool]:
+        """The NICs that a device's traffic goes out by, and whether it passes a tunnel on its way."""
+        layer, names, tunnelled = {top}, set(), False
+        for _ in range(MOST_LAYERS):
+            links = [self._links[index] for index in layer if index in self._links and index not in self.nics]
+            names |= {self.nics[index] for index in layer if index in self.nics}
+            tunnelled = tunnelled or any(_kind(link) in TUNNELS for link in links)
+            layer = {lower for link in links for lower in self._lower(link, gateway)} - layer
+        return names, tunnelled
+
+    def _lower(self, link: Any, gateway: str | None) -> list[int]:
+        kind = _kind(link)
+        if kind == "vxlan":
+            data = link.get(("linkinfo", "data"))
+            ends = [data.get(f"vxlan_{name}{family}") for name in ("group", "local") for family in ("", "6")]
+            return [data.get("vxlan_link")] if data.get("vxlan_link") else self._towards([*ends, gateway])
+        if kind in TUNNELS:
+            return self._towards([gateway])  # Calico routes into its tunnel by the far node's own address
+        if kind in ("vlan", "macvlan", "macvtap", "ipvlan"):
+            return [link.get("link")]
+        return [index for index, port in self._links.items() if port.get("master") == link["index"]]
+
+    def _towards(self, addresses: list[str | None]) -> list[int]:
+        for address in filter(None, addresses):
+            if holders := [each["index"] for each in self._addresses if each.get("address") == address]:
+                return holders
+            with suppress(NetlinkError):
+                return [self._netlink.route("get", dst=address)[0].get("oif")]
+        return []
+
+
+def _kind(link: Any) -> str | None:
+    kind: str | None = link.get(("linkinfo", "kind"))
+    return kind
+
+
+def nics() -> dict[int, str]:
+    """This machine's own Ethernet ports by index: never a pod's veth, whose frames a tenant controls."""
     with IPRoute() as netlink:
-        links: list[Any] = [link for link in netlink.get_links() if link["ifi_type"] == ARPHRD_ETHER]
-        addressed = {a["index"] for a in netlink.get_addr() if a["scope"] == RT_SCOPE_UNIVERSE}
-    kinds = [(link, link.get(("linkinfo", "kind"))) for link in links]
-    hardware = [link for link, kind in kinds if kind is None]
-    veths = [link for link, kind in kinds if kind == "veth" and link["index"] in addressed]
-    return {link["index"]: link.get("ifname") for link in hardware or veths}
+        return _Devices(netlink).nics
 
 
 def changes() -> Iterator[None]:

@@ -1,12 +1,13 @@
 """Is an OSD reachable, how far away, and with what loss? Combines ping with the banner."""
 
+import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
 from probes.network import icmp
 from probes.network.banner import Greeting, greet
-from probes.network.counters import Load
+from probes.network.counters import CpuLoad, Load
 from probes.results import Banner, Check, Endpoint
 
 PATIENCE = 0.2
@@ -23,7 +24,7 @@ def tick(endpoint: Endpoint, by_tcp: bool, patience: float) -> float | None:
     return icmp.ping(endpoint.address, [icmp.SMALL], 0, patience)[0]
 
 
-def quick(endpoint: Endpoint, load: Load) -> Check:
+def quick(endpoint: Endpoint, load: Load, cpus: CpuLoad) -> Check:
     """A few packets: enough to see that all is well, too few to say what is wrong."""
     start = time.monotonic()
     greeting = greet(endpoint, PATIENCE, 1.0)
@@ -39,13 +40,13 @@ def quick(endpoint: Endpoint, load: Load) -> Check:
         full_size=_full_size(endpoint, greeting, 1) if answered else None,
         busy=load.busy(),
         thorough=False,
+        starved=cpus.saturated(),
     )
 
 
 def thorough(endpoint: Endpoint, load: Load) -> Check:
     """A burst of pings and connections, long enough to tell a blip, loss and a cut apart."""
-    load.restart()
-    start = time.monotonic()
+    start, cpus = time.monotonic(), CpuLoad()
     with ThreadPoolExecutor(1) as pool:
         greeter = pool.submit(_greet_until, endpoint, start + BURST_SECONDS)
         pings = icmp.ping(endpoint.address, [icmp.SMALL] * BURST_PINGS, BURST_SECONDS / BURST_PINGS, PATIENCE)
@@ -57,6 +58,7 @@ def thorough(endpoint: Endpoint, load: Load) -> Check:
     if best.banner is Banner.SILENT or (best.banner is Banner.NO_ANSWER and (answered or busy)):
         # It may only be far away, or behind a long queue.
         best = greet(endpoint, LONG_PATIENCE, LONG_PATIENCE)
+    times = answered or [g.rtt for g in [*greetings, best] if g.rtt is not None]
     loss = scattered_loss(pings) if answered else None
     if loss and all(greeting.banner is not Banner.NO_ANSWER for greeting in greetings):
         loss = None  # TCP lost nothing, so something is limiting ICMP
@@ -65,11 +67,13 @@ def thorough(endpoint: Endpoint, load: Load) -> Check:
         until=start + BURST_SECONDS,
         endpoint=endpoint,
         banner=best.banner,
-        rtt=min(answered or [g.rtt for g in [*greetings, best] if g.rtt is not None], default=None),
+        rtt=min(times, default=None),
         loss=loss,
         full_size=_full_size(endpoint, best, 10) if answered and loss is not None else None,
         busy=busy,
         thorough=True,
+        jitter=statistics.median(times) - min(times) if times else None,
+        starved=cpus.saturated(),
     )
 
 

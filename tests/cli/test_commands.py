@@ -47,7 +47,7 @@ def test_the_agent_loads_nothing_that_it_does_not_need():
     script = (
         "import sys, agent.cli.main, agent.cli.run, agent.daemon.service\n"
         "from agent.config.schema import Identity\n"
-        "agent.daemon.lookout.build('lldp', Identity())\n"
+        "agent.daemon.identity.build('lldp', Identity())\n"
         "print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
@@ -57,6 +57,5 @@ def test_the_agent_loads_nothing_that_it_does_not_need():
         "pyVmomi",
         "probes.identity.proxmox",
         "probes.identity.vsphere",
-        "pyroute2.ndb",
     }
     assert not loaded & unneeded

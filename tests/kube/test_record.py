@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from agent.kube import memory
+from agent.kube import checkpoint
 from agent.kube.node import Node
 from agent.kube.record import Record
 from agent.policy.inputs import Tier
-from agent.policy.outputs import State
+from agent.policy.state import Grade, State
 from agent.steering.rules import reserve
 from probes.results import Cause
 
@@ -24,9 +24,44 @@ def node(name="n", annotations=None, labels=None, taints=()):
 
 def test_version_1_opens_whole():
     assert json.loads(Record.parse(VERSION_1).text()) == json.loads(VERSION_1)
-    state = memory.recall(node(annotations={"storage.node/evidence": VERSION_1}), now=5)
-    assert (state.tier, state.identity.hypervisor.name, state.near) == (Tier.LOCAL, "pve1", ("s1",))
-    assert (state.trouble.host, state.trouble.confirmed, state.fault.cause) == ("s2", True, Cause.OSD_DOWN)
+    state = checkpoint.recall(node(annotations={"storage.node/evidence": VERSION_1}), now=5)
+    pool, (degradation,) = state.pool, state.pool.health.degradations
+    assert (pool.placement.tier, pool.site.cohosted_hosts) == (Tier.LOCAL, ("s1",))
+    assert state.node.identity.hypervisor.name == "pve1"
+    assert (degradation.host, degradation.tainted, pool.storage.fault.cause) == ("s2", True, Cause.OSD_DOWN)
+
+
+@pytest.mark.parametrize(
+    ("tier", "rates", "proofs"),
+    [
+        ("network", [9e9, 1.4e9], {"h0": (Grade.FAST, False), "h1": (Grade.FAST, False)}),
+        ("remote", [9e9, 9e8], {"h1": (Grade.SLOW, False)}),
+        ("remote", [9e9, None], {"h0": (Grade.SLOW, True), "h1": (Grade.SLOW, True)}),
+    ],
+)
+def test_the_proof_behind_a_tier_of_0_1_is_taken_from_its_figures(tier, rates, proofs):
+    paths = [
+        {"host": f"h{n}", "address": "a", "throughputBitsPerSecond": rate} for n, rate in enumerate(rates)
+    ]
+    text = json.dumps(json.loads(VERSION_1) | {"tier": tier, "paths": paths, "placing": None})
+    placement = checkpoint.recall(node(annotations={"storage.node/evidence": text}), now=5).pool.placement
+    assert {host: proof[:2] for host, proof in placement.proofs.items()} == proofs
+
+
+def test_b18_a_reason_from_a_later_release_costs_nothing_else():
+    later = json.loads(VERSION_1)
+    later["degraded"]["reason"], later["effect"], later["osdHosts"] = "Novelty", "Novelty", ["s1"]
+    found = node(
+        annotations={"storage.node/evidence": json.dumps(later)}, labels={"storage.node/tier": "enabled"}
+    )
+    assert (found.peer().hypervisor.name, found.peer().osd_hosts) == ("pve1", ("s1",))
+    assert checkpoint.recall(found, now=5).pool.placement.tier is Tier.LOCAL
+
+
+def test_another_nodes_evidence_is_no_evidence():
+    text = json.dumps(json.loads(VERSION_1) | {"node": "original"})
+    assert node("original", {"storage.node/evidence": text}).record
+    assert node("clone", {"storage.node/evidence": text}).record is None
 
 
 def test_a_version_1_pin_opens_whole():
@@ -48,7 +83,7 @@ def test_an_unreadable_annotation_is_no_evidence(text):
 
 
 def test_a_label_set_by_hand_is_no_evidence():
-    assert memory.recall(node(labels={"storage.node/tier": "remote"}), now=0) == State()
+    assert checkpoint.recall(node(labels={"storage.node/tier": "remote"}), now=0) == State()
 
 
 def test_the_reserve_is_soft_on_storage_nodes_and_leaves_other_pods_a_node():

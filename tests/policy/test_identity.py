@@ -1,9 +1,10 @@
+from agent.policy.clock import Clock
 from agent.policy.decide import decide
-from agent.policy.identity import resolve
+from agent.policy.identity import differs, resolve
 from agent.policy.inputs import Evidence, Fleet, Override, Path, Peer, Tier
-from agent.policy.outputs import Identity, State
+from agent.policy.state import Identity, NodeState, State
 from probes.results import Hypervisor, Sighting
-from tests.policy.world import RULES
+from tests.policy.given import RULES
 
 
 def says(source, name, changed_at=None):
@@ -13,7 +14,7 @@ def says(source, name, changed_at=None):
 def follow(*steps):
     identity = Identity()
     for now, *sightings in steps:
-        identity = resolve(identity, sightings, RULES, now)
+        identity = resolve(identity, sightings, RULES, Clock(now))
     return identity
 
 
@@ -32,8 +33,8 @@ def test_a_conflict_that_lasts_means_unknown_and_the_message_has_both_answers():
     both = (says("lldp", "pve1"), says("file", "pve2"))
     assert follow((0, *both), (359, *both)).hypervisor.name == "pve1"
     identity = follow((0, *both), (360, *both))
-    verdict = decide(State(identity), Evidence("n", both), Fleet(), Override(), RULES, 361)
-    assert verdict.state.identity.hypervisor is None
+    verdict = decide(State(NodeState(identity)), Evidence("n", both), Fleet(), Override(), RULES, 361)
+    assert verdict.state.node.identity.hypervisor is None
     assert "lldp says pve1, but file says pve2" in verdict.conditions[0].message
 
 
@@ -57,3 +58,41 @@ def test_two_hosts_with_one_name_are_told_apart_by_their_chassis():
 def test_a_hypervisor_that_is_itself_an_osd_host():
     assert tier(Hypervisor("pve1.example.com"), None, host="pve1") == "local"
     assert tier(Hypervisor("pve2.example.com"), None, host="pve1") is None
+
+
+def test_a_name_is_held_for_a_while_after_its_source_falls_silent():
+    heard = (10, Sighting("lldp", Hypervisor("pve1.lan", "aa")))
+    assert follow(heard, (309, says("lldp", None))) == Identity(Hypervisor("pve1.lan", "aa"), "lldp", 10)
+    assert follow(heard, (310, says("lldp", None))) == Identity()
+    assert follow(heard, (20, says("file", "pve1"))) == Identity(Hypervisor("pve1.lan", "aa"), "file", 20)
+    assert follow(heard, (20, says("file", "pve2"))) == Identity(Hypervisor("pve2"), "file", 20)
+
+
+def test_a_source_that_hears_two_hypervisors_is_given_five_seconds():
+    torn = Sighting("lldp", None, problem="two speak", ambiguous=True)
+    steps = [(0, says("lldp", "pve1")), (10, torn)]
+    assert follow(*steps, (14, torn)) == Identity(Hypervisor("pve1"), "lldp", 0, 10)
+    assert follow(*steps, (15, torn)) == Identity(None, "", 15, 10, "on lldp, two speak")
+    assert follow((10, torn), (15, torn, says("file", "x"))).conflict == "file says x, but on lldp, two speak"
+
+
+def test_a_source_that_agrees_does_not_outrank_by_being_fresh_and_the_longest_spelling_stays():
+    identity = follow((0, says("file", "PVE1.lan"), says("lldp", "pve1", changed_at=0)))
+    assert (identity.source, identity.hypervisor.name) == ("file", "PVE1.lan")
+
+
+def test_no_name_differs_from_any_name():
+    named = Hypervisor("pve1")
+    assert [differs(None, None), differs(named, None), differs(None, named)] == [False, True, True]
+
+
+def test_without_news_the_standing_answer_wins_a_disagreement():
+    identity = follow((0, says("file", "pve2")), (1, says("lldp", "pve1"), says("file", "pve2")))
+    assert identity == Identity(Hypervisor("pve2"), "file", 1, 1, overruled=(("lldp", "pve1"),))
+
+
+def test_one_side_of_a_conflict_wins_once_the_other_has_been_silent_for_the_wait():
+    conflict = [(now, says("lldp", "pve1"), says("file", "pve2")) for now in (0, 400)]
+    assert follow(*conflict, (434, says("file", "pve2"))).hypervisor is None
+    assert follow(*conflict, (435, says("file", "pve2"))) == Identity(Hypervisor("pve2"), "file", 435)
+    assert follow(*conflict, (435,)) == Identity()

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent.daemon.board import Board
-from agent.daemon.lookout import Lookout, pause
+from agent.daemon.identity import IdentityPoller
+from agent.schedule.identity import pause
 from lab.kube import make_certificate
 from lab.sandbox import wait_for
 from probes.identity.proxmox import Proxmox
@@ -157,15 +157,15 @@ def test_a_rotated_token_is_picked_up(cluster):
 
 
 def test_a_link_event_prompts_a_look_long_before_the_interval(cluster):
-    board, source = Board("worker", ("proxmox",), True), cluster.source()
+    seen, source = [], cluster.source()
     source.period = source.max_period = 86400
-    lookout = Lookout(board, "proxmox", source, lambda: WORKER)
-    threading.Thread(target=lookout.run, daemon=True).start()
-    wait_for("the first look", lambda: lookout.asked)
+    poller = IdentityPoller("proxmox", source, lambda: WORKER, seen.append)
+    threading.Thread(target=poller.run, daemon=True).start()
+    wait_for("the first look", lambda: seen)
     cluster.vms[103]["node"] = "pve2"
     for _ in range(100):
-        lookout.prompt()
-    wait_for("the move", lambda: board.snapshot()[0].sightings[0].hypervisor.name == "pve2")
+        poller.prompt()
+    wait_for("the move", lambda: seen[-1].hypervisor.name == "pve2")
     assert len(cluster.requests) <= 2 + 4
 
 

@@ -3,6 +3,7 @@ choices:
   preset: ["", taints, akash]
   image.pullPolicy: [Always, IfNotPresent, Never]
   agent.logFormat: [text, json]
+  agent.logLevel: ["", debug, info, warning]
   rook.keyType: ["", aes, aes256k]
   config.taints.effect: [PreferNoSchedule, NoSchedule, None]
   config.identity.sources: [lldp, fw-cfg, hyperv, file, node-label, proxmox, vsphere]
@@ -25,7 +26,12 @@ formats:
     quantity: true
     pattern: &duration '\s*((\d+\.?\d*|\.\d+)\s*(?i:[uµμm]?s|sec|min|[mhd])\s*)+'
     example: 500us, 2ms, 30s or 1h30m
-    keys: [config.recoveryDelay, config.identity.holdTime, config.identity.conflictTimeout, config.identity.wait]
+    keys:
+      - config.recoveryDelay
+      - config.taints.slowFor
+      - config.identity.holdTime
+      - config.identity.conflictTimeout
+      - config.identity.wait
   interval:
     quantity: true
     pattern: *duration

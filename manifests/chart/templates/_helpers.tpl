@@ -98,7 +98,7 @@ intervals:
 {{- if hasKey $identity "sources" }}{{ $_ = set $identity "sources" (include "sp.sources" . | fromJsonArray) }}{{ end }}
 {{- $_ = set $config "identity" $identity }}
 {{- $effect := get (dict "taints" "NoSchedule" "akash" "None") (include "sp.preset" .) | default "PreferNoSchedule" }}
-{{- $_ = set $config "taints" (dict "effect" (include "sp.choice" (list . "config.taints.effect" (dig "taints" "effect" $effect $config)))) }}
+{{- $_ = set $config "taints" (set ($config.taints | default dict) "effect" (include "sp.choice" (list . "config.taints.effect" (dig "taints" "effect" $effect $config)))) }}
 {{- toYaml $config }}
 {{- end }}
 

@@ -13,7 +13,7 @@ metadata:
 {{- /* Events about a Node live in the default namespace. */}}
 {{- include "sp.grant" (merge (dict "name" "storage-proximity-events" "namespace" "default" "rules" (dict "events" "create")) $account) }}
 {{- if .Values.rook.enabled }}
-{{- include "sp.grant" (merge (dict "namespace" .Release.Namespace "rules" (dict "pods" "list")) $account) }}
+{{- include "sp.grant" (merge (dict "namespace" .Release.Namespace "rules" (dict "pods" "list, watch")) $account) }}
 {{- end }}
 ---
 apiVersion: apps/v1
@@ -52,6 +52,9 @@ spec:
             - run
             - --listen=$(NODE_IP):{{ .Values.agent.metricsPort }}
             - --log-format={{ include "sp.logFormat" . }}
+            {{- with include "sp.choice" (list . "agent.logLevel" .Values.agent.logLevel) }}
+            - --log-level={{ . }}
+            {{- end }}
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

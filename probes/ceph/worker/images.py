@@ -6,6 +6,7 @@ import errno
 import os
 import re
 import time
+from concurrent import futures
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,8 @@ OBJECT_ORDER = 20  # 1 MiB objects: many of them make a small image that reaches
 MIN_OBJECTS, MAX_OBJECTS = 64, 2048
 OBJECTS_PER_GROUP = 16  # that many all miss a given group once in nine million times
 MARK = "storage-proximity"
+# The image's header may be on an OSD that is down, and the news of that must not wait for a timeout.
+OPEN_PATIENCE = 1.0
 # RBD's own records of a pool, which hold no image's data.
 BOOKKEEPING = re.compile(r"rbd_[a-z_]+|rbd_mirror_instance\.\d+")
 
@@ -26,15 +29,19 @@ class Pool:
     def __init__(self, cluster: Any, entry: Any, osds: list[dict[str, Any]]) -> None:
         self._cluster, self._entry, self._name = cluster, entry, entry["pool_name"]
         self._hosts = maps.leading_hosts(osds)
+        self._all_up = all(osd["up"] for osd in osds)
         self._ioctx = cluster.open_ioctx(self._name)
 
     def inspect(self, name: str) -> dict[str, Any]:
-        with rbd.Image(self._ioctx, name, read_only=True) as image:
+        opening = futures.ThreadPoolExecutor(1).submit(rbd.Image, self._ioctx, name, read_only=True)
+        if not futures.wait([opening], None if self._all_up else OPEN_PATIENCE).done:
+            raise OSError(errno.ETIMEDOUT, "its header does not answer")
+        with opening.result() as image:
             stat = image.stat()
         prefix, size = stat["block_name_prefix"], stat["obj_size"]
         objects = self._cover(prefix, stat["size"] // size, "acting_primary")
         sparse = self._has_holes(prefix, list(objects.values())[:4], size)
-        return {"objects": objects, "object_size": size, "sparse": sparse}
+        return {"objects": objects, "object_size": size, "prefix": prefix, "sparse": sparse}
 
     def prepare(self, name: str) -> dict[str, Any]:
         present = rbd.RBD().list(self._ioctx)

@@ -39,12 +39,15 @@ def primaries(cluster: Any, dump: Any, name: str) -> list[int]:
     ]
 
 
-def work(verb: str, user: str, pool: str, image: str) -> None:
+def work(verb: str, user: str, pool: str, subject: str) -> None:
     say(stage="connect")
     _in_use.append(cluster := rados.Rados(rados_id=user, conffile=os.environ["CEPH_CONF"]))
     say(new_keys=cluster.conf_get(NEW_KEYS_OPTION) is not None)
     cluster.connect()
     say(stage="map")
+    if verb == "locate":
+        say(primary=maps.ask(cluster, "osd map", pool=pool, object=subject)["acting_primary"])
+        return
     dump, crush = maps.ask(cluster, "osd dump"), maps.ask(cluster, "osd crush dump")
     if verb == "survey":
         say(dump=dump, crush=crush, primaries=primaries(cluster, dump, pool))
@@ -52,9 +55,11 @@ def work(verb: str, user: str, pool: str, image: str) -> None:
     entry = maps.pool_named(dump, pool)
     osds = maps.osds_of(entry, dump, crush)
     flags = {*entry["flags_names"].split(","), *dump["flags"].split(",")}
+    benched = [osd for osd in maps.osds_of(entry, dump, crush, marked_in=False) if osd["up"]]
+    say(benched=benched, running=[osd["osd"] for osd in dump["osds"] if osd["up"]])
     say(osds=osds, full=bool(flags & {"full", "full_quota"}), stage="image")
     _in_use.append(opened := images.Pool(cluster, entry, osds))
-    say(**{"inspect": opened.inspect, "prepare": opened.prepare, "remove": opened.remove}[verb](image))
+    say(**{"inspect": opened.inspect, "prepare": opened.prepare, "remove": opened.remove}[verb](subject))
 
 
 def main(verb: str, *arguments: str) -> None:

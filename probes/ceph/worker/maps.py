@@ -51,8 +51,8 @@ def pool_named(dump: Any, name: str) -> Any:
     raise OSError(errno.ENOENT, name)
 
 
-def osds_of(pool: Any, dump: Any, crush: Any) -> list[dict[str, Any]]:
-    """Every OSD that the pool's rule can choose."""
+def osds_of(pool: Any, dump: Any, crush: Any, marked_in: bool = True) -> list[dict[str, Any]]:
+    """Every OSD that the pool's rule can choose, or could if it were not marked out."""
     (rule,) = [rule for rule in crush["rules"] if rule["rule_id"] == pool["crush_rule"]]
     takes = [dict(beneath(crush, step["item"], "host")) for step in rule["steps"] if step["op"] == "take"]
     hosts = {osd: host for take in takes for osd, host in take.items()}
@@ -66,7 +66,7 @@ def osds_of(pool: Any, dump: Any, crush: Any) -> list[dict[str, Any]]:
             "addrs": osd["public_addrs"]["addrvec"],
         }
         for osd in dump["osds"]
-        if osd["in"] and osd["osd"] in hosts
+        if bool(osd["in"]) == marked_in and osd["osd"] in hosts
     ]
 
 

@@ -12,7 +12,7 @@ from agent.kube.retry import Backoff
 T = TypeVar("T")
 
 
-class Mirror(Generic[T]):
+class Informer(Generic[T]):
     """Holds what `convert` makes of each object, and calls `changed` when any of that differs."""
 
     def __init__(
@@ -29,8 +29,12 @@ class Mirror(Generic[T]):
         self._convert, self._changed = convert, changed
         self._backoff = Backoff(f"watch {what}")
         self._items: dict[str, T] = {}
+        self._what = what
         self.synced = threading.Event()
-        threading.Thread(target=self._run, name=f"watch {what}", daemon=True).start()
+        self.error: ApiError | None = None
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=f"watch {self._what}", daemon=True).start()
 
     def values(self) -> list[T]:
         return list(self._items.values())
@@ -45,6 +49,7 @@ class Mirror(Generic[T]):
                 if error.status == 410:  # our version is too old, which a new list cures
                     time.sleep(0.5)
                 else:
+                    self.error = error
                     self._backoff.failed(error)
 
     def _list(self) -> str:

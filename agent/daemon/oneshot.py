@@ -1,0 +1,107 @@
+"""`probe`: run the engine with no Node to write to, until there is nothing more to learn."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent.config.schema import Config
+from agent.daemon.engine import Engine, Inbox, waker
+from agent.kube.errors import ApiError
+from agent.policy.inputs import Evidence, Override
+from agent.policy.outputs import Verdict
+from agent.policy.state import Grade, State
+from agent.schedule.fleet import Watched
+from probes.ceph.osdmap import OsdHost
+from probes.identity.source import Machine
+
+if TYPE_CHECKING:
+    from agent.kube.api import Api
+
+# Enough for a few runs of fio to time out on each of several hosts.
+DEADLINE = 180.0
+# In place of taints.slowFor, since a person is waiting.
+LONGEST_CLOUD = 15.0
+SYNC_PATIENCE = 20.0
+
+
+def _this_machine(name: str | None) -> Machine:
+    uuid = ""
+    with suppress(OSError):
+        uuid = Path("/sys/class/dmi/id/product_uuid").read_text().strip()
+    return Machine(name or os.environ.get("NODE_NAME") or socket.gethostname(), uuid)
+
+
+class OneShot:
+    def __init__(
+        self, config: Config, hosts: tuple[OsdHost, ...], api: "Api | None", node_name: str | None
+    ) -> None:
+        machine, inbox = _this_machine(node_name), Inbox()
+        self._watched: Callable[[], Watched] = Watched
+        if api:
+            from agent.kube import fleet, node
+
+            try:
+                machine = node.fetch(api, machine.name).machine()
+            except ApiError as error:
+                if error.status != 404:  # a machine that is not a node can still learn where storage is
+                    raise
+            watcher = fleet.FleetWatcher(
+                api, machine.name, None if hosts else config.ceph.rook_namespace, waker(inbox)
+            )
+            watcher.start()
+            _await(watcher.synced)
+            self._watched = lambda: watcher.watched()._replace(complaints={})  # it is nobody's witness
+            if hosts:
+                # Storage nodes know their OSD hosts by Ceph's names, not by what was typed.
+                names = fleet.osd_host_names(api)
+                hosts = tuple(
+                    replace(h, name=names.get(h.osds[0].endpoints[0].address, h.name)) for h in hosts
+                )
+        rules = replace(config.rules(), slow_for=min(config.taints.slow_for, LONGEST_CLOUD))
+        self._engine = Engine(config, rules, inbox, lambda: machine, State(), fixed_hosts=hosts)
+
+    def verdicts(
+        self, listen_for: float, progress: Callable[[str], None]
+    ) -> Iterator[tuple[Verdict, Evidence]]:
+        """The first settled verdict, and then one for each further step."""
+        engine, loop = self._engine, self._engine.loop
+        engine.start()
+        started, settled, reading = time.monotonic(), False, None
+        while True:
+            engine.step(self._watched(), Override())
+            if reading != (reading := loop.fio.running and loop.fio.running.host) and reading:
+                progress(f"fio is reading from {reading}")
+            if verdict := loop.verdict:
+                elapsed, state = time.monotonic() - started, verdict.state
+                listening = (
+                    state.node.identity.hypervisor is None and loop.evidence.paths and elapsed < listen_for
+                )
+                waiting = listening or engine.unasked or _is_timing(verdict, loop.evidence)
+                settled = settled or elapsed > DEADLINE or (not waiting and loop.idle())
+                if settled:
+                    yield verdict, loop.evidence
+            engine.wait(1.0 if settled else 0.1)
+
+
+def _is_timing(verdict: Verdict, evidence: Evidence) -> bool:
+    """Whether policy is giving identity, a queue or Ceph's map some time that will soon be over."""
+    proofs = verdict.state.pool.placement.proofs.values()
+    unplaced = verdict.tier is None and any(
+        p.grade is Grade.SLOW or p.clouded_since is not None for p in proofs
+    )
+    unexplained = any(path.silent_since is not None for path in evidence.paths) and not verdict.degraded
+    return unplaced or (unexplained and verdict.state.pool.storage.fault is None)
+
+
+def _await(synced: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + SYNC_PATIENCE
+    while not synced():
+        if time.monotonic() > deadline:
+            cure = "check that these credentials may list and watch nodes, and the pods in ceph.rookNamespace"
+            raise ApiError(0, f"cannot list the storage nodes; {cure}")
+        time.sleep(0.02)

@@ -1,0 +1,90 @@
+"""Carry out one order. Each function blocks, and decides nothing."""
+
+import math
+import threading
+import time
+from dataclasses import replace
+
+from agent.schedule.bandwidth import TRIPWIRE_PINGS
+from agent.schedule.orders import Alarm, Fio, Look, Mapped, Train, Tripwire, Watch
+from probes.ceph import fio, osdmap
+from probes.ceph.access import Access
+from probes.ceph.osdmap import OsdHost, OsdMap
+from probes.network import ceiling, links, reach
+from probes.network.counters import CpuLoad, Load
+from probes.results import BandwidthCeiling, Check, Fault, ProbeError, Read
+
+PINGS_FOR_A_CHANGE = 3
+# After a lost ping one more is sent at once, with this share of the patience.
+SECOND_TRY = 0.25
+LOAD_WINDOW = 0.05
+
+
+def read_map(access: Access, fixed: tuple[OsdHost, ...]) -> Mapped:
+    found = OsdMap(fixed, None) if fixed else osdmap.read(access)
+    try:
+        if not fixed:
+            fio.require()
+    except ProbeError as error:
+        found = replace(found, error=error)
+    osds = (*found.benched, *(osd for host in found.hosts or () for osd in host.osds))
+    return Mapped(found, links.routes({endpoint.address for osd in osds for endpoint in osd.endpoints}))
+
+
+def look(order: Look) -> Check:
+    load = Load(order.nics, order.load_limit)
+    return (
+        reach.thorough(order.endpoint, load)
+        if order.thorough
+        else reach.quick(order.endpoint, load, CpuLoad())
+    )
+
+
+def watch(order: Watch, cancelled: threading.Event) -> Check | Alarm | None:
+    load, cpus, start = Load(order.nics, order.load_limit), CpuLoad(), time.monotonic()
+    least, changed, due = math.inf, 0, start
+    while due < start + order.seconds:
+        sent = time.monotonic()
+        rtt = reach.tick(order.endpoint, order.by_tcp, order.patience)
+        if rtt is None and order.minds_loss:
+            return Alarm(sent, reach.tick(order.endpoint, order.by_tcp, order.patience * SECOND_TRY) is None)
+        if rtt is not None:
+            least, changed = min(least, rtt), changed + 1 if (rtt > order.late_above) != order.was_late else 0
+        if changed >= PINGS_FOR_A_CHANGE and sent - start > order.minds_change_after:
+            return Alarm(sent, silent=False)
+        due = min(sent + order.interval, start + order.seconds)
+        if cancelled.wait(due - time.monotonic()):
+            return None
+    check = reach.quick(order.endpoint, load, cpus)
+    return replace(check, rtt=min(check.rtt, least)) if check.rtt else check
+
+
+def train(order: Train) -> BandwidthCeiling:
+    load = Load(order.nics, order.load_limit)
+    time.sleep(LOAD_WINDOW)
+    if load.busy():
+        return BandwidthCeiling(time.monotonic(), math.inf, disturbed=True)
+    return ceiling.train(order.endpoint.address)
+
+
+def tripwire(order: Tripwire) -> tuple[str, ...]:
+    return tuple(
+        wire.host
+        for wire in order.wires
+        if (
+            ceiling.estimate(wire.address, TRIPWIRE_PINGS).rate >= wire.level
+            if wire.rising
+            # A second ping is much cheaper than a train, and weeds out a stray delay.
+            else all(ceiling.estimate(wire.address, 1).rate < wire.level for _ in range(2))
+        )
+    )
+
+
+def read(order: Fio, access: Access) -> Read | Fault | None:
+    started = time.monotonic()
+    try:
+        found = fio.measure(access, order.extent, order.size, order.endpoint.address, order.nics, order.cold)
+        # A read counts for the host that served it, and for no other.
+        return found if osdmap.server_of(access, order.extent) in order.osds else None
+    except ProbeError as error:
+        return error.fault(started)

@@ -1,0 +1,85 @@
+"""Run each order on a thread of its own, so that fio never delays a ping, and queue what it gives."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Protocol
+
+from agent.daemon import probers
+from agent.schedule import orders
+from agent.schedule.orders import Order, Roster
+from probes.ceph.access import Access
+from probes.ceph.osdmap import OsdHost
+from probes.network import links
+
+log = logging.getLogger(__name__)
+
+
+class Directory(Protocol):
+    """The Nodes that are not watched. Each gives None if the API server fails."""
+
+    def names(self) -> list[str] | None: ...
+
+    def roster(self) -> Roster | None: ...
+
+
+def _name(order: Order) -> str:
+    return type(order).__name__ + (f" of {order.host}" if isinstance(order, orders.PathOrder) else "")
+
+
+class ProbeSupervisor:
+    def __init__(
+        self,
+        access: Access,
+        fixed_hosts: tuple[OsdHost, ...],
+        directory: Directory | None,
+        finished: Callable[[Order, object], None],
+    ) -> None:
+        """`fixed_hosts`, from --osd, stand in for Ceph's map."""
+        self._access, self._fixed_hosts, self._directory, self._finished = (
+            access,
+            fixed_hosts,
+            directory,
+            finished,
+        )
+        self._cancelled: dict[Order, threading.Event] = {}
+
+    def start(self, order: Order) -> None:
+        what = _name(order)
+        log.debug("%s: %s", what, order.why)
+        self._cancelled[order] = cancelled = threading.Event()
+        threading.Thread(target=self._run, args=(order, cancelled), name=what, daemon=True).start()
+
+    def cancel(self, order: Order) -> None:
+        if cancelled := self._cancelled.get(order):
+            cancelled.set()
+
+    def _run(self, order: Order, cancelled: threading.Event) -> None:
+        result = self._carry_out(order, cancelled)
+        del self._cancelled[order]
+        if not cancelled.is_set():
+            if isinstance(order, orders.PathOrder):
+                log.debug("%s gave %s", _name(order), result)
+            self._finished(order, result)
+
+    def _carry_out(self, order: Order, cancelled: threading.Event) -> object:
+        match order:
+            case orders.Watch():
+                return probers.watch(order, cancelled)
+            case orders.Look():
+                return probers.look(order)
+            case orders.Train():
+                return probers.train(order)
+            case orders.Tripwire():
+                return probers.tripwire(order)
+            case orders.Fio():
+                return probers.read(order, self._access)
+            case orders.ReadMap():
+                return probers.read_map(self._access, self._fixed_hosts)
+            case orders.FindRoutes():
+                return links.routes(order.addresses)
+            case orders.ListNames() if self._directory:
+                return self._directory.names()
+            case orders.ListPeers() if self._directory:
+                return self._directory.roster()
+        raise NotImplementedError(order)

@@ -1,0 +1,242 @@
+"""Store policy's state in the evidence annotation, and start from it again after a restart."""
+
+import math
+from typing import Literal
+
+from agent.kube import keys, record
+from agent.kube.node import Node
+from agent.kube.record import Degraded, Host, Limits, PathFigures, ProbeFault, Record, StoredProof
+from agent.policy.clock import NEVER
+from agent.policy.inputs import Effect, Evidence, Override, Rules, Symptom, Tier
+from agent.policy.outputs import DEGRADED, PROBE_FAILED, Status, Verdict
+from agent.policy.state import (
+    Degradation,
+    Figure,
+    Grade,
+    Health,
+    HealthPhase,
+    Identity,
+    NodeState,
+    Placement,
+    PlacementCause,
+    PlacementPhase,
+    PoolState,
+    Proof,
+    Reassessment,
+    Site,
+    State,
+    StorageHealth,
+)
+from probes.results import Cause, Endpoint, Fault, Hypervisor
+from probes.text import printable
+
+MOST_FIGURES, MOST_PROOFS = 8, 24
+PLACING: dict[PlacementPhase, Literal["open", "left"]] = {
+    PlacementPhase.OPEN: "open",
+    PlacementPhase.REOPENED: "open",
+    PlacementPhase.MOVED: "left",
+}
+
+
+def remember(verdict: Verdict, evidence: Evidence, override: Override, rules: Rules) -> Record:
+    node, pool = verdict.state.node, verdict.state.pool
+    identity, site, placed, storage = node.identity, pool.site, pool.placement, pool.storage
+    accused = {each.host for each in verdict.degradations}
+
+    def importance(host: str) -> tuple[bool, bool, bool, bool, str]:
+        grade = placed.proofs.get(host, Proof()).grade
+        return host not in accused, host not in site.cohosted_hosts, grade is not Grade.SLOW, not grade, host
+
+    kept = sorted({*placed.proofs, *site.hypervisor_by_osd_host}, key=importance)[:MOST_PROOFS]
+    figures = sorted(pool.figures, key=lambda figure: (*importance(figure.host)[:2], figure.speed))
+    degraded = [_stored(each) for each in verdict.degradations]
+    return Record(
+        schema_version=1,
+        time=record.now(),
+        node=evidence.node,
+        tier=placed.tier,
+        pinned=verdict.tier if verdict.tier is not placed.tier else None,
+        override=override.note,
+        placing=PLACING.get(placed.phase),
+        waiting_for=verdict.waiting_for,
+        reassessed=node.reassessed,
+        proofs={
+            h: StoredProof(grade=p.grade, stale=p.stale)
+            for h in kept
+            if (p := placed.proofs.get(h)) and p.grade
+        },
+        hypervisor=_host(identity.hypervisor),
+        last_hypervisor=None if identity.hypervisor else _host(node.last_hypervisor),
+        source=identity.source,
+        sources={
+            s.source: s.hypervisor.name if s.hypervisor else printable(f"no answer: {s.problem}", 140)
+            for s in evidence.sightings
+        },
+        conflict=identity.conflict,
+        overruled=identity.overruled,
+        osd_hosts=site.own_hosts,
+        slow_osd_hosts=storage.slow_own_hosts,
+        local_osd_hosts=site.cohosted_hosts,
+        local_unsure=site.cohosted_unsure,
+        osd_host_count=site.host_count,
+        homes={host: home for host in kept if (home := _host(site.hypervisor_by_osd_host.get(host)))},
+        link_speeds=dict(node.link_speeds),
+        paths=tuple(map(_path_figures, figures[:MOST_FIGURES])),
+        measured=pool.measured,
+        path_known=pool.health.known,
+        probes_known=storage.probes_known,
+        degraded=degraded[0] if degraded else None,
+        also_degraded=tuple(degraded[1:]),
+        fault=ProbeFault(reason=storage.fault.cause, message=storage.fault.message)
+        if storage.fault
+        else None,
+        vouches=pool.witnessed_incidents,
+        effect=pool.effect,
+        held_back=verdict.held_back,
+        limits=Limits(
+            min_throughput_bits_per_second=rules.min_throughput,
+            max_latency_seconds=rules.max_latency,
+            max_loss_ratio=rules.max_loss,
+            recovery_delay_seconds=rules.recovery_delay,
+            effect=rules.effect,
+        ),
+    )
+
+
+def _stored(each: Degradation) -> Degraded:
+    return Degraded(
+        id=each.id,
+        reason=each.symptom,
+        host=each.host,
+        address=each.endpoint.address,
+        port=each.endpoint.port,
+        message=each.message,
+        confirmed=each.tainted,
+        # Witnesses go on as they were, so this step is not worth a write.
+        phase=HealthPhase.SUSPECTED if each.phase is HealthPhase.WITNESSED else each.phase,
+    )
+
+
+def _host(hypervisor: Hypervisor | None) -> Host | None:
+    return Host(name=hypervisor.name, chassis=hypervisor.chassis) if hypervisor else None
+
+
+def _hypervisor(host: Host | None) -> Hypervisor | None:
+    return Hypervisor(host.name, host.chassis) if host else None
+
+
+def _path_figures(figure: Figure) -> PathFigures:
+    rtt, loss, latency, throughput, at_most = (None if v is None else float(f"{v:.4g}") for v in figure[2:])
+    return PathFigures(
+        host=figure.host,
+        address=figure.address,
+        rtt_seconds=rtt,
+        loss_ratio=loss,
+        read_latency_seconds=latency,
+        throughput_bits_per_second=throughput,
+        at_most_bits_per_second=at_most,
+    )
+
+
+def recall(node: Node, now: float) -> State:
+    saved = node.record
+    if saved is None:
+        return _from_labels(node, now)
+    here, limits = _hypervisor(saved.hypervisor), saved.limits
+    identity = Identity(here, saved.source, now, conflict=saved.conflict, overruled=saved.overruled)
+    phase = {None: PlacementPhase.SETTLED, "open": PlacementPhase.REOPENED, "left": PlacementPhase.MOVED}[
+        saved.placing
+    ]
+    grades = {h: (p.grade, p.stale) for h, p in saved.proofs.items()} if saved.node else _grades_of_0_1(saved)
+    placement = Placement(
+        saved.tier,
+        Reassessment(phase if saved.tier else PlacementPhase.OPEN, PlacementCause.STARTED, now),
+        {host: Proof(Grade(grade), stale) for host, (grade, stale) in grades.items() if grade in list(Grade)},
+        (limits.min_throughput_bits_per_second, limits.max_latency_seconds) if limits else None,
+    )
+    homes = {host: Hypervisor(home.name, home.chassis) for host, home in saved.homes.items()}
+    stored = [
+        each for each in (saved.degraded, *saved.also_degraded) if each and each.reason in list(Symptom)
+    ]
+    fault = _fault(saved.fault.reason, saved.fault.message, now) if saved.fault else None
+    pool = PoolState(
+        Site(saved.osd_hosts, saved.local_osd_hosts, saved.local_unsure, homes, {}, saved.osd_host_count),
+        placement,
+        Health(tuple(_degradation(each, limits, now) for each in stored), saved.path_known),
+        StorageHealth(fault, saved.probes_known, saved.slow_osd_hosts),
+        effect=saved.effect,
+        figures=tuple(Figure(*path.model_dump().values()) for path in saved.paths),
+        measured=saved.measured,
+    )
+    return State(
+        NodeState(identity, here or _hypervisor(saved.last_hypervisor), saved.link_speeds, saved.reassessed),
+        pool,
+    )
+
+
+def _grades_of_0_1(saved: Record) -> dict[str, tuple[str, bool]]:
+    """0.1.0 kept no proof, but its figures show which hosts its tier rested on."""
+    limits, grades = saved.limits, {}
+    if limits is None or saved.placing or saved.tier not in (Tier.NETWORK, Tier.REMOTE):
+        return {}
+    for path in saved.paths:
+        rate = path.throughput_bits_per_second or path.at_most_bits_per_second
+        late = (path.rtt_seconds or 0) > limits.max_latency_seconds
+        if saved.tier is Tier.NETWORK and path.throughput_bits_per_second:
+            grades[path.host] = (str(Grade.FAST), False)
+        elif saved.tier is Tier.REMOTE and (
+            late or (rate or math.inf) < limits.min_throughput_bits_per_second
+        ):
+            grades[path.host] = (str(Grade.SLOW), False)
+    if saved.tier is Tier.REMOTE and not grades:  # any of them may be the slow one
+        return {path.host: (str(Grade.SLOW), True) for path in saved.paths}
+    return grades
+
+
+def _degradation(each: Degraded, limits: Limits | None, now: float) -> Degradation:
+    phase = next(
+        (p for p in HealthPhase if p == each.phase),
+        HealthPhase.CONFIRMED if each.confirmed else HealthPhase.SUSPECTED,
+    )
+    lapsing = phase in (HealthPhase.SUSPECTED, HealthPhase.CONGESTED) and limits
+    until = (
+        (now + limits.recovery_delay_seconds if lapsing and limits else math.inf) if each.confirmed else NEVER
+    )
+    endpoint = Endpoint(each.address, each.port)
+    return Degradation(
+        each.host, Symptom(each.reason), phase, each.id, endpoint, each.message, now, now, now, until
+    )
+
+
+def _fault(reason: str, message: str, now: float) -> Fault:
+    return Fault(next((cause for cause in Cause if cause == reason), Cause.READ_FAILED), message, now)
+
+
+def _from_labels(node: Node, now: float) -> State:
+    """With the annotation gone, the labels and conditions that an agent wrote still stand for a while.
+
+    A tier label with no condition beside it was set by hand, and is not evidence.
+    """
+    if not node.conditions:
+        return State()
+    name = node.labels.get(keys.HYPERVISOR)
+    path, probes = node.conditions.get(DEGRADED), node.conditions.get(PROBE_FAILED)
+    degradations: tuple[Degradation, ...] = ()
+    if path and path.status is Status.TRUE and path.reason in list(Symptom):
+        tainted, message = keys.DEGRADED in node.taints, path.message.rstrip(".")
+        stored = Degraded(
+            id="restored", reason=path.reason, host="", address="", port=0, message=message, confirmed=tainted
+        )
+        degradations = (_degradation(stored, None, now),)
+    failed = probes is not None and probes.status is Status.TRUE
+    phase = PlacementPhase.REOPENED if node.tier else PlacementPhase.OPEN
+    pool = PoolState(
+        placement=Placement(node.tier, Reassessment(phase, PlacementCause.STARTED, now)),
+        health=Health(degradations, known=path is not None and path.status is Status.FALSE),
+        storage=StorageHealth(
+            _fault(probes.reason, probes.message.rstrip("."), now) if probes and failed else None,
+            probes_known=probes is not None and probes.status is Status.FALSE,
+        ),
+        effect=Effect.HARD if Effect.HARD in node.taints.values() else Effect.SOFT,
+    )
+    return State(NodeState(Identity(Hypervisor(name), seen_at=now) if name else Identity()), pool)

@@ -1,0 +1,21 @@
+"""Which OSD hosts a node measures, where there are too many to measure all."""
+
+import functools
+import zlib
+
+from agent.policy.inputs import Evidence
+from agent.policy.state import Site
+
+# A first verdict rests on the first so many of a node's hosts, and it goes on to prove the second number.
+DECIDING, MEASURED = 8, 16
+
+
+@functools.lru_cache(maxsize=4096)
+def _lot(node: str, host: str) -> int:
+    return zlib.crc32(f"{node} {host}".encode())
+
+
+def ranked(evidence: Evidence, site: Site) -> list[str]:
+    """The running hosts: this node's co-hosted ones, then its own stable pick."""
+    hosts = [path.host for path in evidence.paths if path.up]
+    return sorted(hosts, key=lambda host: (host not in site.cohosted_hosts, _lot(evidence.node, host)))

@@ -1,0 +1,106 @@
+"""What is wrong with this node's paths right now, and what is seen to be right again."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agent.policy import reach
+from agent.policy.clock import Clock
+from agent.policy.inputs import Evidence, Path, Rules, Symptom, Tier
+from agent.policy.speed import Reading, Speed
+from agent.policy.state import Grade, Placement, Site
+from agent.policy.units import percent, rate, seconds
+
+
+class Sign(NamedTuple):
+    symptom: Symptom
+    path: Path
+    message: str
+    at: float  # the path was still bad at this time, or later
+    may_be_a_queue: bool = False
+
+
+def held_to_speed(placement: Placement, site: Site) -> list[str]:
+    """The hosts to which slowness is a fault. To any other it only tells where this node is."""
+    if site.tier:
+        return list(site.cohosted_hosts)
+    proven = [host for host, proof in placement.proofs.items() if proof.current is Grade.FAST]
+    return [] if placement.tier is Tier.REMOTE else proven
+
+
+def find(
+    readings: Mapping[str, Reading],
+    held: list[str],
+    site: Site,
+    evidence: Evidence,
+    rules: Rules,
+    clock: Clock,
+) -> dict[tuple[str, Symptom], Sign]:
+    signs = [sign for each in readings.values() if (sign := _of_reach(each, evidence, rules, clock))]
+    judged = [readings[host] for host in held if host in readings]
+    slow = [sign for each in judged if (sign := _of_speed(each, rules))]
+    if not site.cohosted_unsure or len(slow) == len(judged):
+        signs += slow
+    return {(sign.path.host, sign.symptom): sign for sign in signs}
+
+
+def _of_reach(reading: Reading, evidence: Evidence, rules: Rules, clock: Clock) -> Sign | None:
+    path = reading.path
+    symptom = reach.symptom(evidence, path, rules, clock)
+    if symptom is None:
+        return None
+    last = path.checks[-1]
+    where = f"OSD host {path.host} ({last.endpoint})"
+    if symptom is Symptom.UNREACHABLE:
+        what = "answers pings but no connection" if last.rtt else "answers neither pings nor connections"
+        return Sign(symptom, path, f"{where} {what}", last.until)
+    if symptom is Symptom.PACKET_LOSS:
+        message = f"{where} loses {percent(last.loss)} of pings, over the {percent(rules.max_loss)} allowed"
+        # A full queue drops packets, and delays those that it keeps.
+        return Sign(
+            symptom, path, message, last.at, reach.is_late(last.rtt, rules) or reach.is_jittery(last, rules)
+        )
+    mtu = f" (MTU {path.link.mtu} on {path.link.interface})" if path.link else ""
+    return Sign(symptom, path, f"{where} answers small pings, but full-size packets{mtu} vanish", last.at)
+
+
+def _of_speed(reading: Reading, rules: Rules) -> Sign | None:
+    path = reading.path
+    slow = reading.throughput is Speed.SLOW and not reach.in_doubt(path, rules)
+    if reading.latency is Speed.SLOW and not (slow and reading.capped):
+        check = reading.timed_checks[-1]
+        took, limit = seconds(check.rtt), seconds(rules.max_latency)
+        message = f"The round trip to OSD host {path.host} is {took}, over {limit}"
+        return Sign(Symptom.HIGH_LATENCY, path, message, check.at, may_be_a_queue=True)
+    if slow:
+        best = max(read.total for read in reading.slow_reads)
+        message = f"OSD host {path.host} reads at {rate(best)}, under {rate(rules.min_throughput)}"
+        return Sign(Symptom.LOW_THROUGHPUT, path, message, reading.last_read_at, not reading.capped)
+    return None
+
+
+def good_at(symptom: Symptom, reading: Reading, rules: Rules) -> float | None:
+    """When the path was last seen free of this symptom, if that is the latest that is known."""
+    path = reading.path
+    if symptom is Symptom.LOW_THROUGHPUT:
+        return reading.last_read_at if reading.carries else None
+    if symptom is Symptom.HIGH_LATENCY:
+        return reading.timed_checks[-1].at if reading.latency is Speed.FAST else None
+    return path.checks[-1].at if reach.is_free_of(symptom, path, rules) else None
+
+
+def shown_healthy(
+    deciding: list[Reading], held: list[str], site: Site, evidence: Evidence, rules: Rules
+) -> bool:
+    if not deciding or not all(reach.is_sound(each.path, rules) for each in deciding):
+        return False
+    settled = [
+        each.latency is not Speed.SUSPECT
+        and (
+            not reach.can_read(evidence, each.path)
+            or bool(each.path.failed_reads)
+            or each.throughput in (Speed.FAST, Speed.LOADED, Speed.OSD_SLOW)
+        )
+        for each in deciding
+        if each.path.host in held
+    ]
+    return any(settled) if site.cohosted_unsure else all(settled)

@@ -1,0 +1,144 @@
+"""What the probes have found so far."""
+
+from collections.abc import Mapping
+
+from agent.policy import reach
+from agent.policy.clock import NEVER
+from agent.policy.inputs import Evidence, OsdPod, Path, Rules
+from agent.schedule.orders import Mapped
+from probes.ceph.osdmap import Extent, Osd, OsdHost
+from probes.results import BandwidthCeiling, Banner, Cause, Check, Fault, Link, Read, Sighting
+
+CHECKS_KEPT, READS_KEPT, FAILURES_KEPT = 3, 4, 2
+
+
+class EvidenceStore:
+    def __init__(self, node: str, sources: tuple[str, ...], has_key: bool, rules: Rules) -> None:
+        self._node, self._has_key, self._rules = node, has_key, rules
+        self._sightings = {source: Sighting(source, None, problem="not asked yet") for source in sources}
+        self._hosts: tuple[OsdHost, ...] = ()
+        self.paths: dict[str, Path] = {}
+        self.extents: dict[str, Extent] = {}
+        self.routes: Mapping[str, Link] = {}
+        self.benched: tuple[Osd, ...] = ()  # up and out, so Ceph may take them back at any time
+        self.running: frozenset[int] = frozenset()  # in this pool or not
+        self.fault: Fault | None = None
+        self.mapped_at = NEVER
+        self.changed = True
+
+    def evidence(self) -> Evidence:
+        sightings, paths = tuple(self._sightings.values()), tuple(self.paths.values())
+        return Evidence(self._node, sightings, paths, self.fault, self._has_key, self.mapped_at)
+
+    def addresses(self) -> frozenset[str]:
+        osds = (*self.benched, *(osd for host in self._hosts for osd in host.osds))
+        return frozenset(endpoint.address for osd in osds for endpoint in osd.endpoints)
+
+    def note_sighting(self, sighting: Sighting) -> None:
+        self._sightings[sighting.source] = sighting
+        self.changed = True
+
+    def note_map(self, mapped: Mapped, started: float, now: float) -> None:
+        found = mapped.found
+        self.fault, self.mapped_at = found.error.fault(started) if found.error else None, started
+        self.changed = True
+        if found.hosts is None:
+            return
+        if not found.hosts and not self.fault:
+            message = "the pool has no OSD that it can use; see `ceph osd tree`"
+            self.fault = Fault(Cause.OSD_DOWN, message, started)
+        # While the image cannot be opened, its objects are taken to be where they were.
+        last = self.extents if found.error else {}
+        self.extents = {h.name: extent for h in found.hosts if (extent := h.extent or last.get(h.name))}
+        self._hosts, self.benched, self.running = found.hosts, found.benched, found.running
+        self.note_routes(mapped.routes, now)
+
+    def note_routes(self, routes: Mapping[str, Link], now: float) -> None:
+        self.routes, first = routes, not self.paths
+        self.paths = {host.name: self._path(host, NEVER if first else now) for host in self._hosts}
+        self.changed = True
+
+    def _path(self, host: OsdHost, now: float) -> Path:
+        routes = self.routes
+        # Of a dual-stack OSD's addresses, the first that has a route.
+        chosen = {osd: min(osd.endpoints, key=lambda e: e.address not in routes) for osd in host.osds}
+        running = tuple(endpoint for osd, endpoint in chosen.items() if osd.up)
+        address = (running or tuple(chosen.values()))[0].address
+        known = frozenset(endpoint for osd in host.osds if osd.up for endpoint in osd.endpoints)
+        old = self.paths.get(host.name)
+        stayed = old is not None and not {e.address for e in old.known}.isdisjoint(e.address for e in known)
+        path = old if old and stayed else Path(host.name, address, returned_at=now if running else NEVER)
+        checks = tuple(check for check in path.checks if check.endpoint in known)
+        return path._replace(
+            address=address,
+            osds=tuple(osd.id for osd in host.osds),
+            down=tuple(osd.id for osd in host.osds if not osd.up),
+            endpoints=running,
+            known=known,
+            address_is_ours=any(routes[e.address].local for e in chosen.values() if e.address in routes),
+            readable=host.name in self.extents,
+            uncovered=host.uncovered,
+            link=routes.get(address),
+            checks=checks,
+            silent_since=path.silent_since if known >= path.known else None,
+        )
+
+    def note_pods(self, before: Mapping[int, OsdPod], after: Mapping[int, OsdPod], now: float) -> bool:
+        """Returns whether a pod of one of the pool's OSDs has been replaced."""
+        gone = {osd for osd, pod in before.items() if osd not in after or after[osd].uid != pod.uid}
+        hosts = [path for path in self.paths.values() if not gone.isdisjoint(path.osds)]
+        for path in hosts:
+            self._put(path._replace(restarting_at=now))
+        return bool(hosts)
+
+    def note_silence(self, host: str, at: float) -> None:
+        if (path := self.paths.get(host)) and path.silent_since is None:
+            self._put(path._replace(silent_since=at))
+
+    def note_check(self, host: str, check: Check) -> None:
+        path = self.paths.get(host)
+        if path is None or check.endpoint not in path.known:
+            return  # the map moved on while the check ran
+        lost_at, silent_since = path.full_size_lost_at, None
+        if check.full_size is not None:
+            lost_at = None if check.full_size else lost_at or check.at
+        if check.banner is Banner.NO_ANSWER:
+            silent_since = check.at if path.silent_since is None else path.silent_since
+        lossy_since, reads = path.lossy_since, path.reads
+        if reach.signature(check, self._rules).lossy:
+            lossy_since = check.at if lossy_since is None else lossy_since
+        elif lossy_since is not None and check.loss is not None:
+            # Loss makes any read slow, so those reads say nothing of the path as it is now.
+            reads, lossy_since = tuple(read for read in reads if read.at < lossy_since), None
+        was_calm = not path.checks or reach.is_calm(path.checks[-1], self._rules)
+        self._put(
+            path._replace(
+                checks=(*path.checks, check)[-CHECKS_KEPT:],
+                full_size_lost_at=lost_at,
+                silent_since=silent_since,
+                lossy_since=lossy_since,
+                reads=reads,
+                restarting_at=check.at if check.banner is Banner.REFUSED else path.restarting_at,
+                calm_since=check.until
+                if not was_calm and reach.is_calm(check, self._rules)
+                else path.calm_since,
+            )
+        )
+
+    def note_ceiling(self, host: str, ceiling: BandwidthCeiling) -> None:
+        if path := self.paths.get(host):
+            self._put(path._replace(ceiling=ceiling))
+
+    def note_read(self, host: str, result: Read | Fault | None) -> None:
+        if (path := self.paths.get(host)) is None:
+            return
+        if result is None:
+            self.extents.pop(host, None)
+            self._put(path._replace(readable=False))
+        elif isinstance(result, Read):
+            self._put(path._replace(reads=(*path.reads, result)[-READS_KEPT:], failed_reads=()))
+        else:
+            self._put(path._replace(failed_reads=(*path.failed_reads, result)[-FAILURES_KEPT:]))
+
+    def _put(self, path: Path) -> None:
+        self.paths[path.host], self.changed = path, True

@@ -1,0 +1,108 @@
+"""One agent's whole behaviour, with no thread and no clock: results in, and a verdict and orders out.
+
+The daemon drives it with real probes, and the simulator with made-up ones.
+"""
+
+from random import Random
+from typing import Any
+
+from agent.policy.decide import decide
+from agent.policy.inputs import Evidence, Fleet, Override, Rules
+from agent.policy.outputs import Verdict
+from agent.policy.state import State
+from agent.schedule import orders
+from agent.schedule.agenda import Agenda
+from agent.schedule.bandwidth import BandwidthScheduler
+from agent.schedule.evidence import EvidenceStore
+from agent.schedule.fio import FioScheduler
+from agent.schedule.fleet import FleetView
+from agent.schedule.maps import MapScheduler
+from agent.schedule.orders import Order, Pace
+from agent.schedule.pings import PingScheduler
+from agent.schedule.slots import FioSlots
+
+
+class Loop:
+    def __init__(
+        self,
+        store: EvidenceStore,
+        state: State,
+        rules: Rules,
+        pace: Pace,
+        in_fleet: bool,
+        random: Random,
+        now: float,
+    ) -> None:
+        """A node that is `in_fleet` takes turns at fio, and asks for the roster."""
+        self.store, self.rules, self._state = store, rules, state
+        node = store.evidence().node
+        self.view = FleetView(node, polls=in_fleet)
+        self._slots = FioSlots(node, pace.turn) if in_fleet else None
+        self.maps = MapScheduler(store, pace, random)
+        self._pings = PingScheduler(store, rules, pace, random)
+        self._bandwidth = BandwidthScheduler(store, rules, pace, random, now)
+        self.fio = FioScheduler(store, rules, pace, self._slots, random)
+        self._fleet, self._override = Fleet(), Override()
+        self.verdict: Verdict | None = None
+        self.evidence: Evidence = store.evidence()
+
+    def step(self, override: Override, now: float, wall_offset: float) -> Agenda:
+        """Decide again if anything has changed. `wall_offset` turns `now` into the time of day."""
+        agenda = Agenda(now)
+        if self.view.ready:
+            verdict, fleet = self._decide(override, now)
+            agenda.is_due(verdict.next_deadline)
+            self._pings.step(verdict.plan, agenda)
+            self._bandwidth.step(verdict.plan, agenda)
+            self.fio.step(verdict.plan, agenda, wall_offset)
+            for scheduler in (self._pings, self.fio):
+                if scheduler.map_prompt:
+                    self.maps.prompt(scheduler.map_prompt, now)
+                    scheduler.map_prompt = ""
+            self.maps.step(fleet, agenda)
+        self.view.step(self.verdict and self.verdict.plan.roster, agenda)
+        return agenda
+
+    def _decide(self, override: Override, now: float) -> tuple[Verdict, Fleet]:
+        fleet, store, verdict = self.view.fleet(now), self.store, self.verdict
+        if fleet is not self._fleet and store.note_pods(self._fleet.osd_pods, fleet.osd_pods, now):
+            self.maps.prompt("an OSD's pod was replaced", now)
+        if override.reassess != self._override.reassess and verdict:
+            self.maps.prompt("a reassessment was asked for", now)
+        stale = store.changed or fleet is not self._fleet or override != self._override
+        if verdict is None or stale or now >= verdict.next_deadline:
+            self.maps.hear(fleet, now)
+            self._fleet, self._override, store.changed = fleet, override, False
+            self.evidence = store.evidence()
+            self.verdict = verdict = decide(self._state, self.evidence, fleet, override, self.rules, now)
+            self._state = verdict.state
+        return verdict, fleet
+
+    def finish(self, order: Order, result: Any, now: float) -> None:
+        """Take in what an order gave."""
+        match order:
+            case orders.Look() | orders.Watch():
+                self._pings.finish(order, result, now)
+            case orders.Tripwire():
+                self._bandwidth.finish_tripwire(result)
+            case orders.Train():
+                self._bandwidth.finish_train(result, now)
+            case orders.Fio():
+                self.fio.finish(order, result, now)
+            case orders.ReadMap():
+                self.maps.finish(result, now)
+            case orders.FindRoutes():
+                self.maps.finish_routes()
+                # A map that came meanwhile may have addresses that were not looked up.
+                kept = {a: link for a, link in self.store.routes.items() if a not in order.addresses}
+                self.store.note_routes(kept | result, now)
+            case orders.ListPeers():
+                self.view.finish(result, now)
+            case orders.ListNames() if self._slots:
+                self._slots.finish(result, now)
+
+    def idle(self) -> bool:
+        """Whether everything that can be measured without waiting has been."""
+        plan = self.verdict and self.verdict.plan
+        working = self._pings.busy() or self.fio.running or self.fio.wanted or self.maps.running
+        return bool(plan and not (plan.checks or plan.trains or working))

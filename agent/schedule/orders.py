@@ -1,0 +1,120 @@
+"""What the daemon can be told to do, and what each order gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agent.policy.inputs import Peer
+from probes.ceph.osdmap import Extent, OsdMap
+from probes.results import Endpoint, Link
+
+
+class Pace(NamedTuple):
+    """The `intervals` of the config, and probes.budget in bytes an hour."""
+
+    ping: float
+    check: float
+    speed: float
+    map: float
+    turn: float
+    budget: float
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    why: str
+
+
+@dataclass(frozen=True, eq=False)
+class ReadMap(Order):
+    """Gives a Mapped."""
+
+
+@dataclass(frozen=True, eq=False)
+class FindRoutes(Order):
+    """Gives the Link to each address that has a route."""
+
+    addresses: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
+class ListNames(Order):
+    """Gives every Node's name, or None if the API server failed."""
+
+
+@dataclass(frozen=True, eq=False)
+class ListPeers(Order):
+    """Gives a Roster, or None if the API server failed."""
+
+
+@dataclass(frozen=True, eq=False)
+class PathOrder(Order):
+    host: str
+    endpoint: Endpoint
+    nics: tuple[str, ...]
+    load_limit: float
+
+
+@dataclass(frozen=True, eq=False)
+class Look(PathOrder):
+    """Gives a Check."""
+
+    thorough: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Watch(PathOrder):
+    """Ping for a while. Gives an Alarm as soon as there is cause, and otherwise a quick Check at the end."""
+
+    seconds: float
+    interval: float
+    by_tcp: bool
+    patience: float
+    minds_loss: bool
+    late_above: float
+    was_late: bool  # it is a change from this, in several pings running, that raises the alarm
+    minds_change_after: float
+
+
+@dataclass(frozen=True, eq=False)
+class Train(PathOrder):
+    """Gives a BandwidthCeiling."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fio(PathOrder):
+    """Gives a Read, a Fault, or None if another host has taken over the extent."""
+
+    extent: Extent
+    osds: tuple[int, ...]
+    size: int
+    cold: bool
+
+
+class Wire(NamedTuple):
+    host: str
+    address: str
+    level: float
+    rising: bool  # it trips at or above the level, and otherwise below it
+
+
+@dataclass(frozen=True, eq=False)
+class Tripwire(Order):
+    """Large pings without a gap. Gives the hosts whose wires tripped."""
+
+    wires: tuple[Wire, ...]
+
+
+class Mapped(NamedTuple):
+    found: OsdMap
+    routes: Mapping[str, Link]
+
+
+class Roster(NamedTuple):
+    peers: tuple[Peer, ...]
+    nodes: int
+
+
+class Alarm(NamedTuple):
+    at: float
+    silent: bool  # nothing came back, even on a second try

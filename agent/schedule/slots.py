@@ -1,0 +1,48 @@
+"""Take turns at fio with the other agents, so that they starve neither each other nor the tenants.
+
+Each node owns a slot of a repeating cycle on the wall clock, by its place among the nodes' names. That
+needs no lock and no write. Clocks that disagree cost only some overlap, and overlap can make a path look
+slow once, never fast; a slow figure is always confirmed.
+"""
+
+import math
+
+from agent.policy.clock import NEVER
+from agent.schedule.agenda import Agenda
+from agent.schedule.orders import ListNames
+
+HOSTS_PER_SLOT = 3
+# The order of turns is fetched again after two cycles, or this long.
+LEAST_LIFETIME = 30.0
+
+
+class FioSlots:
+    def __init__(self, node: str, run_time: float) -> None:
+        self._node, self._run_time = node, run_time
+        self._rank, self._count = 0, 1
+        self._listed_at = NEVER
+        self._listing = False
+
+    def opens_at(self, hosts: int, agenda: Agenda, wall_offset: float) -> float:
+        """When this node may start a run."""
+        slot = self._run_time * min(max(hosts, 1), HOSTS_PER_SLOT)
+        cycle = slot * self._count
+        if not self._listing and agenda.now > self._listed_at + max(LEAST_LIFETIME, 2 * cycle):
+            self._listing = True
+            agenda.start.append(ListNames("to know this node's turn at fio"))
+        if self._listing:
+            return math.inf
+        # The tolerance keeps rounding from putting a step that was timed for the slot just before it.
+        into = (agenda.now + wall_offset - self._rank * slot + 1e-3) % cycle
+        return (
+            agenda.now
+            if self._count == 1 or into < slot - self._run_time / 2
+            else agenda.now + cycle - into + 1e-3
+        )
+
+    def finish(self, names: list[str] | None, now: float) -> None:
+        """Without an answer, the last order of turns stands."""
+        self._listing, self._listed_at = False, now
+        if names is not None:
+            ordered = sorted({*names, self._node})
+            self._rank, self._count = ordered.index(self._node), len(ordered)
