@@ -4,7 +4,7 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import accuracy, cost, reaction, scale, soak
+from benchmarks import accuracy, cost, histories, reaction, scale, soak
 
 PARTS = {
     "reaction": reaction.run,
@@ -12,6 +12,7 @@ PARTS = {
     "cost": cost.run,
     "hosts": scale.osd_hosts,
     "nodes": scale.nodes,
+    "histories": histories.run,
     "soak": soak.run,
 }
 

@@ -1,0 +1,328 @@
+"""A whole fleet on a virtual clock: the real loop, checkpoint and peer code, and an API server with lag."""
+
+import heapq
+import math
+from dataclasses import replace
+from itertools import count
+from random import Random
+
+from agent.config.schema import Config
+from agent.kube import checkpoint, keys
+from agent.kube.fleet import incidents, roster_of
+from agent.kube.node import Node
+from agent.kube.publisher import Desired
+from agent.kube.record import Reassess
+from agent.policy.inputs import Effect, OsdPod, Override
+from agent.schedule import orders
+from agent.schedule.evidence import EvidenceStore
+from agent.schedule.fleet import Watched
+from agent.schedule.loop import Loop
+from probes.results import Hypervisor, Sighting
+from tests.sim.probes import Probes
+
+RULES, PACE = replace(Config().rules(), effect=Effect.HARD), Config().pace()
+MARKED_DOWN_AFTER, NOT_READY_AFTER = 25.0, 40.0
+MOST_STEPS_AT_ONCE = 200
+
+
+class Agent:
+    def __init__(self, fleet, name):
+        self.name, self.running = name, {}  # for each order under way: its start, and its event's token
+        self.woken_at, self.published, self.writing = math.inf, None, False
+        rules = replace(fleet.rules, min_throughput=fleet.world.threshold)
+        store = EvidenceStore(name, ("lldp",), True, rules)
+        state = checkpoint.recall(fleet.nodes[name], fleet.now)
+        self.loop = Loop(store, state, rules, fleet.pace, True, fleet.random, fleet.now)
+        self.loop.view.see(fleet.seen_by(name))
+        self.override, self.seen = fleet.override(name), None
+
+
+class Fleet:
+    def __init__(self, world, seed=0, rules=RULES, pace=PACE, on_write=lambda node: None):
+        self.world, self.rules, self.pace, self.on_write = world, rules, pace, on_write
+        self.random = Random(seed)
+        self.probes = Probes(world, self.random)
+        self.now, self._queue, self._tokens = 1000.0, [], count()
+        self.agents, self.holds, self.orders = {}, {}, None
+        self.raw = {name: _blank(name) for name in world.nodes}
+        self.nodes = {name: Node.of(raw) for name, raw in self.raw.items()}
+        self._peers = {name: node.peer() for name, node in self.nodes.items()}
+        self.watched = self._watch()
+        for name in world.nodes:
+            self.after(self.random.uniform(0, 3), self.start, name)
+
+    def after(self, delay, action, *arguments):
+        token = next(self._tokens)
+        heapq.heappush(self._queue, (self.now + delay, token, action, arguments))
+        return token
+
+    def run(self, seconds):
+        end, at_once = self.now + seconds, 0
+        while self._queue and self._queue[0][0] <= end:
+            at, _, action, arguments = heapq.heappop(self._queue)
+            at_once = at_once + 1 if at - self.now < 1e-4 else 0
+            assert at_once < MOST_STEPS_AT_ONCE * len(self.raw), "an agent is spinning"
+            self.now = at
+            action(*arguments)
+        self.now = end
+        return self
+
+    # What can happen to the agents and the world.
+
+    def start(self, name):
+        self.agents.pop(name, None)
+        if self.world.has("dead", name) or self.world.has("killed", name):
+            return
+        if self.world.has("api"):
+            self.after(3, lambda: name in self.agents or self.start(name))
+            return
+        agent = self.agents[name] = Agent(self, name)
+        self.after(self.random.uniform(0, 2), self._sight, agent)
+        self._step(agent)
+
+    def move(self, name, hypervisor):
+        self.world.machines[name].hypervisor = hypervisor
+        if agent := self.agents.get(name):
+            self.after(self.random.uniform(0.1, 2), self._sight, agent)
+        self.changed()
+
+    def set(self, fault, target, on=True):
+        world = self.world
+        world.set(fault, target, on)
+        on = world.has(fault, target)
+        if fault in ("dead", "killed") and target in self.raw:
+            if on:
+                self.agents.pop(target, None)
+            elif target not in self.agents:
+                self.start(target)
+        if fault in ("dead", "cut", "vanished"):
+            self.after(MARKED_DOWN_AFTER * on, self._notice_in_ceph, target)
+        if fault == "dead" and target in self.raw:
+            self.after(NOT_READY_AFTER * on, self._notice_in_kubernetes, target)
+        if fault == "vanished" and not on:
+            world.machines[target].address += 1
+        if fault == "nameless" and (agent := self.agents.get(target)):
+            self.after(1, self._sight, agent)
+        self.changed()
+
+    def changed(self):
+        """The world is not as it was."""
+        self._broadcast()
+        for agent in self.agents.values():
+            for order in [order for order in agent.running if isinstance(order, orders.Watch)]:
+                self._arm(agent, order, agent.running[order][0])
+
+    def reassess(self, *names):
+        text = Reassess(schema_version=1, id=str(next(self._tokens))).text()
+        for name in names or self.raw:
+            self.raw[name]["metadata"]["annotations"][keys.REASSESS] = text
+            self.store(name)
+
+    def hold(self, name, **fields):
+        """Pin or pause. Holds expire by the real clock, so they are given to the agent directly."""
+        self.holds[name] = Override(**fields)
+        self._broadcast()
+
+    def override(self, name):
+        return replace(self.holds.get(name, Override()), reassess=self.nodes[name].override().reassess)
+
+    def _notice_in_ceph(self, host):
+        silent = any(self.world.has(fault, host) for fault in ("dead", "cut", "vanished"))
+        (self.probes.marked_down.add if silent else self.probes.marked_down.discard)(host)
+
+    def _notice_in_kubernetes(self, name):
+        self.raw[name]["status"]["conditions"][0]["status"] = (
+            "Unknown" if self.world.has("dead", name) else "True"
+        )
+        self.store(name)
+
+    def _sight(self, agent):
+        machine = self.world.machines[agent.name]
+        named = machine.named and not self.world.has("nameless", agent.name)
+        agent.loop.store.note_sighting(Sighting("lldp", Hypervisor(machine.hypervisor) if named else None))
+        self._step(agent)
+
+    # The API server.
+
+    def store(self, name):
+        self.nodes[name] = node = Node.of(self.raw[name])
+        self._peers[name] = node.peer()
+        self.on_write(node)
+        self._broadcast()
+
+    def _watch(self):
+        world, nodes, pods = self.world, self.nodes, None
+        if world.rook:
+            # Made for each agent in `_deliver`, since only its own is "here".
+            pods = (
+                {
+                    host: f"{self.probes.address(host)}{'-' * world.has('vanished', host)}"
+                    for host in world.hosts
+                },
+                {host: str(world.has("down", host)) for host in world.hosts},
+            )
+        self._pods = pods
+        return Watched(
+            [self._peers[name] for name, node in nodes.items() if node.labels.get(keys.TIER) == "enabled"],
+            {name: incidents(node.record) for name, node in nodes.items() if keys.DEGRADED in node.labels},
+        )
+
+    def _broadcast(self):
+        self.watched = self._watch()
+        if not self.world.has("api"):
+            self.after(self.random.uniform(0.02, 0.2), self._deliver)
+
+    def seen_by(self, name):
+        if self._pods is None:
+            return self.watched
+        uids, versions = self._pods
+        pods = {
+            self.probes.osd(host): OsdPod(host == name, uid, uid + versions[host])
+            for host, uid in uids.items()
+        }
+        return self.watched._replace(osd_pods=pods)
+
+    def _deliver(self):
+        for agent in list(self.agents.values()) if not self.world.has("api") else ():
+            seen = self.seen_by(agent.name), self.override(agent.name)
+            if seen != agent.seen:
+                agent.seen, agent.override = seen, seen[1]
+                agent.loop.view.see(seen[0])
+                self._step(agent)
+
+    def _write(self, agent):
+        agent.writing = False
+        if self.agents.get(agent.name) is not agent:
+            return
+        if self.world.has("api"):
+            agent.writing = True
+            self.after(self.random.uniform(1, 4), self._write, agent)
+            return
+        loop = agent.loop
+        desired = Desired.of(
+            loop.verdict, checkpoint.remember(loop.verdict, loop.evidence, agent.override, loop.rules)
+        )
+        if desired.differs(self.nodes[agent.name]):
+            raw = self.raw[agent.name]
+            raw["metadata"]["labels"] = {key: value for key, value in desired.labels.items() if value}
+            raw["metadata"]["annotations"][keys.EVIDENCE] = desired.record.text()
+            raw["spec"]["taints"] = [
+                {"key": key, "effect": effect} for key, effect in desired.taints.items() if effect
+            ]
+            raw["status"]["conditions"][1:] = [condition._asdict() for condition in desired.conditions]
+            self.store(agent.name)
+
+    def _roster(self):
+        def healthy(tier, most):
+            labels = {name: node.labels for name, node in sorted(self.nodes.items())}
+            names = [
+                name
+                for name, has in labels.items()
+                if has.get(keys.TIER) == tier and keys.DEGRADED not in has
+            ]
+            return [self._peers[name] for name in names[:most]]
+
+        return roster_of(healthy, len(self.nodes))
+
+    # The daemon.
+
+    def _step(self, agent):
+        if self.agents.get(agent.name) is not agent:
+            return
+        agenda = agent.loop.step(agent.override, self.now, 0.0)
+        for order in agenda.cancel:
+            del agent.running[order]
+        for order in agenda.start:
+            self._begin(agent, order)
+        if agenda.deadline < agent.woken_at or agent.woken_at <= self.now:
+            agent.woken_at = agenda.deadline
+            if agenda.deadline < math.inf:
+                self.after(agenda.deadline - self.now + 1e-6, self._wake, agent, agenda.deadline)
+        verdict = agent.loop.verdict
+        if verdict and agent.published != (gist := _gist(verdict)):
+            agent.published = gist
+            if not agent.writing:
+                agent.writing = True
+                self.after(self.random.uniform(0.03, 0.25), self._write, agent)
+
+    def _wake(self, agent, deadline):
+        if agent.woken_at == deadline:
+            self._step(agent)
+
+    def _begin(self, agent, order):
+        probes, name, now, down = self.probes, agent.name, self.now, self.world.has("api")
+        if self.orders is not None:
+            self.orders.append((now, name, order))
+        match order:
+            case orders.Watch():
+                return self._arm(agent, order, now)
+            case orders.Look():
+                silent = probes.is_silent(name, order)
+                took = 1.4 if order.thorough else 0.4 if silent else 0.005
+                return self._expect(
+                    agent, order, now, took, lambda: probes.look(name, order, now, order.thorough, silent)
+                )
+            case orders.Train():
+                took, result = probes.train(name, order, now)
+            case orders.Tripwire():
+                took, result = probes.tripwire(name, order)
+            case orders.Fio():
+                took, result = probes.read(name, order, now)
+            case orders.ReadMap():
+                took, result = probes.read_map(name)
+            case orders.FindRoutes():
+                took, result = 0.01, probes.routes(name, order.addresses)
+            case orders.ListNames():
+                took, result = (5, None) if down else (0.05, list(self.raw))
+            case orders.ListPeers():
+                took, result = (5, None) if down else (0.05, self._roster())
+        return self._expect(agent, order, now, took, lambda: result)
+
+    def _arm(self, agent, order, started):
+        end = started + order.seconds
+        at, alarm = self.probes.alarm(agent.name, order, started, self.now)
+        if at < end:
+            self._expect(agent, order, started, at - self.now, lambda: alarm)
+        else:
+            self._expect(
+                agent,
+                order,
+                started,
+                end - self.now + 0.005,
+                lambda: self.probes.look(agent.name, order, end, False),
+            )
+
+    def _expect(self, agent, order, started, delay, result):
+        token = object()
+        agent.running[order] = started, token
+        self.after(max(delay, 0), self._finish, agent, order, token, result)
+
+    def _finish(self, agent, order, token, result):
+        if self.agents.get(agent.name) is agent and agent.running.get(order, (0, None))[1] is token:
+            del agent.running[order]
+            agent.loop.finish(order, result(), self.now)
+            self._step(agent)
+
+
+def _blank(name):
+    metadata = {"name": name, "resourceVersion": "1", "annotations": {}}
+    return {"metadata": metadata, "spec": {}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+
+
+def _gist(verdict):
+    """Enough to tell when the annotation may have changed, at a fraction of the cost of writing it."""
+    node, pool = verdict.state.node, verdict.state.pool
+    return (
+        (node.identity.hypervisor, node.reassessed, node.link_speeds, pool.site, pool.placement.phase),
+        [proof[:2] for proof in pool.placement.proofs.values()],
+        [(each.id, each.phase, each.tainted) for each in verdict.degradations],
+        [condition[:3] for condition in verdict.conditions],
+        (
+            pool.storage.slow_own_hosts,
+            pool.witnessed_incidents,
+            pool.measured,
+            pool.placement.tier,
+            verdict.tier,
+        ),
+        (verdict.remote_taint, verdict.degraded_taint, verdict.held_back, verdict.waiting_for),
+    )

@@ -1,0 +1,206 @@
+"""Draw providers and what befalls them, play that against the oracle, and shrink what fails."""
+
+import copy
+import math
+from dataclasses import replace
+from random import Random
+from typing import NamedTuple
+
+from tests.sim.fleet import PACE, RULES, Fleet
+from tests.sim.oracle import Oracle, Shown, Wrong
+from tests.sim.world import EVERYWHERE, FAST, SLOW, Machine, World
+
+# Most histories run with shorter waits and fewer routine checks, which makes them several times as cheap.
+BRISK_RULES = replace(RULES, slow_for=90.0, recovery_delay=10.0)
+BRISK_PACE = PACE._replace(check=60.0, map=100.0)
+# Where large pings show nothing, only routine reads find a change.
+BLIND_PACE = BRISK_PACE._replace(budget=PACE.budget * 400)
+LONGEST_CALM = 2400.0
+FOR_GOOD = math.inf
+
+
+class Event(NamedTuple):
+    gap: float  # since the event before
+    kind: str
+    target: str = EVERYWHERE
+    lasts: float | None = None
+    to: object = None
+
+
+class History(NamedTuple):
+    seed: int
+    world: World
+    defaults: bool
+    events: tuple[Event, ...]
+
+
+def draw_world(random):
+    uplinks = {f"hv{n}": random.choice((FAST, FAST, SLOW)) for n in range(random.randint(2, 4))}
+    hosts = random.choices(range(1, 11), weights=(30, 28, 24, 6, 4, 2, 2, 1, 1, 2))[0]
+    machines = {}
+    for number in range(hosts):
+        agent = random.random() < (0.8 if hosts < 4 else 0.25)
+        machines[f"s{number}"] = Machine(random.choice(list(uplinks)), True, agent, random.random() < 0.85)
+    for number in range(random.randint(1, 3)):
+        machines[f"w{number}"] = Machine(random.choice(list(uplinks)), named=random.random() < 0.75)
+    rook = all(machine.agent for machine in machines.values()) and random.random() < 0.5
+    return World(uplinks, machines, rook=rook, blind=random.random() < 0.1)
+
+
+def draw_event(random, world):
+    hypervisor, host = random.choice(list(world.uplinks)), random.choice(world.hosts)
+    node, brief = random.choice(world.nodes), random.choice((1, 4, 12, 40))
+    lasting = random.choice((brief, FOR_GOOD))
+    options = {
+        "move": (4, random.choice(list(world.machines)), None, hypervisor),
+        "cut": (2, node, brief),
+        "lossy": (1, node, brief),
+        "mtu": (1, node, brief),
+        "loaded": (1, node, brief * 3),
+        "starved": (1, node, brief * 3),
+        "slowed": (2, hypervisor, lasting),
+        "delayed": (1, hypervisor, lasting),
+        "congested": (2, hypervisor, brief * 3),
+        "down": (2, host, lasting),
+        "out": (2, host, lasting),
+        "dead": (1, host, brief * 2),
+        "vanished": (1, host, brief),
+        "primaries": (1, host),
+        "threshold": (1, EVERYWHERE, None, random.choice((0.5e9, 1.5e9, 12e9))),
+        "reassess": (1, node),
+        "api": (1, EVERYWHERE, brief),
+        "killed": (2, node, brief),
+        "repair": (2,),
+    }
+    (kind,) = random.choices(list(options), [each[0] for each in options.values()])
+    return Event(random.choice((0.3, 2, 6, 20)), kind, *options[kind][1:])
+
+
+def draw(seed):
+    random = Random(seed)
+    world, events = draw_world(random), []
+    for number in range(random.randint(1, 2)):
+        # Some begin while the agents are still starting.
+        events += [Event(0, "calm")] * (number == 0 and random.random() < 0.7)
+        events += [*(draw_event(random, world) for _ in range(random.randint(1, 3))), Event(0, "calm")]
+    return History(seed, world, not world.blind and random.random() < 0.03, tuple(events))
+
+
+def shown_by(node):
+    reasons = [
+        node.conditions[kind].reason if node.conditions else None
+        for kind in ("StoragePathDegraded", "StorageProbeFailed")
+    ]
+    taints = {key.rpartition("/")[2]: str(effect) for key, effect in node.taints.items()}
+    return Shown(node.labels.get("storage.node/tier"), taints, *reasons)
+
+
+class Play:
+    def __init__(self, history, trace=lambda text: None):
+        self.world, self._trace = copy.deepcopy(history.world), trace
+        rules = RULES if history.defaults else BRISK_RULES
+        pace = PACE if history.defaults else BLIND_PACE if self.world.blind else BRISK_PACE
+        self.fleet = Fleet(self.world, history.seed, rules, pace, self._written)
+        self._oracle = Oracle(self.world, rules.slow_for, self.fleet.now)
+        self._quiet_at, self._lasting = 0.0, []
+
+    def _written(self, node):
+        if node.conditions:
+            remarks = f"{node.record.waiting_for} {node.record.held_back}"
+            self._trace(f"{self.fleet.now:8.2f} {node.name} {tuple(shown_by(node))} {remarks}")
+            self._oracle.check_write(node.name, shown_by(node), self.fleet.now)
+
+    def _set(self, kind, target, on):
+        self._trace(f"{self.fleet.now:8.2f} -- {kind} {target} {'begins' if on else 'ends'}")
+        self.fleet.set(kind, target, on)
+        # A host that stays down keeps its proofs. One that returns, or leaves the pool, does not.
+        reopens = kind in ("out", "dead", "vanished", "cut") or (kind == "down" and not on)
+        self._oracle.note(self.fleet.now, [target] * reopens)
+
+    def apply(self, event):
+        fleet, world = self.fleet, self.world
+        fleet.run(event.gap)
+        if event.lasts is not None:
+            self._set(event.kind, event.target, True)
+            if event.lasts == FOR_GOOD:
+                self._lasting.append(event)
+            else:
+                fleet.after(event.lasts, self._set, event.kind, event.target, False)
+                self._quiet_at = max(self._quiet_at, fleet.now + event.lasts)
+            return
+        self._trace(f"{fleet.now:8.2f} -- {event.kind} {event.target} {event.to or ''}")
+        match event.kind:
+            case "calm":
+                self._calm()
+            case "repair":
+                while self._lasting:
+                    self._set(*self._lasting.pop()[1:3], False)
+            case "move":
+                fleet.move(event.target, event.to)
+                self._oracle.note(fleet.now, [event.target])
+            case "primaries":
+                world.machines[event.target].layout += 1
+            case "threshold":
+                world.threshold = event.to
+                self._oracle.note(fleet.now, world.nodes)
+                for name in world.nodes:
+                    fleet.after(fleet.random.uniform(0, 5), fleet.start, name)
+                self._quiet_at = max(self._quiet_at, fleet.now + 5)
+            case "reassess":
+                fleet.reassess(event.target)
+                self._oracle.note(fleet.now, reassessed=[event.target])
+
+    def _calm(self):
+        """The Nodes must come to agree with the oracle, and stay so until every map has been read again."""
+        fleet = self.fleet
+        fleet.run(max(0.0, self._quiet_at - fleet.now) + 0.01)
+        start = agreed_at = fleet.now
+        while fleet.now < agreed_at + fleet.pace.map * 1.1 + 20:
+            fleet.run(10)
+            if problem := self._oracle.disagreement():
+                agreed_at = fleet.now
+                if fleet.now > start + LONGEST_CALM:
+                    raise Wrong(f"stuck: {problem}")
+        self._oracle.note_calm()
+
+
+def failure(history, trace=lambda text: None):
+    try:
+        play = Play(history, trace)
+        for event in history.events:
+            play.apply(event)
+    except AssertionError as error:
+        return str(error)
+    return None
+
+
+def _simpler(history):
+    events, world = history.events, history.world
+    for number in range(len(events)):
+        yield history._replace(events=events[:number] + events[number + 1 :])
+    named = {event.target for event in events}
+    for name in set(world.machines) - named:
+        smaller = replace(
+            world, machines={key: value for key, value in world.machines.items() if key != name}
+        )
+        if smaller.hosts and smaller.nodes:
+            yield history._replace(world=smaller)
+    for flag in ("rook", "blind"):
+        if getattr(world, flag):
+            yield history._replace(world=replace(world, **{flag: False}))
+
+
+def shrink(history):
+    """Drop events and machines for as long as it still fails."""
+    while simpler := next(filter(failure, _simpler(history)), None):
+        history = simpler
+    return history
+
+
+def report(history):
+    """A failing history, shrunk, with all that its Nodes showed."""
+    history, lines = shrink(history), []
+    problem, world = failure(history, lines.append), history.world
+    machines = [f"{name}: {machine}" for name, machine in world.machines.items()]
+    flags = f"rook={world.rook} blind={world.blind} defaults={history.defaults}"
+    return "\n".join([f"seed {history.seed}: {problem}", f"{world.uplinks} {flags}", *machines, *lines[-60:]])

@@ -1,0 +1,170 @@
+"""What each order would find in a world, with noise. Each answer is how long it takes, and its result."""
+
+import math
+
+from agent.schedule.orders import Alarm, Mapped
+from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
+from probes.results import BandwidthCeiling, Banner, Cause, Check, Endpoint, Fault, Link, ProbeError, Read
+
+LOSS, BURST, PORT = 0.2, 1.2, 6800
+
+
+class Probes:
+    def __init__(self, world, random):
+        self._world, self._random = world, random
+        self.marked_down = set()  # Ceph learns of a dead host late
+        self.mapped_addresses = {}
+        self.link_speeds = {}
+        self._reading = []  # when each run of fio ends, and the uplinks that it crosses
+
+    def address(self, host):
+        return f"{host}.{self._world.machines[host].address}"
+
+    def osd(self, host):
+        return self._world.hosts.index(host)
+
+    def routes(self, node, addresses):
+        rook, speed = self._world.rook, self.link_speeds.get(node)
+        ours = {address: address.rpartition(".")[0] == node for address in addresses}
+        return {
+            address: Link("eth0", 1500, speed, own and not rook, ("eth0",), rook and not own, not own)
+            for address, own in ours.items()
+        }
+
+    def _monitors_fail(self, node):
+        world = self._world
+        if world.has("refused"):
+            return 0.3, ProbeError(Cause.AUTH_FAILED, "Ceph refused the key; mend it")
+        if world.has("monitors") or world.has("cut", node) or world.has("mtu", node):
+            return 5.3, ProbeError(Cause.MONITORS_UNREACHABLE, "no monitor answered; mend it")
+        return None
+
+    def read_map(self, node):
+        if failure := self._monitors_fail(node):
+            return failure[0], Mapped(OsdMap(None, failure[1]), {})
+        world, hosts, benched = self._world, [], []
+        for host in world.hosts:
+            up = not world.has("down", host) and host not in self.marked_down
+            if up and not world.has("vanished", host):
+                self.mapped_addresses[host] = self.address(host)
+            osd = Osd(
+                self.osd(host), up, (Endpoint(self.mapped_addresses.get(host, self.address(host)), PORT),)
+            )
+            if world.has("out", host):
+                benched += [osd] * up
+            else:
+                extent = Extent(0, 1 << 20, f"{host}.{world.machines[host].layout}")
+                hosts.append(OsdHost(host, (osd,), extent if up else None))
+        osds = [*benched, *(host.osds[0] for host in hosts)]
+        found = OsdMap(tuple(hosts), None, tuple(benched), frozenset(osd.id for osd in osds if osd.up))
+        routes = self.routes(node, [osd.endpoints[0].address for osd in osds])
+        return self._random.uniform(0.2, 0.6), Mapped(found, routes)
+
+    def is_silent(self, node, order):
+        host = order.host
+        gone = order.endpoint.address != self.address(host) or self._world.has("vanished", host)
+        return gone or self._world.way(node, host).cut
+
+    def _is_loaded(self, node, host):
+        return node != host and self._world.has("loaded", node)
+
+    def _round_trip(self, node, host):
+        """The least, and the jitter."""
+        way = self._world.way(node, host)
+        if way.congested or self._is_loaded(node, host):
+            return way.rtt + self._random.uniform(0.004, 0.04), self._random.uniform(0.0015, 0.01)
+        return way.rtt * self._random.uniform(0.9, 1.3), self._random.uniform(0, 0.0003)
+
+    def look(self, node, order, now, thorough, was_silent=True):
+        """`now` is the start. A burst is judged at its end too, so that a blip shorter than it is none."""
+        world, host = self._world, order.host
+        busy, starved, until = self._is_loaded(node, host), world.has("starved", node), now + BURST * thorough
+        if was_silent and self.is_silent(node, order):
+            return Check(now, until, order.endpoint, Banner.NO_ANSWER, None, None, None, busy, thorough)
+        way, (rtt, jitter) = world.way(node, host), self._round_trip(node, host)
+        banner = (
+            Banner.REFUSED
+            if world.has("down", host)
+            else Banner.SILENT
+            if world.has("frozen", host)
+            else Banner.ANSWERED
+        )
+        share = LOSS if way.lossy else self._random.choice((0, 0, 0.08)) if way.congested or busy else 0
+        loss = max(0.0, self._random.gauss(share, share / 4)) if thorough else 0.0
+        full_size = None if banner is Banner.REFUSED else not way.mtu
+        return Check(
+            now,
+            until,
+            order.endpoint,
+            banner,
+            rtt,
+            loss,
+            full_size,
+            busy,
+            thorough,
+            jitter if thorough else None,
+            starved,
+        )
+
+    def alarm(self, node, order, started, now):
+        """When a watch would raise one if the world stayed as it is, and the alarm."""
+        tick = started + math.ceil((now - started) / order.interval) * order.interval
+        way = self._world.way(node, order.host)
+        if order.minds_loss and self.is_silent(node, order):
+            return tick + 0.25, Alarm(tick, silent=True)
+        if order.minds_loss and way.lossy:
+            tick += int(self._random.expovariate(LOSS)) * order.interval
+            return tick + 0.25, Alarm(tick, silent=self._random.random() < LOSS)
+        if (self._round_trip(node, order.host)[0] > order.late_above) != order.was_late:
+            tick = max(tick + 2 * order.interval, started + order.minds_change_after)
+            return tick, Alarm(tick, silent=False)
+        return math.inf, None
+
+    def _large_ping(self, node, host):
+        way = self._world.way(node, host)
+        if self._world.blind or way.cut or way.mtu or way.lossy or node == host:
+            return math.inf
+        if way.congested or self._is_loaded(node, host):
+            return way.rate * self._random.choice((0.05, 0.5, math.inf))
+        return way.rate * self._random.uniform(0.95, 1.5) * (0.45 if self._world.rook else 1)
+
+    def train(self, node, order, now):
+        if self._is_loaded(node, order.host):
+            return 0.05, BandwidthCeiling(now, math.inf, disturbed=True)
+        rate, way = self._large_ping(node, order.host), self._world.way(node, order.host)
+        if self._world.blind or way.cut:
+            return 1.05, BandwidthCeiling(now, rate)
+        return 0.15, BandwidthCeiling(now, rate, self._round_trip(node, order.host)[0], way.congested)
+
+    def tripwire(self, node, order):
+        return 0.05, tuple(
+            w.host for w in order.wires if (self._large_ping(node, w.host) >= w.level) == w.rising
+        )
+
+    def read(self, node, order, now):
+        world, host, random = self._world, order.host, self._random
+        way = world.way(node, host)
+        broken = any(world.has(fault, host) for fault in ("down", "frozen", "vanished", "dead"))
+        if self._monitors_fail(node) or world.has("fio") or way.cut or way.mtu or broken:
+            return random.uniform(5, 11), Fault(Cause.READ_FAILED, "fio could not read; mend it", now)
+        if order.extent.object != f"{host}.{world.machines[host].layout}" or world.has("out", host):
+            return 1.0, None
+        crossed = world.crossed(node, host)
+        self._reading = [run for run in self._reading if run[0] > now]
+        rivals = sum(bool(crossed & theirs) for _, theirs in self._reading if random.random() < 0.3)
+        loaded, starved, sluggish = (
+            self._is_loaded(node, host),
+            world.has("starved", node),
+            world.has("sluggish", host),
+        )
+        share = (
+            0.01 if way.lossy else random.uniform(0.02, 0.2) if way.congested or loaded else 1 / (1 + rivals)
+        )
+        own = way.rate * share * random.uniform(0.9, 1)
+        own = min(own, 0.2e9 if sluggish else random.uniform(0.3e9, 3e9) if starved else math.inf)
+        rtt, _ = self._round_trip(node, host)
+        latency = None if order.cold else rtt + (0.06 if sluggish else 0.0003)
+        took = random.uniform(0.5, 0.9) + min(order.size * 8 / own, 2)
+        self._reading.append((now + took, crossed))
+        other = way.rate - own if loaded else 0
+        return took, Read(now, own, own + other, latency, starved, rtt * 2, rtt, other)

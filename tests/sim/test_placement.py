@@ -1,0 +1,251 @@
+"""Scenes for the tiers of docs/tiers.md."""
+
+import json
+
+import pytest
+
+from agent.policy.inputs import Tier
+from tests.sim.scene import HARD, SOFT, USUAL, Scene
+from tests.sim.world import FAST, SLOW
+
+REMOTE, NETWORK, LOCAL = ("remote", {"remote": HARD}), ("network", {}), ("local", {})
+
+
+@pytest.fixture
+def scene():
+    return Scene().settle()
+
+
+@pytest.mark.parametrize("options", [{}, {"rook": True}, {"blind": True}], ids=str)
+def test_four_tiers(options):
+    scene = Scene(**options).run(120)
+    assert [scene.placed(name) for name in USUAL] == [("enabled", {}), LOCAL, NETWORK, REMOTE]
+    assert {scene[name][2:] for name in USUAL} == {("PathHealthy", "ProbesWorking")}
+    assert not scene.ever_tainted("near") and not scene.ever_tainted("fast")
+
+
+def test_nothing_is_healthy_before_the_first_probe():
+    assert Scene().run(10).history["fast"][0] == (None, {}, "NoEvidence", "NoEvidence")
+
+
+@pytest.mark.parametrize(
+    ("name", "to", "placed", "within"),
+    [
+        ("near", "slow", REMOTE, 4),
+        ("far", "a", LOCAL, 3),
+        ("far", "b", NETWORK, 5),
+        ("near", "b", NETWORK, 5),
+    ],
+)
+def test_the_tier_follows_a_migration(scene, name, to, placed, within):
+    scene.move(name, to)
+    scene.until(lambda: scene.placed(name) == placed, within)
+    assert scene.run(60).placed(name) == placed and scene.ever(name, "path") == {"PathHealthy"}
+
+
+def test_the_tiers_follow_the_storage_node(scene):
+    scene.move("s1", "slow")
+    scene.until(lambda: [scene.placed(n) for n in ("near", "fast", "far")] == [REMOTE, REMOTE, LOCAL], 6)
+
+
+def test_a_local_node_is_judged_on_its_cohosted_osds_only():
+    scene = Scene(s1="a", s2="slow", near="a").settle(3600)
+    assert scene["near"] == (*LOCAL, "PathHealthy", "ProbesWorking")
+    assert "1 of 2 OSD hosts local" in scene.message("near")
+    assert scene.restart().run(60).steady()
+
+
+@pytest.mark.parametrize(
+    "told", [{"storage_hypervisors": ("A.example.com",)}, {"hypervisor_by_osd_host": {"s1": "A"}}], ids=str
+)
+def test_storage_hosts_stand_in_for_a_missing_agent(told):
+    scene = Scene(rules=told, without_agent=["s1", "s2"], s1="a", s2="slow", near="a", other="b").run(120)
+    assert (scene["near"][:3], scene.placed("other")) == (
+        (*LOCAL, "PathHealthy"),
+        ("remote", {"remote": HARD}),
+    )
+
+
+def test_bare_metal_is_placed_by_measurement():
+    scene = Scene(s1="a", metal="a")
+    scene.world.machines["metal"].named = False
+    assert scene.run(60).placed("metal") == NETWORK
+
+
+def test_the_first_rollout_does_not_taint_a_node_whose_identity_is_late():
+    scene = Scene(s1="a", s2="slow", near="a")
+    with scene.during("nameless", "near"):
+        scene.run(30)
+        assert "a hypervisor's name" in scene.message("near")
+    assert scene.run(5).placed("near") == LOCAL and not scene.ever_tainted("near")
+
+
+def test_a_node_that_never_learns_a_name_stops_waiting_for_one():
+    scene = Scene(s1="a", s2="slow", near="a")
+    scene.set("nameless", "near")
+    scene.until(lambda: scene.placed("near") == REMOTE, scene.rules.identity_wait + 10)
+
+
+def test_without_fio_a_path_can_be_proved_slow_but_never_fast():
+    scene = Scene()
+    scene.set("fio", "*")
+    scene.run(120)
+    assert (scene.placed("fast"), scene.placed("far")) == ((None, {}), REMOTE)
+    assert scene["fast"].probes == "ReadFailed" and "fio to be able to read" in scene.message("fast")
+
+
+def test_a_slowdown_is_degraded_and_a_change_of_link_speed_is_remote():
+    scene = Scene()
+    scene.probes.link_speeds["fast"] = 10**10
+    scene.settle().world.uplinks["b"] = SLOW
+    scene.until(lambda: scene.placed("fast") == ("network", {"degraded": HARD}), 90)
+    scene.settle(1).probes.link_speeds["fast"] = 10**9
+    scene.until(lambda: scene["fast"][:3] == (*REMOTE, "PathHealthy"), 1000)
+    assert all(shown.taints for shown in scene.history["fast"])
+
+
+def test_a_remote_node_is_promoted_by_its_own_reads(scene):
+    scene.world.uplinks["slow"] = FAST
+    scene.until(lambda: scene.placed("far") == NETWORK, 90)
+
+
+def test_a_node_that_has_left_and_cannot_measure_is_unknown(scene):
+    scene.set("refused", "*")
+    assert scene.run(1000)["near"] == (*LOCAL, "PathHealthy", "AuthFailed")
+    scene.move("near", "b")
+    assert scene.until(lambda: scene["near"] == (None, {}, "NoEvidence", "AuthFailed"), 15) > 10
+    assert scene.steady("fast", "far")
+
+
+def test_losing_identity_for_a_while_changes_no_tier(scene):
+    with scene.during("nameless", "near", "s1"):
+        assert scene.run(3000).steady()
+        assert scene.run(700).placed("near") == NETWORK
+
+
+def test_a_pause_holds_the_verdict_and_the_move_is_seen_afterwards(scene):
+    scene.hold("near", paused=True, note="paused")
+    scene.run(1).move("near", "slow")
+    assert scene.run(100).steady()
+    scene.hold("near")
+    scene.until(lambda: scene.placed("near") == REMOTE, 4)
+
+
+def test_a_pin_overrides_the_tier_but_not_a_storage_nodes(scene):
+    for name in ("s1", "near"):
+        scene.hold(name, pin=Tier.REMOTE, note="pinned")
+    assert (scene.run(1).placed("s1"), scene.placed("near")) == (("enabled", {}), REMOTE)
+
+
+def test_reassess_turns_a_lasting_slowdown_into_remote_with_no_gap(scene):
+    scene.world.uplinks["b"] = SLOW
+    scene.until(lambda: scene["fast"].taints, 90)
+    scene.settle(1).reassess()
+    scene.until(lambda: scene["fast"][:3] == (*REMOTE, "PathHealthy"), 30)
+    assert all(shown.taints for shown in scene.history["fast"]) and scene.run(60).steady("s1", "near", "far")
+
+
+def test_hard_taints_give_way_when_no_node_is_eligible(scene):
+    def cordon(name, on):
+        scene.raw[name]["spec"]["unschedulable"] = on
+        scene.store(name)
+
+    for name in ("s1", "near", "fast"):
+        cordon(name, True)
+    scene.until(lambda: scene["far"].taints == {"remote": SOFT}, 35)
+    cordon("fast", False)
+    scene.until(lambda: scene["far"].taints == {"remote": HARD}, 35)
+
+
+@pytest.mark.parametrize("fault", ["down", "dead", "frozen", "sluggish"])
+def test_b1_the_slow_host_fails_and_the_node_stays_remote(fault):
+    scene = Scene(s1="a", s2="slow", w="b").settle()
+    with scene.during(fault, "s2"):
+        scene.run(1200).restart("w").run(600)
+    scene.run(1200)
+    assert scene.ever("w", "tier") == {"remote"} and all("remote" in s.taints for s in scene.history["w"])
+
+
+def test_a_slow_host_that_leaves_the_pool_no_longer_counts():
+    scene = Scene(s1="a", s2="slow", w="b").settle()
+    scene.set("out", "s2")
+    scene.until(lambda: scene.placed("w") == NETWORK, 1000)
+
+
+@pytest.mark.parametrize("fault", ["cut", "lossy", "loaded"])
+def test_b2_a_node_that_is_remote_by_its_round_trip_stays_so(fault):
+    scene = Scene()
+    scene.set("delayed", "b")
+    assert scene.settle().placed("fast") == REMOTE
+    with scene.during(fault, "fast"):
+        scene.run(90)
+    scene.run(1200)
+    assert scene.ever("fast", "tier") == {"remote"}
+
+
+@pytest.mark.parametrize("rook", [False, True])
+def test_b3_a_slow_host_that_joins_makes_the_node_remote_within_a_minute(rook):
+    scene = Scene(rook, s1="a", s2="slow", w="b")
+    with scene.during("out", "s2"), scene.during("killed", "s2"):
+        assert scene.settle().placed("w") == NETWORK
+    scene.until(lambda: scene.placed("w") == REMOTE, 60)
+    assert scene.run(60).ever("w", "path") == {"PathHealthy"}
+
+
+def test_b4_a_higher_threshold_makes_nodes_remote_and_not_degraded():
+    scene = Scene(s1="a", **{f"w{n}": "b" for n in range(4)}).settle()
+    scene.world.threshold = 12e9
+    scene.restart().run(120)
+    for name in ("w0", "w1", "w2", "w3"):
+        assert scene.placed(name) == REMOTE and scene.ever(name, "path") == {"PathHealthy"}
+    scene.world.threshold = 1.5e9
+    assert scene.restart().run(120).placed("w0") == NETWORK
+
+
+def test_b11_busy_cpus_give_a_verdict_or_the_true_reason():
+    scene = Scene()
+    scene.set("starved", "far")
+    assert scene.run(60).placed("far") == REMOTE
+    scene = Scene(blind=True)
+    with scene.during("starved", "far"):
+        assert scene.run(120).placed("far") == (None, {}) and "CPUs are saturated" in scene.message("far")
+    scene.until(lambda: scene.placed("far") == REMOTE, 180)
+
+
+def test_b12_learning_a_name_is_no_move():
+    scene = Scene()
+    with scene.during("nameless", "fast"):
+        scene.settle().set("slowed", "b")
+        scene.until(lambda: scene["fast"].taints, 90)
+        scene.settle(1)
+    assert scene.run(300).steady() and scene.record("fast").hypervisor.name == "b"
+
+
+def test_b13_the_live_claim_wins():
+    scene = Scene(s1="a", near="a", old="b", other="b").settle()
+    scene.set("dead", "old")
+    claim = json.loads(scene.record("s1").text()) | {"node": "old", "hypervisor": {"name": "b"}}
+    scene.run(60).raw["old"]["metadata"].update(
+        annotations={"storage.node/evidence": json.dumps(claim)}, labels={"storage.node/tier": "enabled"}
+    )
+    scene.store("old")
+    assert scene.run(60).restart("near", "other").run(60).steady("near", "other")
+
+
+def test_b14_storage_moves_away_while_nothing_can_be_measured():
+    scene = Scene(blind=True).settle()
+    scene.set("fio", "*")
+    scene.move("s1", "slow")
+    scene.until(lambda: scene.placed("fast") == (None, {}), 60)
+    assert scene.nodes["fast"].conditions["StorageRemote"].status == "Unknown"
+
+
+@pytest.mark.parametrize("rook", [False, True])
+def test_b15_a_late_map_taints_no_local_node(rook):
+    scene = Scene(rook, s1="a", s2="slow", near="a")
+    with scene.during("killed", "s1"):
+        with scene.during("monitors"):
+            scene.run(40)
+        scene.until(lambda: scene.record("near").osd_host_count, 60)
+        scene.run(90 if rook else 20)
+    assert scene.run(30).placed("near") == LOCAL and not scene.ever_tainted("near")

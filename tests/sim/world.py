@@ -1,0 +1,87 @@
+"""The truth about a made-up provider. It knows nothing of agents."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+FAST, SLOW, CRAWL, SAME_HOST = 9.4e9, 0.94e9, 0.094e9, 40e9
+NEAR_RTT, FAR_RTT = 0.0002, 0.005
+# What can be wrong with a hypervisor's uplink, with a machine, and with the whole provider.
+UPLINK_FAULTS = ("slowed", "delayed", "congested")
+MACHINE_FAULTS = ("cut", "lossy", "mtu", "loaded", "starved", "dead", "nameless")
+OSD_FAULTS = ("down", "out", "frozen", "sluggish", "vanished")
+EVERYWHERE = "*"
+
+
+@dataclass
+class Machine:
+    hypervisor: str
+    osd: bool = False
+    agent: bool = True
+    named: bool = True  # it has a source that names its hypervisor
+    address: int = 0  # counts the addresses that its OSD has had
+    layout: int = 0  # counts the times that its objects of the probe image have moved
+
+
+class Way(NamedTuple):
+    """From one machine to one OSD host."""
+
+    rate: float
+    rtt: float
+    congested: bool
+    cut: bool
+    lossy: bool
+    mtu: bool
+
+
+@dataclass
+class World:
+    uplinks: dict[str, float]
+    machines: dict[str, Machine]
+    threshold: float = 1.5e9
+    rook: bool = False  # OSDs are pods behind an overlay, and the agents watch those pods
+    blind: bool = False  # large pings show nothing
+    faults: dict[tuple[str, str], int] = field(default_factory=dict)  # they may overlap, so they are counted
+    blocked: set[tuple[str, str]] = field(default_factory=set)  # from one node to one OSD host only
+
+    def has(self, fault, target=EVERYWHERE):
+        return self.faults.get((fault, target), 0) > 0
+
+    def set(self, fault, target, on):
+        self.faults[fault, target] = max(0, self.faults.get((fault, target), 0) + (1 if on else -1))
+
+    @property
+    def nodes(self):
+        return [name for name, machine in self.machines.items() if machine.agent]
+
+    @property
+    def hosts(self):
+        return [name for name, machine in self.machines.items() if machine.osd]
+
+    @property
+    def pool(self):
+        return [host for host in self.hosts if not self.has("out", host)]
+
+    def crossed(self, node, host):
+        ends = {self.machines[node].hypervisor, self.machines[host].hypervisor}
+        return ends if len(ends) > 1 else set()
+
+    def way(self, node, host):
+        if node == host:
+            return Way(SAME_HOST, NEAR_RTT / 4, False, False, False, False)
+        crossed = self.crossed(node, host)
+        rates = [CRAWL if self.has("slowed", each) else self.uplinks[each] for each in crossed]
+        return Way(
+            rate=min(rates, default=SAME_HOST / 2),
+            rtt=FAR_RTT if any(self.has("delayed", each) for each in crossed) else NEAR_RTT,
+            congested=any(self.has("congested", each) for each in crossed),
+            cut=self.has("cut", node)
+            or self.has("cut", host)
+            or self.has("dead", host)
+            or (node, host) in self.blocked,
+            lossy=self.has("lossy", node) or self.has("lossy", host),
+            mtu=self.has("mtu", node) or self.has("mtu", host),
+        )
+
+    def is_slow(self, node, host):
+        way = self.way(node, host)
+        return way.rate < self.threshold or way.rtt == FAR_RTT
