@@ -1,0 +1,173 @@
+import pytest
+
+from agent.policy import report
+from agent.policy.inputs import Override, Tier
+from agent.policy.state import (
+    Figure,
+    Grade,
+    Health,
+    HealthPhase,
+    Identity,
+    NodeState,
+    Placement,
+    PoolState,
+    Proof,
+    Site,
+    State,
+    StorageHealth,
+)
+from probes.results import Hypervisor
+from tests.policy.given import (
+    QUICK,
+    RULES,
+    M,
+    ceiling,
+    check,
+    degradation,
+    down,
+    evidence,
+    failure,
+    far,
+    good,
+    path,
+    read,
+    readings,
+    silence,
+)
+
+OLD = Figure("a", "10.0.0.97", 0.001, 0.5, 0.003, 700 * M)
+BLANK = Figure("a", "10.0.0.97")
+PROVEN = Placement(proofs={"a": Proof(Grade.FAST)})
+
+
+def figure(of, old=(), after=PROVEN, **standing):
+    last = PoolState(placement=PROVEN, figures=tuple(old))
+    return report.figures(last, after, readings(of, **standing), evidence(of))[0]
+
+
+@pytest.mark.parametrize(
+    ("of", "expected"),
+    [
+        (path(), ()),
+        (good(checks=(silence(), silence(), check(loss=None))), (QUICK, None, 0.0005, 2000 * M)),
+        (path(checks=(silence(),)), (None, 1.0)),
+        (path(ceiling=ceiling()), (None, None, None, None, 100 * M)),
+        (path(ceiling=ceiling(5000 * M)), ()),
+        (path(reads=(read(latency=None),)), (None, None, None, 2000 * M)),
+        (path(reads=(read(1, 9e9), read(2, 3e9, latency=0.0001), read(62))), (None, None, 0.0001, 3e9)),
+        (path(reads=(read(), read(21, M, total=2 * M))), (None, None, 0.0005, 2 * M)),
+    ],
+)
+def test_a_figure_is_the_best_of_the_last_minute_since_the_path_changed(of, expected):
+    assert figure(of) == Figure("a", "10.0.0.97", *expected)
+
+
+def test_an_old_figure_stands_until_there_is_a_new_one_or_its_place_is_gone():
+    assert figure(path(ceiling=ceiling()), [OLD]) == OLD
+    assert figure(good(), [OLD], valid_from=21) == OLD
+    assert figure(good(), [OLD], valid_from=10).rtt == QUICK
+    assert figure(far(), [BLANK._replace(at_most=M)]).at_most is None
+    assert figure(down(), [OLD]) == BLANK
+    assert figure(path(), [OLD], Placement(proofs={"a": Proof(valid_from=5)})) == BLANK
+    for stands in (Proof(Grade.FAST, True, 5), Proof()):
+        assert figure(path(), [OLD], Placement(proofs={"a": stands})) == OLD
+    assert not report.has_fallen("a", Placement(), Placement(proofs={"a": Proof(valid_from=5)}))
+
+
+def test_the_slowest_is_by_speed_and_then_by_round_trip():
+    ranked = [
+        BLANK._replace(**each)
+        for each in (
+            {"at_most": 1},
+            {"throughput": 2, "rtt": 0.1},
+            {"throughput": 2},
+            {"rtt": 0.2},
+            {"rtt": 0.1},
+        )
+    ]
+    assert [report.slowest((BLANK, *ranked[first:][::-1])) for first in range(6)] == [*ranked, None]
+
+
+def conditions(tier=None, proven=None, identity=None, shown=(), waiting="", note="", has_key=True, **pool):
+    state = State(NodeState(identity or Identity()), PoolState(placement=Placement(proven), **pool))
+    found = report.conditions(
+        state, tier, shown, waiting, evidence(has_key=has_key), Override(note=note), RULES
+    )
+    return [" ".join(each) for each in found]
+
+
+BESIDE = {"tier": Tier.LOCAL, "proven": Tier.LOCAL, "identity": Identity(Hypervisor("pve1"))}
+UNMEASURED = "the path is not measured yet."
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"waiting": "fio"}, "Unknown NoEvidence There is no tier yet: it waits for fio."),
+        (
+            {"note": "paused", "identity": Identity(conflict="x, but y")},
+            "Unknown NoEvidence There is no tier yet: it waits for the pause to end; "
+            "the hypervisor is unknown: x, but y (paused).",
+        ),
+        ({"tier": Tier.REMOTE}, f"True SlowNetwork The evidence says nothing yet, and {UNMEASURED}"),
+        (
+            {"tier": Tier.NETWORK, "proven": Tier.REMOTE, "figures": (BLANK._replace(at_most=90 * M),)},
+            "False FastNetwork The evidence says remote, and the slowest path, to a, "
+            "carries at most 90 Mbit/s.",
+        ),
+        (
+            {"tier": Tier.ENABLED, "proven": Tier.ENABLED, "site": Site(("a",), ("a", "b"), host_count=3)},
+            f"False StorageNode This node runs OSDs (2 of 3 OSD hosts local: a, b); {UNMEASURED}",
+        ),
+        (
+            {**BESIDE, "site": Site((), ("a", "b"), True, host_count=2)},
+            "False SameHypervisor Hypervisor pve1 also runs storage (at least 1 of 2 OSD hosts local); "
+            + UNMEASURED,
+        ),
+        (
+            {**BESIDE, "figures": (OLD,), "waiting": "fio", "identity": Identity(conflict="x")},
+            "False SameHypervisor The slowest path, to a, reads at 700 Mbit/s and has a round trip of 1 ms; "
+            "storage speed is 1000 Mbit/s within 2 ms; a new verdict waits for fio; "
+            "the hypervisor is unknown: x.",
+        ),
+    ],
+)
+def test_storage_remote(given, expected):
+    assert conditions(**given)[0] == f"StorageRemote {expected}"
+
+
+CUT = degradation(HealthPhase.SUSPECTED)
+ANSWERS = "False PathHealthy Every running OSD host that was tried answers"
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, "Unknown NoEvidence The path has not been shown healthy or faulty yet."),
+        ({"shown": (CUT, CUT._replace(symptom="other", message="other"))}, "True Unreachable bad."),
+        ({"health": Health((CUT,))}, f"{ANSWERS}."),
+        ({"health": Health(known=True), "figures": (OLD, BLANK)}, f"{ANSWERS}, within 1 ms."),
+    ],
+)
+def test_storage_path_degraded(given, expected):
+    assert conditions(**given)[1] == f"StoragePathDegraded {expected}"
+
+
+WORKING = {"storage": StorageHealth(probes_known=True)}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, "Unknown NoEvidence fio has not read from Ceph yet."),
+        ({"has_key": False}, "Unknown NoEvidence fio does not run without a Ceph key."),
+        ({"storage": StorageHealth(failure())}, "True ReadFailed ReadFailed at 20."),
+        (WORKING, "False ProbesWorking fio reads the probe image."),
+        (
+            {**WORKING, "figures": (OLD, BLANK)},
+            "False ProbesWorking fio reads the probe image, and a 4k read takes at most 3 ms.",
+        ),
+    ],
+)
+def test_storage_probe_failed(given, expected):
+    assert conditions(**given)[2] == f"StorageProbeFailed {expected}"

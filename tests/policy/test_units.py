@@ -1,0 +1,29 @@
+import pytest
+
+from agent.policy import units
+
+
+@pytest.mark.parametrize(
+    ("show", "cases"),
+    [
+        (
+            units.rate,
+            {
+                None: "-",
+                1.26e6: "1.3 Mbit/s",
+                10.4e6: "10 Mbit/s",
+                9999e6: "9999 Mbit/s",
+                1e10: "10.0 Gbit/s",
+            },
+        ),
+        (units.seconds, {None: "-", 0.000123: "0.12 ms", 0.0104: "10 ms", 1.5: "1500 ms"}),
+        (units.percent, {None: "-", 0.12345: "12.3%", 1: "100%"}),
+        (
+            units.age,
+            {-5: "0s", 119: "119s", 120: "2m", 7199: "119m", 7200: "2h", 172799: "47h", 172800: "2d"},
+        ),
+        (units.listed, {"a": "a", "abc": "a, b, c", "abcde": "a, b, c and 2 more"}),
+    ],
+)
+def test_figures_read_as_people_write_them(show, cases):
+    assert {value: show(value) for value in cases} == cases
