@@ -1,0 +1,63 @@
+import math
+from functools import partial
+
+import pytest
+
+from agent.policy.inputs import Fleet, OsdPod
+from agent.schedule.fleet import FleetView, Watched
+from agent.schedule.orders import Roster
+from tests.policy.given import incident, peer, storage_node
+from tests.schedule.given import stepped, whys
+
+ROSTER = Roster((peer("me"), peer("w"), peer("node-a")), 7)
+
+
+def step(view, now, reason=None):
+    return stepped(partial(view.step, reason), now)
+
+
+def listed():
+    view = FleetView("me", polls=True)
+    assert whys(step(view, 0)) == ["a verdict hangs on other nodes"]
+    view.finish(ROSTER, 1)
+    return view
+
+
+def test_nothing_is_decided_before_the_first_roster_unless_there_is_no_fleet():
+    view = FleetView("me", polls=True)
+    assert (len(step(view, 0).start), step(view, 5).start) == (1, [])
+    view.finish(None, 5)
+    assert (view.ready, step(view, 5).deadline, listed().ready) == (False, 5.45, True)
+    alone = FleetView("me", polls=False)
+    assert (alone.ready, step(alone, 0, "reason").start, alone.fleet(1e6)) == (True, [], Fleet())
+
+
+def test_the_fleet_joins_the_watches_to_the_roster_and_leaves_this_node_out():
+    view, pods = listed(), {1: OsdPod(True, "u", "1")}
+    view.see(Watched([storage_node()], {"me": [incident(id="mine")], "w": [incident()], "x": []}, pods))
+    peers = peer("w", degraded=True), storage_node()
+    assert view.fleet(20) == Fleet(peers, (incident(seen_at=20),), 2, 7, True, True, pods)
+    view.see(Watched([], {"w": [incident(), incident(id="i2")]}, {}))
+    assert ([each.seen_at for each in view.fleet(30).incidents], view.fleet(30).has_rook) == ([20, 30], True)
+
+
+def test_the_fleet_is_the_same_object_until_something_changes_or_the_roster_ages():
+    view = listed()
+    first = view.fleet(1)
+    view.see(Watched())
+    view.finish(ROSTER, 2)
+    assert view.fleet(59.9) is first
+    view.finish(ROSTER._replace(nodes=8), 2)
+    assert (view.fleet(59.9).nodes, view.fleet(60).roster_fresh) == (8, False)
+
+
+def test_polls_slow_down_while_a_reason_stands_and_start_over_with_a_new_one():
+    view, now, gaps = listed(), 10, []
+    assert (step(view, now).start, step(view, now).deadline) == ([], math.inf)
+    for _ in range(14):
+        assert step(view, now, "reason").start
+        view.finish(ROSTER, now)
+        gaps.append((deadline := step(view, now, "reason").deadline) - now)
+        last, now = now, deadline
+    assert (*gaps[:2], gaps[-1]) == pytest.approx((0.45, 0.675, 30))
+    assert step(view, last, "another").deadline == last + 0.3

@@ -1,0 +1,157 @@
+import math
+from dataclasses import replace
+
+from agent.policy.inputs import OsdPod, Override, Tier
+from agent.policy.state import State
+from agent.schedule import orders
+from agent.schedule.fleet import Watched
+from agent.schedule.loop import Loop
+from probes.ceph.osdmap import Osd
+from probes.results import Hypervisor, Sighting
+from tests.policy.given import NIC, RULES, TUNNEL, M, ceiling, check, failure, osd, read, storage_node
+from tests.schedule.given import PACE, Dice, host, mapped, store, whys
+
+
+class Agent:
+    """Each order ends at once and well, but for watches, which go on."""
+
+    def __init__(self, in_fleet=True, nodes=("me",), wall_offset=0):
+        self.loop = Loop(store(), State(), RULES, PACE, in_fleet, Dice(), 0)
+        self.nodes, self.wall_offset, self.override, self.watch = list(nodes), wall_offset, Override(), None
+        self.idle = []
+
+    def step(self, now):
+        self.agenda = self.loop.step(self.override, now, self.wall_offset)
+        return whys(self.agenda)
+
+    def run(self, now, **gives):
+        done = []
+        while self.step(now):
+            for order in self.agenda.start:
+                if isinstance(order, orders.Watch):
+                    self.watch = order
+                    continue
+                self.idle.append(self.loop.idle())
+                done.append(kind := type(order).__name__)
+                self.loop.finish(order, {**self.results(now), **gives}[kind], now)
+            assert len(done) < 20
+        return done
+
+    def results(self, now):
+        return {
+            "ListPeers": orders.Roster((), 1),
+            "ListNames": self.nodes,
+            "ReadMap": mapped(host()),
+            "Look": check(now),
+            "Train": ceiling(5000 * M, now),
+            "Tripwire": ("a",),
+            "Fio": read(now, 1100 * M),
+        }
+
+
+def settled():
+    agent = Agent()
+    agent.run(0)
+    return agent
+
+
+def test_from_a_start_to_a_tier():
+    agent = Agent()
+    assert agent.run(0) == ["ListPeers", "ReadMap", "Look", "Train", "ListNames", "Fio"]
+    assert (agent.loop.verdict.tier, agent.loop.evidence) == (Tier.NETWORK, agent.loop.store.evidence())
+    assert (any(agent.idle), agent.loop.idle()) == (False, True)
+    assert (agent.agenda.deadline, agent.run(22.5)) == (22.5, ["Tripwire", "Train"])
+    assert Agent(in_fleet=False).run(0) == ["ReadMap", "Look", "Train", "Fio"]
+
+
+def test_fio_waits_for_its_turn_by_the_time_of_day():
+    agent = Agent(nodes=("a", "b", "me"), wall_offset=1)
+    assert ("Fio" in agent.run(0), round(agent.agenda.deadline, 2)) == (False, 3)
+
+
+def test_policy_is_asked_again_only_on_news_or_at_its_deadline():
+    agent = settled()
+    loop, verdict = agent.loop, agent.loop.verdict
+    agent.step(1)
+    assert loop.verdict is verdict
+    agent.override = Override(Tier.REMOTE)
+    assert (agent.step(2), loop.verdict.tier) == (["a verdict hangs on other nodes"], Tier.REMOTE)
+    for name in ("pve1", "pve2"):
+        loop.store.note_sighting(Sighting("lldp", Hypervisor(name)))
+        agent.step(70)
+    assert (loop.verdict.next_deadline, loop.verdict.state.pool.placement.tier) == (370, Tier.NETWORK)
+    agent.step(369.9)
+    assert agent.agenda.deadline == 370
+    agent.step(370)
+    assert (loop.verdict.next_deadline, loop.verdict.state.pool.placement.tier) == (math.inf, None)
+
+
+def test_news_of_the_cluster_prompts_the_map():
+    agent = settled()
+    agent.loop.view.see(Watched(osd_pods={97: OsdPod(False, "u", "1")}))
+    assert agent.step(1) == []
+    agent.loop.view.see(Watched(osd_pods={}))
+    assert (agent.step(2), agent.loop.evidence.paths[0].restarting_at) == (["an OSD's pod was replaced"], 2)
+    assert not agent.loop.idle()
+    agent = settled()
+    agent.override = Override(reassess="1")
+    assert "a reassessment was asked for" in agent.step(1)
+    agent = settled()
+    agent.loop.view.see(Watched([storage_node("b")]))
+    assert (agent.step(1), agent.agenda.deadline) == ([], 2.5)
+
+
+def test_a_nodes_own_complaint_is_not_anothers():
+    agent = settled()
+    agent.loop.view.see(Watched(complaints={"me": []}))
+    agent.step(1)
+    assert agent.loop.verdict.state.pool.health.others_degraded == 0
+
+
+def test_each_scheduler_is_told_the_time_and_the_fleet():
+    agent = Agent()
+    agent.step(0)
+    agent.loop.finish(agent.agenda.start[0], None, 5)
+    assert (agent.step(5), agent.agenda.deadline) == ([], 5.45)
+    agent = Agent(in_fleet=False)
+    benched = mapped(host(), benched=(Osd(5, True, (osd("b"),)),))
+    agent.run(0, ReadMap=benched, Train=ceiling(9e9, 0, disturbed=True))
+    assert agent.agenda.deadline == 0.3
+    agent.loop.store.note_map(mapped(host(), host("c", Osd(3, True, (osd("c"),)))), 1, 1)
+    agent.loop.finish(orders.FindRoutes("why", frozenset()), {}, 2)
+    assert agent.loop.store.paths["c"].returned_at == 1
+
+
+def test_a_loop_is_not_idle_while_a_change_is_being_confirmed_or_fio_runs():
+    agent = settled()
+    agent.loop.finish(agent.watch, orders.Alarm(1, False), 1)
+    assert not agent.loop.idle()
+    agent = settled()
+    assert ("routine" in agent.step(1e5), agent.loop.fio.wanted, agent.loop.fio.running is None) == (
+        True,
+        False,
+        False,
+    )
+    agent.loop.maps.finish(mapped(host()), 1e5)
+    assert not agent.loop.idle()
+
+
+def test_a_probes_doubt_prompts_the_map_once():
+    agent = settled()
+    agent.loop.finish(agent.watch, orders.Alarm(1, True), 1)
+    assert [agent.run(now) for now in (1, 2)] == [["Look", "ReadMap"], []]
+    agent = Agent(in_fleet=False)
+    agent.run(0, Fio=failure(0))
+    assert "fio failed, and its errors all look alike" in agent.step(0.5)
+
+
+def test_new_routes_replace_only_those_that_were_looked_up():
+    agent, ours = settled(), replace(NIC, local=True)
+    agent.loop.maps.link_changed()
+    agent.step(1)
+    agent.loop.store.note_map(mapped(host(), host("b")), 1, 1)
+    agent.loop.finish(agent.agenda.start[0], {}, 2)
+    assert agent.loop.store.routes == {osd("b").address: NIC}
+    agent.loop.maps.link_changed()
+    agent.run(3, FindRoutes={osd().address: ours, osd("b").address: TUNNEL}, Look=check(3))
+    assert agent.loop.verdict.tier is Tier.ENABLED
