@@ -4,6 +4,7 @@ Every machine has two NICs: eth0 on the storage network, behind its hypervisor's
 eth1 on a management network that carries Kubernetes, so that a cut storage path leaves the API reachable.
 """
 
+from collections.abc import Iterable
 from itertools import count
 
 from lab.sandbox import Namespace, Process, Sandbox, run
@@ -68,7 +69,7 @@ class Machine(Namespace):
         super().__init__(network.box, name)
         number = next(network.numbers)
         self.address, self.address6 = f"198.18.0.{number}", f"fd00:198:18::{number}"
-        self.management = f"198.19.0.{number}"
+        self.management, self.overlay_address = f"198.19.0.{number}", f"198.18.1.{number}"
         self.port = f"tap{number}i0" if hypervisor else f"port{number}"
         self.host: Namespace = hypervisor or network.core
         self.run("sysctl", "-qw", "net.ipv4.conf.default.arp_notify=1", "net.ipv6.conf.default.accept_dad=0")
@@ -89,6 +90,17 @@ class Machine(Namespace):
         self.host.ip(f"link set {self.port} netns {hypervisor.netns}")
         hypervisor.ip(f"link set {self.port} master vmbr0 up")
         self.host = hypervisor
+
+    def join_overlay(self, peers: "Iterable[Machine]") -> None:
+        """Add a VXLAN over eth0, as a CNI does, with `overlay_address` on it."""
+        self.ip(
+            f"link add vxlan0 type vxlan id 1 dstport 4789 local {self.address} dev eth0",
+            f"addr add {self.overlay_address}/24 dev vxlan0",
+            "link set vxlan0 up",
+        )
+        for peer in peers:
+            if peer is not self:
+                self.run("bridge", "fdb", "append", "00:00:00:00:00:00", "dev", "vxlan0", "dst", peer.address)
 
     def set_rate(self, rate: str | None) -> None:
         shape(self, "eth0", rate)

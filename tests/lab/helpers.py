@@ -1,8 +1,11 @@
 import json
+import os
 import signal
-from contextlib import contextmanager
+import sys
+from contextlib import ExitStack, contextmanager
 
 from lab.install import REPO
+from lab.sandbox import wait_for
 
 # The same rules on a faster clock. The ping interval stays, since the blip rule is about real seconds.
 BRISK = {
@@ -91,3 +94,31 @@ def dropping(machine, match=""):
         yield
     finally:
         machine.heal()
+
+
+@contextmanager
+def flooding(sender, receiver):
+    """Tenants' traffic, as much as the links carry. Yields a count of the seconds that it has run."""
+    with ExitStack() as stack:
+        server = receiver.spawn("iperf-server", "iperf3", "--server", "--one-off", "--forceflush")
+        stack.callback(server.kill)
+        wait_for("iperf3", lambda: "listening" in server.output())
+        client = ["iperf3", "--client", receiver.address, "--parallel=8", "--time=600"]
+        stack.callback(sender.spawn("iperf-client", *client).kill)
+        wait_for("the link to fill", lambda: "[SUM]" in server.output())
+        yield lambda: server.output().count("[SUM]")
+
+
+@contextmanager
+def burning_cpus(lab):
+    with ExitStack() as stack:
+        for number in range(2 * os.cpu_count()):
+            stack.callback(lab.box.spawn(f"burn{number}", sys.executable, "-c", "while True: pass").kill)
+        yield
+
+
+def more_reads(lab, name, count):
+    """Wait for that many more runs of fio, and for the agent to have its say about them."""
+    before = lab.metric(name, "fio_runs_total")
+    wait_for("fio", lambda: lab.metric(name, "fio_runs_total") >= before + count, 120, every=0.5)
+    return lab.wait_heartbeats(name, 1)

@@ -1,7 +1,5 @@
 """A wrong taint is the worst failure. Three OSD hosts, NoSchedule, and one fault at a time."""
 
-import os
-import sys
 import time
 from contextlib import ExitStack, contextmanager
 
@@ -11,7 +9,15 @@ from lab.delay import delayed
 from lab.network import FAST, SLOW
 from lab.provider import Provider
 from lab.sandbox import wait_for
-from tests.lab.helpers import BRISK, assert_steady, assert_untroubled, dropping, frozen
+from tests.lab.helpers import (
+    BRISK,
+    assert_steady,
+    assert_untroubled,
+    burning_cpus,
+    dropping,
+    flooding,
+    frozen,
+)
 
 MACHINES = {"s1": "pve1", "s2": "pve2", "s3": "pve2", "near": "pve1", "fast": "pve4", "far": "pve3"}
 TIERS = {"s1": "enabled", "s2": "enabled", "near": "local", "fast": "network", "far": "remote"}
@@ -50,6 +56,13 @@ def slowed(hypervisor):
         hypervisor.set_rate(FAST)
 
 
+def remeasure(lab, name, settings=None):
+    """Restart an agent, which reads every host at once, and let it digest the figures."""
+    lab.start_agent(name, settings)
+    wait_for("fio", lambda: lab.metric(name, "fio_runs_total") >= 3, 120)
+    return lab.wait_heartbeats(name, 2)
+
+
 PATH_FAULTS = {
     "cut": ("Unreachable", lambda lab: dropping(lab.machines["fast"])),
     "one host of three": (
@@ -64,11 +77,15 @@ PATH_FAULTS = {
     "MTU black hole": ("MTUBlackHole", lambda lab: dropping(lab.machines["fast"], "meta length > 1200")),
     "a tenth of the speed": ("LowThroughput", lambda lab: slowed(lab.hypervisors["pve4"])),
 }
+# A token bucket hides the lab's slow link from some trains, and a busy machine adds jitter to loss.
+MAY_BE_A_QUEUE = ("delay", "a tenth of the speed", "20% loss")
 
 
 @pytest.mark.parametrize("fault", PATH_FAULTS)
 def test_a_fault_of_the_path_taints_that_node_alone(lab, history, fault):
     reason, apply = PATH_FAULTS[fault]
+    if fault in MAY_BE_A_QUEUE:
+        remeasure(lab, "fast", {"taints": {"slowFor": "5s"}})
     with apply(lab):
         view = lab.wait("fast", lambda view: view.taints and view.path == reason)
     assert (view.tier, view.taints) == ("network", {"degraded": "NoSchedule"})
@@ -79,6 +96,8 @@ def test_a_fault_of_the_path_taints_that_node_alone(lab, history, fault):
     assert "storage.node/degraded" not in lab.node("fast").labels
     assert {view.tier for view in history.of("fast")} == {"network"}
     assert_untroubled(history, OTHERS)
+    if fault in MAY_BE_A_QUEUE:
+        remeasure(lab, "fast")
 
 
 def test_a_storage_node_is_never_tainted_hard(lab):
@@ -133,13 +152,15 @@ def test_slow_osd(lab, history):
     assert_untroubled(history, TIERS)
 
 
-def test_osd_down_and_back_at_a_new_address(lab, history):
-    lab.ceph.osds[1].stop()
-    reported(lab, "OSDDown", TIERS)
-    lab.machines["s2"].ip("addr add 198.18.0.202/24 dev eth0")
-    lab.ceph.start_osd(1, "198.18.0.202")
-    lab.wait_tiers(TIERS)
-    lab.wait("fast", lambda view: "198.18.0.202" in [path["address"] for path in view.evidence["paths"]])
+def test_b10_osd_down_and_back_at_a_new_address(lab, history):
+    """The second time, the old address goes with the OSD, as a pod's does."""
+    for old, new in ((None, "198.18.0.202"), ("198.18.0.202", "198.18.0.203")):
+        lab.ceph.osds[1].stop()
+        lab.machines["s2"].ip(*[f"addr del {old}/24 dev eth0"] * bool(old), f"addr add {new}/24 dev eth0")
+        reported(lab, "OSDDown", TIERS)
+        lab.ceph.start_osd(1, new)
+        lab.wait_tiers(TIERS)
+        lab.wait("fast", lambda view, new=new: new in [path["address"] for path in view.evidence["paths"]])
     assert_untroubled(history, TIERS)
 
 
@@ -220,29 +241,14 @@ def test_a_one_second_blip_changes_nothing(lab, history):
     assert_untroubled(history, TIERS)
 
 
-def remeasure(lab, name):
-    """Restart an agent, which reads every host at once, and let it digest the figures."""
-    lab.start_agent(name)
-    wait_for("fio", lambda: lab.metric(name, "fio_runs_total") >= 3, 120)
-    return lab.wait_heartbeats(name, 2)
-
-
 def test_tenants_filling_a_fast_link(lab, history):
-    with ExitStack() as stack:
-        server = lab.machines["fast"].spawn("iperf-server", "iperf3", "--server", "--one-off", "--forceflush")
-        stack.callback(server.kill)
-        wait_for("iperf3", lambda: "listening" in server.output())
-        client = ["iperf3", "--client", lab.machines["fast"].address, "--parallel=8", "--time=180"]
-        stack.callback(lab.ceph.machine.spawn("iperf-client", *client).kill)
-        wait_for("the link to fill", lambda: "[SUM]" in server.output())
+    with flooding(lab.ceph.machine, lab.machines["fast"]):
         remeasure(lab, "fast")
     assert_untroubled(history, TIERS)
 
 
 def test_saturated_cpus(lab, history):
-    with ExitStack() as stack:
-        for number in range(2 * os.cpu_count()):
-            stack.callback(lab.box.spawn(f"burn{number}", sys.executable, "-c", "while True: pass").kill)
+    with burning_cpus(lab):
         remeasure(lab, "near")
     assert_untroubled(history, TIERS)
 
