@@ -1,8 +1,9 @@
 BIN := .venv/bin
 # The lab needs Python 3.11 or later, which Debian has from release 12.
 PYTHON ?= python3
+UNIT_TESTS := tests/sim tests/policy tests/schedule tests/config tests/provisioning tests/kube/test_record.py tests/test_docs.py
 
-.PHONY: demo lab test lint bench manifests lock clean
+.PHONY: demo lab check test lint mutants bench manifests lock clean
 
 demo: $(BIN)/storage-proximity ## Show the four tiers and two migrations in the lab
 	@$(BIN)/python -m lab.install demo
@@ -12,7 +13,10 @@ lab: $(BIN)/storage-proximity ## The demo, then keep the lab up to play with
 	@$(BIN)/python -m lab.install demo
 	@$(BIN)/python -m lab.demo --keep
 
-test: $(BIN)/storage-proximity ## Every test; ARGS goes to pytest
+check: lint ## Lint, unit tests and the simulator; needs no root and no lab
+	$(BIN)/pytest --numprocesses=2 -q --durations=0 --durations-min=10 $(UNIT_TESTS)
+
+test: lint ## All of check, and every other test; ARGS goes to pytest
 	@$(BIN)/python -m lab.install test
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
@@ -21,6 +25,10 @@ lint: $(BIN)/storage-proximity
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+mutants: $(BIN)/storage-proximity ## Break policy and the schedulers, and list what their tests miss
+	$(BIN)/mutmut run
+	$(BIN)/mutmut results
 
 bench: $(BIN)/storage-proximity ## The figures of docs/performance.md; ARGS names the parts to run
 	@$(BIN)/python -m lab.install test
@@ -36,7 +44,7 @@ lock: ## Pin the newest dependencies; needs uv
 		-c requirements.txt -o requirements-dev.txt
 
 clean:
-	rm -rf .venv .cache dist
+	rm -rf .venv .cache .mutants dist
 
 $(BIN)/storage-proximity: pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { echo "Installing from Debian: python3-venv"; \
