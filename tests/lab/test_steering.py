@@ -132,6 +132,8 @@ def wave(lab, preset, total, degraded=()):
 def run_scenes(lab, preset):
     use(lab, preset)
     closed(lab, preset)
+    # A restarted agent shows its old verdict at once, but can tell a cut only when it has Ceph's map.
+    wait_for("fio", lambda: lab.metric("b3", "fio_runs_total"))
     with dropping(lab.machines["b3"], "ip protocol { icmp, tcp }"):
         first, nodes = wave(lab, preset, 200, degraded=["b3"])
 
