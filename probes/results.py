@@ -86,9 +86,14 @@ class BandwidthCeiling:
     disturbed: bool = False  # others' traffic or our own got in the way, so a retry may show more
 
 
+class Upload(NamedTuple):
+    own: float
+    total: float  # with the interface's other traffic added
+
+
 @dataclass(frozen=True)
 class Read:
-    """One fio run against one OSD host."""
+    """One fio run against one OSD host, and the upload that followed it."""
 
     at: float
     own: float  # what fio got
@@ -98,6 +103,17 @@ class Read:
     worst_rtt: float = 0.0  # of pings during the run, which wait in the same queues as the reads
     least_rtt: float | None = None
     load: float = 0.0  # the NICs' other traffic, in the busier direction
+    upload: Upload | None = None
+
+    @property
+    def speed(self) -> float:
+        """In the slower direction."""
+        return min(self.own, self.upload.own) if self.upload else self.own
+
+    @property
+    def capacity(self) -> float:
+        """The same, with other traffic added."""
+        return min(self.total, self.upload.total) if self.upload else self.total
 
 
 @dataclass(frozen=True)

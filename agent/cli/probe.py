@@ -47,6 +47,7 @@ def _document(verdict: Verdict) -> dict[str, object]:
                 "lossRatio": figure.loss,
                 "readLatencySeconds": figure.latency,
                 "throughputBitsPerSecond": figure.throughput,
+                "uploadBitsPerSecond": figure.upload,
             }
             for figure in verdict.state.pool.figures
         ],
@@ -70,11 +71,14 @@ def _show_table(verdict: Verdict, evidence: Evidence) -> None:
             units.percent(figure.loss),
             units.seconds(figure.latency),
             f"<= {units.rate(figure.at_most)}" if figure.at_most else units.rate(figure.throughput),
+            units.rate(figure.upload),
         )
         for figure in state.figures
     ]
     local = " (* local)" if cohosted else ""
-    paths = terminal.table((f"OSD HOST{local}", "VIA", "RTT", "LOSS", "4K READ", "THROUGHPUT"), rows)
+    paths = terminal.table(
+        (f"OSD HOST{local}", "VIA", "RTT", "LOSS", "4K READ", "THROUGHPUT", "UPLOAD"), rows
+    )
     ending = [("Tier", verdict.tier or "unknown")]
     ending += [(c.type, f"{c.status}, {c.reason}: {c.message}") for c in verdict.conditions]
     terminal.show(terminal.fields(heading), *([paths] if rows else []), terminal.fields(ending))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from agent.schedule.bandwidth import TRIPWIRE_PINGS
 from agent.schedule.orders import Alarm, Fio, Look, Mapped, Train, Tripwire, Watch
-from probes.ceph import fio, osdmap
+from probes.ceph import fio, osdmap, upload
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost, OsdMap
 from probes.network import ceiling, links, reach
@@ -18,6 +18,7 @@ PINGS_FOR_A_CHANGE = 3
 # After a lost ping one more is sent at once, with this share of the patience.
 SECOND_TRY = 0.25
 LOAD_WINDOW = 0.05
+UPLOAD_DEPTH, LONGEST_UPLOAD = 8, 1.0
 
 
 def read_map(access: Access, fixed: tuple[OsdHost, ...]) -> Mapped:
@@ -84,7 +85,12 @@ def read(order: Fio, access: Access) -> Read | Fault | None:
     started = time.monotonic()
     try:
         found = fio.measure(access, order.extent, order.size, order.endpoint.address, order.nics, order.cold)
-        # A read counts for the host that served it, and for no other.
-        return found if osdmap.server_of(access, order.extent) in order.osds else None
+        pieces = [order.extent.object] * (order.upload_size // upload.PIECE)
+        sent = upload.measure(access, pieces, UPLOAD_DEPTH, LONGEST_UPLOAD, order.nics)
     except ProbeError as error:
         return error.fault(started)
+    if sent.primary not in order.osds:
+        return None  # a read counts for the host that served it, and for no other
+    # What may have spoilt the slower direction is what matters.
+    spoilers = sent if sent.upload.own < found.own else found
+    return replace(found, upload=sent.upload, starved=spoilers.starved, load=spoilers.load)

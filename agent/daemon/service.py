@@ -76,7 +76,7 @@ class Service:
             verdict = loop.verdict
             if verdict and (verdict is not shown or node is not shown_on):
                 shown, shown_on = verdict, node
-                saved = checkpoint.remember(verdict, loop.evidence, override, rules)
+                saved = checkpoint.remember(verdict, loop.evidence, override, rules, time.monotonic())
                 self._publisher.submit(Desired.of(verdict, saved))
                 self._metrics.update(verdict, node, self._publisher, loop.fio)
             self._endpoints.beat()

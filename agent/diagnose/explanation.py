@@ -38,6 +38,8 @@ def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tu
     )
     shown = f"<= {units.rate(speed)}" if path.at_most_bits_per_second else units.rate(speed)
     yield "throughput", shown, f">= {units.rate(least)}", result(speed, (speed or 0) >= least)
+    upload = path.upload_bits_per_second
+    yield "upload", units.rate(upload), f">= {units.rate(least)}", result(upload, (upload or 0) >= least)
     rtt, longest = path.rtt_seconds, limits.max_latency_seconds
     yield "round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result(rtt, (rtt or 0) <= longest)
     loss, most = path.loss_ratio, limits.max_loss_ratio

@@ -1,6 +1,7 @@
 """Store policy's state in the evidence annotation, and start from it again after a restart."""
 
 import math
+from datetime import datetime, timedelta
 from typing import Literal
 
 from agent.kube import keys, record
@@ -38,7 +39,7 @@ PLACING: dict[PlacementPhase, Literal["open", "left"]] = {
 }
 
 
-def remember(verdict: Verdict, evidence: Evidence, override: Override, rules: Rules) -> Record:
+def remember(verdict: Verdict, evidence: Evidence, override: Override, rules: Rules, now: float) -> Record:
     node, pool = verdict.state.node, verdict.state.pool
     identity, site, placed, storage = node.identity, pool.site, pool.placement, pool.storage
     accused = {each.host for each in verdict.degradations}
@@ -81,7 +82,7 @@ def remember(verdict: Verdict, evidence: Evidence, override: Override, rules: Ru
         osd_host_count=site.host_count,
         homes={host: home for host in kept if (home := _host(site.hypervisor_by_osd_host.get(host)))},
         link_speeds=dict(node.link_speeds),
-        paths=tuple(map(_path_figures, figures[:MOST_FIGURES])),
+        paths=tuple(_path_figures(each, now) for each in figures[:MOST_FIGURES]),
         measured=pool.measured,
         path_known=pool.health.known,
         probes_known=storage.probes_known,
@@ -125,16 +126,43 @@ def _hypervisor(host: Host | None) -> Hypervisor | None:
     return Hypervisor(host.name, host.chassis) if host else None
 
 
-def _path_figures(figure: Figure) -> PathFigures:
-    rtt, loss, latency, throughput, at_most = (None if v is None else float(f"{v:.4g}") for v in figure[2:])
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.4g}")
+
+
+def _time_of_day(at: float | None, now: float) -> datetime | None:
+    return None if at is None else record.now() - timedelta(seconds=round(now - at))
+
+
+def _monotonic(moment: datetime | None, now: float) -> float | None:
+    return None if moment is None else now - max(0.0, (record.now() - moment).total_seconds())
+
+
+def _path_figures(figure: Figure, now: float) -> PathFigures:
     return PathFigures(
         host=figure.host,
         address=figure.address,
-        rtt_seconds=rtt,
-        loss_ratio=loss,
-        read_latency_seconds=latency,
-        throughput_bits_per_second=throughput,
-        at_most_bits_per_second=at_most,
+        rtt_seconds=_rounded(figure.rtt),
+        loss_ratio=_rounded(figure.loss),
+        read_latency_seconds=_rounded(figure.latency),
+        throughput_bits_per_second=_rounded(figure.throughput),
+        at_most_bits_per_second=_rounded(figure.at_most),
+        upload_bits_per_second=_rounded(figure.upload),
+        read_at=_time_of_day(figure.read_at, now),
+    )
+
+
+def _figure(path: PathFigures, now: float) -> Figure:
+    return Figure(
+        path.host,
+        path.address,
+        path.rtt_seconds,
+        path.loss_ratio,
+        path.read_latency_seconds,
+        path.throughput_bits_per_second,
+        path.at_most_bits_per_second,
+        path.upload_bits_per_second,
+        read_at=_monotonic(path.read_at, now),
     )
 
 
@@ -165,7 +193,7 @@ def recall(node: Node, now: float) -> State:
         Health(tuple(_degradation(each, limits, now) for each in stored), saved.path_known),
         StorageHealth(fault, saved.probes_known, saved.slow_osd_hosts),
         effect=saved.effect,
-        figures=tuple(Figure(*path.model_dump().values()) for path in saved.paths),
+        figures=tuple(_figure(path, now) for path in saved.paths),
         measured=saved.measured,
     )
     return State(
@@ -175,7 +203,10 @@ def recall(node: Node, now: float) -> State:
 
 
 def _grades_of_0_1(saved: Record) -> dict[str, tuple[str, bool]]:
-    """0.1.0 kept no proof, but its figures show which hosts its tier rested on."""
+    """0.1.0 kept no proof, but its figures show which hosts its tier rested on.
+
+    It measured no upload either, so a fast path must be proven again. One that is degraded stays so.
+    """
     limits, grades = saved.limits, {}
     if limits is None or saved.placing or saved.tier not in (Tier.NETWORK, Tier.REMOTE):
         return {}
@@ -183,7 +214,7 @@ def _grades_of_0_1(saved: Record) -> dict[str, tuple[str, bool]]:
         rate = path.throughput_bits_per_second or path.at_most_bits_per_second
         late = (path.rtt_seconds or 0) > limits.max_latency_seconds
         if saved.tier is Tier.NETWORK and path.throughput_bits_per_second:
-            grades[path.host] = (str(Grade.FAST), False)
+            grades[path.host] = (str(Grade.FAST), not saved.degraded)
         elif saved.tier is Tier.REMOTE and (
             late or (rate or math.inf) < limits.min_throughput_bits_per_second
         ):

@@ -46,6 +46,8 @@ class PathFigures(Stored):
     read_latency_seconds: float | None = None
     throughput_bits_per_second: float | None = None
     at_most_bits_per_second: float | None = None
+    upload_bits_per_second: float | None = None
+    read_at: AwareDatetime | None = None
 
 
 class Degraded(Stored):

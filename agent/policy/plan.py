@@ -135,7 +135,7 @@ def _train(host: Host, beside_storage: bool) -> ProbeRequest | None:
     reads = reading.reads
     if reading.slow_reads and reading.throughput is Speed.SUSPECT:
         request = ProbeRequest("to tell a slow link from a slow OSD", reading.last_read_at)
-    elif len(reads) > 1 and not reading.slow_reads and reads[-2].total < reads[-1].total / 2:
+    elif len(reads) > 1 and not reading.slow_reads and reads[-2].capacity < reads[-1].capacity / 2:
         # The next slowdown is noticed by comparing with the last ceiling.
         request = ProbeRequest("the path has become faster", reading.last_read_at)
     elif host.standing and not beside_storage and host.proof.current is None:
@@ -194,7 +194,7 @@ def _for_proof(host: Host, rules: Rules) -> ProbeRequest | None:
 def _contradicts(ceiling: float, reading: Reading, rules: Rules) -> bool:
     """Whether large pings hint that the path is no longer as fio last found it."""
     if slow := reading.slow_reads:
-        return len(slow) >= speed.CONFIRMING_READS and ceiling > REPAIR_FACTOR * slow[-1].own
+        return len(slow) >= speed.CONFIRMING_READS and ceiling > REPAIR_FACTOR * slow[-1].speed
     return reading.capped or ceiling < speed.SHAPER_FACTOR * rules.min_throughput
 
 

@@ -45,7 +45,7 @@ def is_jittery(check: Check, rules: Rules) -> bool:
 
 def load_limit(path: Path, rules: Rules) -> float:
     """Traffic above which a NIC counts as loaded: half of what the path is known or meant to carry."""
-    carried = max((read.total for read in path.reads), default=rules.min_throughput)
+    carried = max((read.capacity for read in path.reads), default=rules.min_throughput)
     return 0.5 * min(rules.min_throughput, carried)
 
 

@@ -17,6 +17,8 @@ TIER_REASONS = {
 NO_EVIDENCE = "NoEvidence"
 # Reads this close together are one window, whose best is the figure.
 WINDOW = 60.0
+# An upload is worth a mention when it gets less than this share of what reads get.
+LOPSIDED = 0.8
 
 
 def figures(
@@ -39,17 +41,21 @@ def has_fallen(host: str, before: Placement, after: Placement) -> bool:
 def _figure(path: Path, reading: Reading | None, old: Figure | None) -> Figure:
     if reading is None:
         return Figure(path.host, path.address)
-    _, _, rtt, loss, latency, throughput, at_most = old or Figure(path.host, path.address)
+    figure = (old or Figure(path.host, path.address))._replace(address=path.address)
     if path.checks and (last := path.checks[-1]).at >= reading.valid_from:
-        rtt, loss = last.rtt, 1.0 if last.rtt is None else last.loss
-    if window := [
-        read for read in reading.slow_reads or reading.reads if read.at >= reading.last_read_at - WINDOW
-    ]:
-        latency = min((read.latency for read in window if read.latency), default=None)
-        throughput, at_most = max(read.total for read in window), None
-    elif reading.capped and path.ceiling and throughput is None:
-        at_most = path.ceiling.rate
-    return Figure(path.host, path.address, rtt, loss, latency, throughput, at_most)
+        figure = figure._replace(rtt=last.rtt, loss=1.0 if last.rtt is None else last.loss, pinged_at=last.at)
+    reads = [read for read in reading.slow_reads or reading.reads if read.at >= reading.last_read_at - WINDOW]
+    if reads:
+        return figure._replace(
+            latency=min((read.latency for read in reads if read.latency), default=None),
+            throughput=max(read.total for read in reads),
+            upload=max((read.upload.total for read in reads if read.upload), default=None),
+            at_most=None,
+            read_at=reading.last_read_at,
+        )
+    if reading.capped and path.ceiling and figure.throughput is None:
+        return figure._replace(at_most=path.ceiling.rate)
+    return figure
 
 
 def slowest(known: tuple[Figure, ...]) -> Figure | None:
@@ -78,12 +84,24 @@ def conditions(
 def _describe(figure: Figure) -> str:
     parts = []
     if figure.throughput:
-        parts.append(f"reads at {rate(figure.throughput)}")
+        lopsided = figure.speed < figure.throughput * LOPSIDED
+        parts.append(
+            f"reads at {rate(figure.throughput)}" + f" but uploads at {rate(figure.upload)}" * lopsided
+        )
     elif figure.at_most:
         parts.append(f"carries at most {rate(figure.at_most)}")
     if figure.rtt:
         parts.append(f"has a round trip of {seconds(figure.rtt)}")
     return " and ".join(parts)
+
+
+def _telling_path(known: tuple[Figure, ...]) -> str:
+    figure = slowest(known)
+    if figure is None:
+        return "path is not measured yet"
+    if all(each.throughput or each is figure for each in known):
+        return f"slowest path, to {figure.host}, {_describe(figure)}"
+    return f"path to {figure.host} {_describe(figure)}"
 
 
 def _remote(state: State, tier: Tier | None, waiting_for: str, rules: Rules) -> Condition:
@@ -92,8 +110,7 @@ def _remote(state: State, tier: Tier | None, waiting_for: str, rules: Rules) -> 
     if tier is None:
         message = f"There is no tier yet: it waits for {waiting_for or 'the pause to end'}{conflict}"
         return Condition(REMOTE, Status.UNKNOWN, NO_EVIDENCE, message)
-    figure = slowest(state.pool.figures)
-    path = f"slowest path, to {figure.host}, {_describe(figure)}" if figure else "path is not measured yet"
+    path = _telling_path(state.pool.figures)
     if tier is not proven:
         message = f"The evidence says {proven or 'nothing yet'}, and the {path}"
     elif tier is site.tier:

@@ -72,8 +72,9 @@ def _of_speed(reading: Reading, rules: Rules) -> Sign | None:
         message = f"The round trip to OSD host {path.host} is {took}, over {limit}"
         return Sign(Symptom.HIGH_LATENCY, path, message, check.at, may_be_a_queue=True)
     if slow:
-        best = max(read.total for read in reading.slow_reads)
-        message = f"OSD host {path.host} reads at {rate(best)}, under {rate(rules.min_throughput)}"
+        best = max(reading.slow_reads, key=lambda read: read.capacity)
+        how = "reads" if best.capacity == best.total else "takes uploads"
+        message = f"OSD host {path.host} {how} at {rate(best.capacity)}, under {rate(rules.min_throughput)}"
         return Sign(Symptom.LOW_THROUGHPUT, path, message, reading.last_read_at, not reading.capped)
     return None
 

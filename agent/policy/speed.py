@@ -1,4 +1,4 @@
-"""Is the path to one OSD host fast? Judged by a window's best throughput and least round trip."""
+"""Is the path to one OSD host fast, both ways? Judged by a window's best throughput and least round trip."""
 
 import math
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ def read(path: Path, standing: Standing, rules: Rules) -> Reading:
     since = standing.valid_from
     limit = rules.min_throughput * (1 - DEAD_BAND * standing.throughput_band)
     reads = [each for each in path.reads if each.at >= since]
-    fast = max((number + 1 for number, each in enumerate(reads) if each.own >= limit), default=0)
+    fast = max((number + 1 for number, each in enumerate(reads) if each.speed >= limit), default=0)
     slow = reads[fast:]
     capped = is_capped(path, rules, since) and not (
         fast and path.ceiling and reads[fast - 1].at > path.ceiling.at
@@ -90,7 +90,7 @@ def read(path: Path, standing: Standing, rules: Rules) -> Reading:
     else:
         throughput = Speed.FAST if reads else Speed.UNKNOWN
     crowded = any(reach.is_jittery(check, rules) or (check.loss or 0) > 0 for check in timed[-2:])
-    carries = bool(reads) and reads[-1].total >= limit and not capped
+    carries = bool(reads) and reads[-1].capacity >= limit and not capped
     return Reading(path, since, throughput, latency, reads, slow, timed, capped, carries, crowded)
 
 
@@ -108,7 +108,7 @@ def _by_slow_reads(path: Path, slow: Sequence[Read], standing: Standing, limit: 
 
 
 def _is_loaded(read: Read, path: Path, limit: float, rules: Rules) -> bool:
-    return read.total >= limit or read.load > reach.load_limit(path, rules)
+    return read.capacity >= limit or read.load > reach.load_limit(path, rules)
 
 
 def _is_sluggish(read: Read, checks: Sequence[Check]) -> bool:
@@ -138,7 +138,7 @@ def is_refuted(path: Path, rules: Rules) -> bool:
     if not (path.ceiling and path.reads and is_capped(path, rules)):
         return False
     last = path.reads[-1]
-    return last.at > path.ceiling.at and last.total >= rules.min_throughput * (1 - DEAD_BAND)
+    return last.at > path.ceiling.at and last.capacity >= rules.min_throughput * (1 - DEAD_BAND)
 
 
 def trip_level(path: Path, rules: Rules) -> float:
@@ -148,8 +148,8 @@ def trip_level(path: Path, rules: Rules) -> float:
 
 
 def is_near_miss(read: Read, rules: Rules) -> bool:
-    return rules.min_throughput / 2 < read.total < rules.min_throughput
+    return rules.min_throughput / 2 < read.capacity < rules.min_throughput
 
 
 def proves_fast(read: Read, rules: Rules) -> bool:
-    return read.own >= rules.min_throughput
+    return read.speed >= rules.min_throughput

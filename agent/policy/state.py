@@ -168,10 +168,13 @@ class Figure(NamedTuple):
     latency: float | None = None
     throughput: float | None = None
     at_most: float | None = None  # by large pings, where fio has no figure
+    upload: float | None = None
+    pinged_at: float | None = None
+    read_at: float | None = None
 
     @property
     def speed(self) -> float:
-        return self.throughput or self.at_most or math.inf
+        return min(self.throughput or self.at_most or math.inf, self.upload or math.inf)
 
 
 @dataclass(frozen=True)

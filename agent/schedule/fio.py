@@ -17,7 +17,7 @@ from agent.schedule.slots import FioSlots
 from probes.results import Fault, Read
 
 MIB = 1 << 20
-BUDGET_SHARE = 0.25
+BUDGET_SHARE = 0.2
 URGENT_REPEATS = 2  # enough to confirm a slow figure; any more wait for a turn
 FREE_REPEATS, FIRST_PAUSE, LONGEST_PAUSE, PATIENT_PAUSE = 3, 4.0, 900.0, 30.0
 # The warming read, the 4k reads, headers, acknowledgements and Ceph's maps.
@@ -44,6 +44,11 @@ def transfer_size(path: Path, rules: Rules) -> int:
     return max(
         size << min(near_misses, MOST_DOUBLINGS), precise_size(path.reads[-1].own) if path.reads else 0
     )
+
+
+def _best_of(first: Read, longer: Read) -> Read:
+    upload = max(filter(None, (first.upload, longer.upload)), default=None)
+    return replace(first, own=max(first.own, longer.own), total=max(first.total, longer.total), upload=upload)
 
 
 @dataclass
@@ -139,8 +144,7 @@ class FioScheduler:
     def finish(self, order: Fio, result: Read | Fault | None, now: float) -> None:
         first, self._first, self.running = self._first, None, None
         if first:
-            longer = result if isinstance(result, Read) else first
-            result = replace(first, own=max(first.own, longer.own), total=max(first.total, longer.total))
+            result = _best_of(first, result) if isinstance(result, Read) else first
         elif isinstance(result, Read) and order.cold and not speed.proves_fast(result, self._rules):
             self._follow_up = replace(order, why="a cold run was slow, which may be the disk", cold=False)
             return
@@ -158,6 +162,5 @@ class FioScheduler:
         self._store.note_read(order.host, result)
         self._past.setdefault(order.host, _Past()).ended = now
         self.runs += 1
-        self._routine_at = now + (order.size + OVERHEAD) / self._bytes_per_hour * 3600 * self._random.uniform(
-            1, 1.1
-        )
+        hours = (order.size + order.upload_size + OVERHEAD) / self._bytes_per_hour
+        self._routine_at = now + hours * 3600 * self._random.uniform(1, 1.1)

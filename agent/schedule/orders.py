@@ -90,6 +90,11 @@ class Fio(PathOrder):
     size: int
     cold: bool
 
+    @property
+    def upload_size(self) -> int:
+        """Half is enough, since its clock is finer than fio's."""
+        return self.size // 2
+
 
 class Wire(NamedTuple):
     host: str

@@ -55,14 +55,6 @@ def read(access: Access) -> OsdMap:
     return OsdMap(hosts_of(found), error, benched, frozenset(found["running"]))
 
 
-def server_of(access: Access, extent: Extent) -> int:
-    """The OSD that serves an extent now. Primaries move far more often than the map is read."""
-    found, error = client.call(access, "locate", DEADLINE, extent.object)
-    if error:
-        raise error
-    return int(found["primary"])
-
-
 def hosts_of(found: dict[str, Any]) -> tuple[OsdHost, ...]:
     by_host: dict[str, list[dict[str, Any]]] = {}
     for osd in found["osds"]:

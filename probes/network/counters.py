@@ -43,16 +43,16 @@ class Load:
 
 
 class Recorder:
-    """Samples the bytes that some NICs receive while the block runs."""
+    """Samples the bytes that some NICs receive, or send, while the block runs."""
 
     PERIOD = 0.02
 
-    def __init__(self, nics: tuple[str, ...]) -> None:
-        self._nics = nics
+    def __init__(self, nics: tuple[str, ...], sending: bool = False) -> None:
+        self._nics, self._sending = nics, sending
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._record, name="counters", daemon=True)
         self.samples: list[tuple[float, int]] = []
-        self._sent: list[int] = []
+        self._opposite: list[int] = []
 
     def __enter__(self) -> Self:
         self._sample()
@@ -65,16 +65,16 @@ class Recorder:
         self._sample()
 
     def other_traffic(self, own_bytes: int) -> float:
-        """The rate of all but our own reads, in the busier direction."""
+        """The rate of all but our own transfer, in the busier direction."""
         (start, first), (end, last) = self.samples[0], self.samples[-1]
         # On loopback, what is received is also sent.
-        sent = self._sent[-1] - self._sent[0] - own_bytes * (self._nics == ("lo",))
-        return max(last - first - own_bytes / PAYLOAD, sent, 0) * 8 / (end - start)
+        opposite = self._opposite[-1] - self._opposite[0] - own_bytes * (self._nics == ("lo",))
+        return max(last - first - own_bytes / PAYLOAD, opposite, 0) * 8 / (end - start)
 
     def _sample(self) -> None:
         received, sent = _bytes(self._nics)
-        self.samples.append((time.monotonic(), received))
-        self._sent.append(sent)
+        self.samples.append((time.monotonic(), sent if self._sending else received))
+        self._opposite.append(received if self._sending else sent)
 
     def _record(self) -> None:
         while not self._done.wait(self.PERIOD):

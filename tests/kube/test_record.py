@@ -48,6 +48,17 @@ def test_the_proof_behind_a_tier_of_0_1_is_taken_from_its_figures(tier, rates, p
     assert {host: proof[:2] for host, proof in placement.proofs.items()} == proofs
 
 
+def test_a_healthy_path_of_0_1_is_proven_again_since_its_upload_was_never_measured():
+    saved = json.loads(VERSION_1) | {"tier": "network", "placing": None, "degraded": None}
+    placement = checkpoint.recall(
+        node(annotations={"storage.node/evidence": json.dumps(saved)}), 5
+    ).pool.placement
+    assert (placement.tier, {proof[:2] for proof in placement.proofs.values()}) == (
+        "network",
+        {(Grade.FAST, True)},
+    )
+
+
 def test_b18_a_reason_from_a_later_release_costs_nothing_else():
     later = json.loads(VERSION_1)
     later["degraded"]["reason"], later["effect"], later["osdHosts"] = "Novelty", "Novelty", ["s1"]

@@ -16,7 +16,7 @@ from agent.policy.state import (
     State,
     StorageHealth,
 )
-from probes.results import Hypervisor
+from probes.results import Hypervisor, Upload
 from tests.policy.given import (
     QUICK,
     RULES,
@@ -59,7 +59,13 @@ def figure(of, old=(), after=PROVEN, **standing):
     ],
 )
 def test_a_figure_is_the_best_of_the_last_minute_since_the_path_changed(of, expected):
-    assert figure(of) == Figure("a", "10.0.0.97", *expected)
+    assert figure(of)[:-2] == Figure("a", "10.0.0.97", *expected)[:-2]
+
+
+def test_a_figure_has_both_directions_and_the_times_of_its_samples():
+    found = figure(good(reads=(read(19, upload=Upload(2e9, 3e9)), read(upload=Upload(2e9, 2e9)))))
+    assert (found.upload, found.pinged_at, found.read_at) == (3e9, 10, 20)
+    assert figure(path(), [OLD._replace(address="old")]) == OLD
 
 
 def test_an_old_figure_stands_until_there_is_a_new_one_or_its_place_is_gone():
@@ -134,6 +140,19 @@ UNMEASURED = "the path is not measured yet."
 )
 def test_storage_remote(given, expected):
     assert conditions(**given)[0] == f"StorageRemote {expected}"
+
+
+@pytest.mark.parametrize(
+    ("figures", "told"),
+    [
+        ((OLD, BLANK._replace(rtt=0.1)), "The path to a reads at 700 Mbit/s and"),
+        ((OLD, BLANK._replace(at_most=800 * M)), "The path to a reads"),
+        ((OLD._replace(host="b", upload=560 * M), OLD), "The slowest path, to b, reads at 700 Mbit/s and"),
+        ((OLD._replace(upload=20 * M),), "to a, reads at 700 Mbit/s but uploads at 20 Mbit/s and"),
+    ],
+)
+def test_a_path_is_called_the_slowest_only_once_the_others_are_measured(figures, told):
+    assert told in conditions(Tier.REMOTE, Tier.REMOTE, figures=figures)[0]
 
 
 CUT = degradation(HealthPhase.SUSPECTED)

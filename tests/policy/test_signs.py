@@ -4,6 +4,7 @@ from agent.policy import signs
 from agent.policy.clock import Clock
 from agent.policy.inputs import Symptom, Tier
 from agent.policy.state import Grade, Placement, Proof, Site
+from probes.results import Upload
 from tests.policy.given import (
     LATE,
     QUICK,
@@ -78,6 +79,13 @@ def test_slowness_is_a_fault_only_beside_storage_or_on_a_path_that_is_proven_fas
         (good(checks=twice(rtt=LATE), reads=slow_reads()), "HighLatency", "is 5 ms", 11, True),
         (far(checks=twice(rtt=LATE)), "LowThroughput", "reads at 90 Mbit/s, under 1000 Mbit/s", 20, False),
         (good(reads=(read(1, 600 * M), *slow_reads(2))), "LowThroughput", "a reads at 600 Mbit/s", 21, True),
+        (
+            far(reads=(read(upload=Upload(M, 20 * M)),)),
+            "LowThroughput",
+            "takes uploads at 20 Mbit/s",
+            20,
+            False,
+        ),
         (far(checks=twice(loss=0.1)), "PacketLoss", "loses 10%", 11, False),
     ],
 )

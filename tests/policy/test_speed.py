@@ -4,6 +4,7 @@ import pytest
 
 from agent.policy import speed
 from agent.policy.speed import Speed, Standing
+from probes.results import Upload
 from tests.policy.given import (
     LATE,
     RULES,
@@ -35,6 +36,10 @@ LOW = read(own=500 * M)
         ((read(own=999 * M),), {}, Speed.SUSPECT),
         ((read(own=850 * M),), {"trusted": True}, Speed.FAST),
         ((read(own=849 * M),), {"trusted": True}, Speed.SUSPECT),
+        ((read(upload=Upload(1000 * M, 1000 * M)),), {}, Speed.FAST),
+        ((read(upload=Upload(20 * M, 20 * M)),) * 3, {}, Speed.SLOW),
+        ((read(upload=Upload(20 * M, 1000 * M)),) * 3, {}, Speed.LOADED),
+        (slow_reads(3, upload=Upload(9e9, 9e9)), {}, Speed.SLOW),
         (slow_reads(2), {}, Speed.SUSPECT),
         (slow_reads(3), {}, Speed.SLOW),
         (slow_reads(4), {}, Speed.SLOW),

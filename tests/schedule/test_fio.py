@@ -8,6 +8,7 @@ from agent.policy.outputs import Plan, ProbeRequest
 from agent.schedule.fio import FioScheduler, transfer_size
 from agent.schedule.orders import Fio, ListNames
 from agent.schedule.slots import FioSlots
+from probes.results import Upload
 from tests.policy.given import RULES, M, ceiling, failure, osd, path, read, silence, slow_reads
 from tests.schedule.given import MIB, PACE, Dice, extent, stepped, store
 
@@ -122,7 +123,7 @@ def test_routine_runs_keep_to_the_budget_and_every_other_goes_to_a_judged_host()
     runs.run(0, a=ASK)
     routine = runs.several(4, now=1)
     assert "".join(host for host, _ in routine) == "abac"
-    assert routine[0][1] == pytest.approx(1 + 9.8 / 25 * 3600 * 1.05)
+    assert routine[0][1] == pytest.approx(1 + 13.8 / 20 * 3600 * 1.05)
     assert runs.step(5e5).why == "routine"
     runs.scheduler.finish(replace(runs.scheduler.running, host="gone"), OK, 5e5)
     assert runs.step(1e6, judged="", b=ASK).why == "why"
@@ -157,6 +158,13 @@ def test_a_far_faster_figure_is_sharpened_by_a_longer_run(longer, own, total):
     )
     runs.scheduler.finish(again, longer, 2)
     assert runs.store.paths["a"].reads == (read(own=own, total=total),)
+
+
+def test_the_longer_run_sharpens_the_upload_too():
+    runs = Runs()
+    runs.run(0, read(upload=Upload(1e9, 1e9)), a=ASK)
+    runs.scheduler.finish(runs.step(1), read(upload=Upload(2e9, 3e9)), 2)
+    assert runs.store.paths["a"].reads[0].upload == (2e9, 3e9)
 
 
 @pytest.mark.parametrize(

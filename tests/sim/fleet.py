@@ -200,7 +200,8 @@ class Fleet:
             return
         loop = agent.loop
         desired = Desired.of(
-            loop.verdict, checkpoint.remember(loop.verdict, loop.evidence, agent.override, loop.rules)
+            loop.verdict,
+            checkpoint.remember(loop.verdict, loop.evidence, agent.override, loop.rules, self.now),
         )
         if desired.differs(self.nodes[agent.name]):
             raw = self.raw[agent.name]

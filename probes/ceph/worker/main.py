@@ -10,7 +10,7 @@ from typing import Any
 import rados
 import rbd
 
-from probes.ceph.worker import images, maps
+from probes.ceph.worker import images, maps, transfers
 
 # An option that came with aes256k keys. The bindings do not tell Ceph's own version.
 NEW_KEYS_OPTION = "mon_auth_allow_insecure_key"
@@ -45,8 +45,12 @@ def work(verb: str, user: str, pool: str, subject: str) -> None:
     say(new_keys=cluster.conf_get(NEW_KEYS_OPTION) is not None)
     cluster.connect()
     say(stage="map")
-    if verb == "locate":
-        say(primary=maps.ask(cluster, "osd map", pool=pool, object=subject)["acting_primary"])
+    if verb == "upload":
+        objects, depth, seconds = json.loads(subject)
+        _in_use.append(ioctx := cluster.open_ioctx(pool))
+        say(stage="image")
+        say(**transfers.upload(ioctx, objects, depth, seconds))
+        say(primary=maps.ask(cluster, "osd map", pool=pool, object=objects[0])["acting_primary"])
         return
     dump, crush = maps.ask(cluster, "osd dump"), maps.ask(cluster, "osd crush dump")
     if verb == "survey":
