@@ -1,5 +1,6 @@
 """What probes return. Times are monotonic seconds, and rates are bits per second."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, StrEnum
 from typing import NamedTuple
@@ -114,6 +115,20 @@ class Read:
     def capacity(self) -> float:
         """The same, with other traffic added."""
         return min(self.total, self.upload.total) if self.upload else self.total
+
+
+@dataclass(frozen=True)
+class VolumeRun:
+    """fio over all OSD hosts at once, as a tenant's volume uses them."""
+
+    at: float
+    moved: int  # bytes
+    # The share of a volume's bytes that each set of replicas holds. A set's first host is its primary.
+    replicas: Mapping[tuple[str, ...], float]
+    read: float
+    write: float | None = None
+    write_latency: float | None = None  # median of 4k writes
+    upload: float | None = None  # to the primaries, where nothing is written
 
 
 @dataclass(frozen=True)

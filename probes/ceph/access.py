@@ -24,7 +24,8 @@ OVERRIDES = {
     "rados_mon_op_timeout": "5",
     "rados_osd_op_timeout": "10",
     "rbd_cache": "false",
-    "rbd_atime_update_interval": "0",  # or reading would write a time stamp to the image's header
+    "rbd_atime_update_interval": "0",  # or fio would write a time stamp to the image's header
+    "rbd_mtime_update_interval": "0",
     "rbd_read_from_replica_policy": "default",
     "admin_socket": "",
     "log_file": "",
@@ -56,8 +57,9 @@ class Access:
     monitors_file: str | None = None
     keyring: str | None = None
     key_file: str | None = None
+    writes: bool = False  # the pool has a scratch image, which this key may write
 
-    def run(self, argv: Sequence[str], deadline: float) -> child.Finished:
+    def run(self, argv: Sequence[str], deadline: float, files: Sequence[int] = ()) -> child.Finished:
         """Run a Ceph client with these settings."""
         settings, entity = self.resolve(), f"client.{self.user}"
         with bindings.memory_file(f"[{entity}]\nkey = {settings.key}\n" if settings.key else "") as keyring:
@@ -66,7 +68,7 @@ class Access:
                 options |= {"mon_host": settings.monitors, "mon_host_override": "", "monmap": ""}
             # Last and in the most specific section, so that no other setting overrides them.
             text = settings.conf + section_text((entity, options))
-            done = bindings.run_with_conf(argv, deadline, text, keyring)
+            done = bindings.run_with_conf(argv, deadline, text, keyring, *files)
         return replace(done, stderr=redacted(done.stderr))
 
     def resolve(self) -> Settings:

@@ -5,6 +5,7 @@ from typing import Any
 
 from probes.ceph import bindings
 from probes.ceph.access import Access
+from probes.ceph.worker.names import SCRATCH
 from probes.results import Cause, ProbeError
 from probes.text import printable
 
@@ -21,7 +22,8 @@ def call(
     access: Access, verb: str, deadline: float, subject: str = ""
 ) -> tuple[dict[str, Any], ProbeError | None]:
     """What the worker found out, and the error that stopped it, if one did."""
-    done = access.run(bindings.command(verb, access.user, access.pool, subject or access.image), deadline)
+    arguments = (verb, access.user, access.pool, subject or access.image, *["writes"] * access.writes)
+    done = access.run(bindings.command(*arguments), deadline)
     found = bindings.findings(done)
     stage = found.get("stage", "connect")
     if done.status == 0 and "errno" not in found:
@@ -106,6 +108,17 @@ def _explain(access: Access, stage: str, number: int, detail: str) -> ProbeError
 
 def pool_full(access: Access) -> ProbeError:
     return ProbeError(Cause.POOL_FULL, f"pool {access.pool} is full; raise its quota or free space in Ceph")
+
+
+def cannot_write(access: Access, obstacle: str) -> ProbeError:
+    if obstacle == "missing":
+        cure = "run `storage-proximity prepare` with probes.writes set"
+        return ProbeError(Cause.IMAGE_MISSING, f"{access.pool}/{SCRATCH} does not exist; {cure}")
+    return ProbeError(
+        Cause.AUTH_FAILED,
+        f"client.{access.user} may not write {access.pool}/{SCRATCH}; grant the caps that "
+        "`storage-proximity prepare` prints with probes.writes set, or turn that off",
+    )
 
 
 def image_sparse(access: Access) -> ProbeError:

@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from probes.ceph import client
 from probes.ceph.access import Access
@@ -71,34 +72,52 @@ def _command(access: Access, extent: Extent, size: int, cold: bool) -> list[str]
         "--name=latency", "--rw=randread", "--bs=4k", "--iodepth=1", "--number_ios=15", "--runtime=1",
     ]  # fmt: skip
     return [
-        "fio", "--readonly", "--output-format=json", "--thread", "--disk_util=0", "--ioengine=rbd",
-        f"--clientname={access.user}", f"--pool={access.pool}", f"--rbdname={access.image}", "--direct=1",
-        f"--offset={extent.offset}", f"--size={min(extent.size, MIB)}", "--stonewall",
+        *command(access, access.image, read_only=True),
+        f"--offset={extent.offset}", f"--size={min(extent.size, MIB)}",
         *([] if cold else first),
         "--name=throughput", "--rw=randread", "--norandommap", "--bs=256k", f"--iodepth={depth}",
         f"--io_size={size}", "--runtime=2",
     ]  # fmt: skip
 
 
+def command(access: Access, image: str, read_only: bool) -> list[str]:
+    """Without its jobs, which run one after another."""
+    return [
+        "fio", *["--readonly"] * read_only, "--output-format=json", "--thread", "--disk_util=0", "--stonewall",
+        "--ioengine=rbd", f"--clientname={access.user}", f"--pool={access.pool}", f"--rbdname={image}",
+        "--direct=1",
+    ]  # fmt: skip
+
+
 def parse(done: Finished) -> Figures:
-    """fio's figures. It prints plausible JSON after a failure too, and sometimes text before the JSON."""
+    reads = jobs(done, "read")
+    small = reads.get("latency")
+    total = sum(read["io_bytes"] for read in reads.values())
+    return Figures(rate(reads["throughput"]), latency(small) if small else None, total)
+
+
+def rate(job: Any) -> float:
+    return float(job["bw_bytes"]) * 8
+
+
+def latency(job: Any) -> float:
+    return float(job["clat_ns"]["percentile"]["50.000000"]) / 1e9
+
+
+def jobs(done: Finished, direction: str) -> dict[str, Any]:
+    """Each job's figures. fio prints plausible JSON after a failure too, and sometimes text before the JSON."""
     if "not loadable" in done.stderr:
         raise ProbeError(Cause.FIO_MISSING, "fio has no rbd engine; install a build or plug-in that has it")
     try:
         report, _ = json.JSONDecoder().raw_decode(done.stdout[done.stdout.index("{\n") :])
-        jobs = report["jobs"]
-        if done.status == 0 and all(job["error"] == 0 and job["read"]["io_bytes"] for job in jobs):
-            reads = {job["jobname"]: job["read"] for job in jobs}
-            small = reads.get("latency")
-            return Figures(
-                rate=reads["throughput"]["bw_bytes"] * 8,
-                latency=small["clat_ns"]["percentile"]["50.000000"] / 1e9 if small else None,
-                bytes_read=sum(read["io_bytes"] for read in reads.values()),
-            )
+        found = {job["jobname"]: job[direction] for job in report["jobs"]}
+        whole = found and all(job["io_bytes"] and rate(job) and latency(job) for job in found.values())
+        if done.status == 0 and whole and not any(job["error"] for job in report["jobs"]):
+            return found
     except (ValueError, KeyError):
         pass
     if done.status is None:
         detail = f"killed after {DEADLINE} s"
     else:
         detail = printable(done.stderr.strip().partition("\n")[0], 160) or f"exit status {done.status}"
-    raise ProbeError(Cause.READ_FAILED, f"fio could not read ({detail}); check `ceph health detail`")
+    raise ProbeError(Cause.READ_FAILED, f"fio could not {direction} ({detail}); check `ceph health detail`")

@@ -1,9 +1,10 @@
-"""Create and remove the probe image: the only code that writes Ceph data."""
+"""Create and remove the probe image, and the scratch image with it."""
 
 from dataclasses import dataclass
 
 from probes.ceph import client, osdmap
 from probes.ceph.access import Access
+from probes.ceph.worker.names import SCRATCH_PREFIX
 from probes.results import Cause, ProbeError
 
 
@@ -14,12 +15,11 @@ class Prepared:
     hosts: tuple[str, ...]
 
 
-def agent_caps(pool: str) -> dict[str, str]:
+def agent_caps(*pools: str, writes: bool = False) -> dict[str, str]:
     """The least that fio can work with. Opening an image registers a watch on its header, hence `rw`."""
-    return {
-        "mon": "allow r",
-        "osd": f"allow r class-read pool={pool}, allow rw class-read pool={pool} object_prefix rbd_header.",
-    }
+    grants = ["allow r class-read pool={}", "allow rw class-read pool={} object_prefix rbd_header."]
+    grants += [f"allow rw pool={{}} object_prefix {SCRATCH_PREFIX}."] * writes
+    return {"mon": "allow r", "osd": ", ".join(grant.format(pool) for pool in pools for grant in grants)}
 
 
 def prepare(access: Access) -> Prepared:

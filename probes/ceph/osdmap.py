@@ -38,6 +38,8 @@ class OsdMap:
     error: ProbeError | None
     benched: tuple[Osd, ...] = ()  # up, under the pool's rule, and marked out
     running: frozenset[int] = frozenset()  # every OSD that is up, in any pool
+    write_error: ProbeError | None = None  # why the scratch image cannot be written
+    cluster_network: bool = False  # replication has addresses of its own, which we do not measure
 
 
 def read(access: Access) -> OsdMap:
@@ -52,7 +54,8 @@ def read(access: Access) -> OsdMap:
     if "osds" not in found:
         return OsdMap(None, error)
     benched = tuple(Osd(osd["id"], True, _endpoints(osd["addrs"])) for osd in found["benched"])
-    return OsdMap(hosts_of(found), error, benched, frozenset(found["running"]))
+    write_error = client.cannot_write(access, found["scratch"]) if found.get("scratch") else None
+    return OsdMap(hosts_of(found), error, benched, frozenset(found["running"]), write_error, found["apart"])
 
 
 def hosts_of(found: dict[str, Any]) -> tuple[OsdHost, ...]:

@@ -1,4 +1,4 @@
-"""Inspect, make and remove the probe image."""
+"""Inspect, make and remove our images."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import re
 import time
 from concurrent import futures
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import rados
 import rbd
 
-from probes.ceph.worker import maps
+from probes.ceph.worker import maps, scratch, spread
+from probes.ceph.worker.names import MARK, OBJECT_ORDER, SCRATCH, SCRATCH_OBJECTS, SCRATCH_PREFIX
 
-OBJECT_ORDER = 20  # 1 MiB objects: many of them make a small image that reaches every host
 MIN_OBJECTS, MAX_OBJECTS = 64, 2048
 OBJECTS_PER_GROUP = 16  # that many all miss a given group once in nine million times
-MARK = "storage-proximity"
 # The image's header may be on an OSD that is down, and the news of that must not wait for a timeout.
 OPEN_PATIENCE = 1.0
 # RBD's own records of a pool, which hold no image's data.
@@ -26,22 +26,36 @@ BOOKKEEPING = re.compile(r"rbd_[a-z_]+|rbd_mirror_instance\.\d+")
 
 
 class Pool:
-    def __init__(self, cluster: Any, entry: Any, osds: list[dict[str, Any]]) -> None:
+    def __init__(self, cluster: Any, entry: Any, osds: list[dict[str, Any]], writes: bool) -> None:
         self._cluster, self._entry, self._name = cluster, entry, entry["pool_name"]
-        self._hosts = maps.leading_hosts(osds)
-        self._all_up = all(osd["up"] for osd in osds)
+        self._osds, self._hosts, self._writes = osds, maps.leading_hosts(osds), writes
         self._ioctx = cluster.open_ioctx(self._name)
 
     def inspect(self, name: str) -> dict[str, Any]:
         opening = futures.ThreadPoolExecutor(1).submit(rbd.Image, self._ioctx, name, read_only=True)
-        if not futures.wait([opening], None if self._all_up else OPEN_PATIENCE).done:
+        if not futures.wait([opening], None if all(osd["up"] for osd in self._osds) else OPEN_PATIENCE).done:
             raise OSError(errno.ETIMEDOUT, "its header does not answer")
         with opening.result() as image:
             stat = image.stat()
         prefix, size = stat["block_name_prefix"], stat["obj_size"]
         objects = self._cover(prefix, stat["size"] // size, "acting_primary")
         sparse = self._has_holes(prefix, list(objects.values())[:4], size)
-        return {"objects": objects, "object_size": size, "prefix": prefix, "sparse": sparse}
+        obstacle = scratch.obstacle(self._ioctx) if self._writes else ""
+        return {
+            "objects": objects,
+            "object_size": size,
+            "prefix": prefix,
+            "sparse": sparse,
+            "scratch": obstacle,
+        }
+
+    def objects(self, name: str) -> dict[str, Any]:
+        """The numbers of the objects that each host leads."""
+        with rbd.Image(self._ioctx, name, read_only=True) as image:
+            prefix, count = image.block_name_prefix(), image.size() >> OBJECT_ORDER
+        locate = partial(spread.objects_by_host, self._cluster, self._name, osds=self._osds)
+        writable = locate(SCRATCH_PREFIX, SCRATCH_OBJECTS if self._writes else 0)
+        return {"prefix": prefix, "objects": locate(prefix, count), "scratch_objects": writable}
 
     def prepare(self, name: str) -> dict[str, Any]:
         present = rbd.RBD().list(self._ioctx)
@@ -51,6 +65,8 @@ class Pool:
             with suppress(rbd.ImageExists):  # another `prepare` was quicker
                 layering = rbd.RBD_FEATURE_LAYERING
                 rbd.RBD().create(self._ioctx, name, 0, OBJECT_ORDER, old_format=False, features=layering)
+        if self._writes:
+            scratch.make(self._ioctx)
         with rbd.Image(self._ioctx, name) as image:
             if not _is_marked(image):
                 image.metadata_set(MARK, "1")
@@ -74,18 +90,20 @@ class Pool:
             return {"objects": objects, "size": image.size(), "written": written}
 
     def remove(self, name: str) -> dict[str, Any]:
-        present = name in rbd.RBD().list(self._ioctx)
-        if present:
+        present = [each for each in (name, SCRATCH) if each in rbd.RBD().list(self._ioctx)]
+        for each in present:
             # An interrupted removal leaves a name that is listed and cannot be opened.
             with suppress(rbd.ImageNotFound):
-                self._id_if_ours(name, name)
-            rbd.RBD().remove(self._ioctx, name)
-        return {"removed": present}
+                self._id_if_ours(each, name)
+            rbd.RBD().remove(self._ioctx, each)
+        return {"removed": bool(present)}
 
     def _id_if_ours(self, name: str, wanted: str) -> str:
         with rbd.Image(self._ioctx, name, read_only=True) as image:
             # An empty image is one that an interrupted `prepare` had no time to mark.
-            if not image.old_format() and (_is_marked(image) or (name == wanted and not image.size())):
+            if not image.old_format() and (
+                _is_marked(image) or (name in (wanted, SCRATCH) and not image.size())
+            ):
                 return str(image.id())
         raise OSError(errno.EEXIST if name == wanted else errno.ENOTEMPTY, f"image {name}")
 
@@ -101,6 +119,7 @@ class Pool:
                 raise OSError(errno.ENOTEMPTY, f"namespace {each.nspace}")
             kind, _, rest = each.key.partition(".")
             ours = rest in (*images, wanted) if kind == "rbd_id" else rest.partition(".")[0] in ids
+            ours = ours or each.key.startswith(SCRATCH_PREFIX)
             if not (kind.startswith("rbd_") and ours) and not BOOKKEEPING.fullmatch(each.key):
                 if rbd.RBD().list(self._ioctx) != images:
                     raise OSError(errno.EBUSY, wanted)  # another `prepare` is at work, so look again

@@ -10,7 +10,7 @@ from typing import Any
 import rados
 import rbd
 
-from probes.ceph.worker import images, maps, transfers
+from probes.ceph.worker import images, maps, spread, transfers
 
 # An option that came with aes256k keys. The bindings do not tell Ceph's own version.
 NEW_KEYS_OPTION = "mon_auth_allow_insecure_key"
@@ -39,7 +39,7 @@ def primaries(cluster: Any, dump: Any, name: str) -> list[int]:
     ]
 
 
-def work(verb: str, user: str, pool: str, subject: str) -> None:
+def work(verb: str, user: str, pool: str, subject: str, writes: str = "") -> None:
     say(stage="connect")
     _in_use.append(cluster := rados.Rados(rados_id=user, conffile=os.environ["CEPH_CONF"]))
     say(new_keys=cluster.conf_get(NEW_KEYS_OPTION) is not None)
@@ -61,9 +61,18 @@ def work(verb: str, user: str, pool: str, subject: str) -> None:
     flags = {*entry["flags_names"].split(","), *dump["flags"].split(",")}
     benched = [osd for osd in maps.osds_of(entry, dump, crush, marked_in=False) if osd["up"]]
     say(benched=benched, running=[osd["osd"] for osd in dump["osds"] if osd["up"]])
-    say(osds=osds, full=bool(flags & {"full", "full_quota"}), stage="image")
-    _in_use.append(opened := images.Pool(cluster, entry, osds))
-    say(**{"inspect": opened.inspect, "prepare": opened.prepare, "remove": opened.remove}[verb](subject))
+    say(apart=maps.has_cluster_network(dump), full=bool(flags & {"full", "full_quota"}))
+    say(osds=osds, stage="image")
+    _in_use.append(opened := images.Pool(cluster, entry, osds, bool(writes)))
+    if verb == "spread":
+        say(replicas=spread.replicas(cluster, entry, dump, crush))
+    verbs = {
+        "inspect": opened.inspect,
+        "spread": opened.objects,
+        "prepare": opened.prepare,
+        "remove": opened.remove,
+    }
+    say(**verbs[verb](subject))
 
 
 def main(verb: str, *arguments: str) -> None:

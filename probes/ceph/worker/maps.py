@@ -70,6 +70,15 @@ def osds_of(pool: Any, dump: Any, crush: Any, marked_in: bool = True) -> list[di
     ]
 
 
+def has_cluster_network(dump: Any) -> bool:
+    def addresses(osd: Any, kind: str) -> set[str]:
+        return {entry["addr"].rpartition(":")[0] for entry in osd[kind]["addrvec"]}
+
+    return any(
+        addresses(osd, "cluster_addrs") - addresses(osd, "public_addrs") for osd in dump["osds"] if osd["up"]
+    )
+
+
 def leading_hosts(osds: list[dict[str, Any]]) -> dict[int, str]:
     """The host of each OSD that can be a primary now."""
     return {osd["id"]: osd["host"] for osd in osds if osd["up"] and osd["leads"]}

@@ -1,0 +1,85 @@
+"""What a tenant's volume gets: fio over every host, each in the share that it has of the tenants' data."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from itertools import cycle
+from typing import Any
+
+from probes.ceph import bindings, client, fio, upload
+from probes.ceph.access import Access
+from probes.ceph.worker.names import OBJECT_ORDER, SCRATCH
+from probes.results import Cause, ProbeError, VolumeRun
+
+BLOCK, DEPTH = upload.PIECE, 16
+SMALL_BLOCK, SMALL_WRITES = 4096, 64
+# In seconds. A slow path is not given all of a run's bytes.
+LONGEST, LONGEST_SMALL = 1.5, 0.5
+SURVEY_DEADLINE = 40
+
+
+def measure(access: Access, size: int) -> VolumeRun:
+    """Reads of `size` bytes, then as many writes, or without `access.writes` an upload."""
+    fio.require()
+    start = time.monotonic()
+    found, error = client.call(access, "spread", SURVEY_DEADLINE)
+    if error:
+        raise error
+    replicas = Counter(map(tuple, found["replicas"]))
+    leads = Counter(hosts[0] for hosts in replicas.elements())
+    blocks = offsets(found["objects"], leads, size // BLOCK)
+    (read,) = _replay(access, access.image, "read", [(blocks, BLOCK, DEPTH, LONGEST)])
+    shares = {hosts: count / replicas.total() for hosts, count in replicas.items()}
+    if not access.writes:
+        names = [f"{found['prefix']}.{offset >> OBJECT_ORDER:016x}" for offset in blocks]
+        sent = upload.measure(access, names, DEPTH, LONGEST)
+        return VolumeRun(start, read["io_bytes"] + sent.size, shares, fio.rate(read), upload=sent.upload.own)
+    blocks = offsets(found["scratch_objects"], leads, max(size // BLOCK, SMALL_WRITES))
+    jobs = [
+        (blocks[: size // BLOCK], BLOCK, DEPTH, LONGEST),
+        (blocks[:SMALL_WRITES], SMALL_BLOCK, 1, LONGEST_SMALL),
+    ]
+    large, small = _replay(access, SCRATCH, "write", jobs)
+    # Each replica's copy crosses some link.
+    moved = read["io_bytes"] + (large["io_bytes"] + small["io_bytes"]) * max(map(len, replicas))
+    return VolumeRun(
+        start, moved, shares, fio.rate(read), write=fio.rate(large), write_latency=fio.latency(small)
+    )
+
+
+def offsets(objects: Mapping[str, Sequence[int]], weights: Mapping[str, int], count: int) -> list[int]:
+    """Blocks whose hosts come evenly mixed, so that a run which is cut short keeps the shares too."""
+    places = {
+        host: cycle(
+            [(n << OBJECT_ORDER) + within for within in range(0, 1 << OBJECT_ORDER, BLOCK) for n in numbers]
+        )
+        for host, numbers in objects.items()
+        if weights.get(host)
+    }
+    if not places:
+        raise ProbeError(
+            Cause.IMAGE_COVERAGE, "no host leads both our objects and the tenants'; see `ceph -s`"
+        )
+    given, chosen = Counter[str](), []
+    for _ in range(count):
+        host = min(places, key=lambda host: (given[host] + 0.5) / weights[host])
+        given[host] += 1
+        chosen.append(next(places[host]))
+    return chosen
+
+
+def _replay(
+    access: Access, image: str, direction: str, jobs: list[tuple[list[int], int, int, float]]
+) -> list[Any]:
+    """Each job is its offsets, block size, depth and time limit."""
+    argv = fio.command(access, image, read_only=direction == "read")
+    with ExitStack() as stack:
+        files = []
+        for number, (blocks, size, depth, seconds) in enumerate(jobs):
+            steps = ["add", "open", *(f"{direction} {offset} {size}" for offset in blocks), "close"]
+            log = "fio version 2 iolog\n" + "".join(f"job{number} {step}\n" for step in steps)
+            files.append(stack.enter_context(bindings.memory_file(log)))
+            argv += [f"--name=job{number}", f"--rw={direction}", f"--bs={size}", f"--iodepth={depth}"]
+            argv += [f"--runtime={seconds * 1000:.0f}ms", f"--read_iolog=/proc/self/fd/{files[-1]}"]
+        return list(fio.jobs(access.run(argv, fio.DEADLINE, files), direction).values())
