@@ -3,11 +3,14 @@
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from weakref import WeakSet
 
-_running: set[int] = set()
+_running: dict[int, threading.Thread] = {}
+_interrupted: WeakSet[threading.Thread] = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,9 @@ def run(
         start_new_session=True,
         errors="replace",
     ) as child:
-        _running.add(child.pid)
+        _running[child.pid] = threading.current_thread()
+        if threading.current_thread() in _interrupted:
+            _kill(child.pid)
         try:
             stdout, stderr = child.communicate(timeout=deadline)
             return Finished(child.returncode, stdout, stderr)
@@ -42,7 +47,15 @@ def run(
             _kill(child.pid)
             raise
         finally:
-            _running.discard(child.pid)
+            del _running[child.pid]
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """End the child that a thread is waiting for, and any that it starts later."""
+    _interrupted.add(thread)
+    for pid, parent in list(_running.items()):
+        if parent is thread:
+            _kill(pid)
 
 
 def kill_all() -> None:

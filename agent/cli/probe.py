@@ -1,6 +1,8 @@
 import logging
 import os
 import socket
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,11 +10,14 @@ from agent.cli import options, process, terminal
 from agent.config import quantities
 from agent.kube.errors import ApiError
 from agent.policy import units
-from agent.policy.inputs import Evidence, Tier
+from agent.policy.inputs import MAIN_POOL, Evidence, Tier
 from agent.policy.outputs import Verdict
 from probes.ceph.osdmap import Osd, OsdHost
 from probes.results import Cause, Endpoint
 from probes.text import printable
+
+if TYPE_CHECKING:
+    from agent.daemon.oneshot import Found
 
 NEAR_AND_HEALTHY, REMOTE_OR_DEGRADED, BAD_CONFIG, CANNOT_TELL = range(4)
 FIRST_OSD_PORT = 6800
@@ -32,12 +37,22 @@ def _hosts(arguments: tuple[str, ...]) -> tuple[OsdHost, ...]:
     return tuple(OsdHost(name, tuple(each)) for name, each in osds.items())
 
 
-def _document(verdict: Verdict) -> dict[str, object]:
-    here = verdict.state.node.identity.hypervisor
+def _document(found: "Mapping[str, Found]", classes: Mapping[str, tuple[str, ...]]) -> dict[str, object]:
+    main = found[MAIN_POOL].verdict
+    here = main.state.node.identity.hypervisor
+    further = [
+        {"name": pool, "storageClasses": classes[pool], **_of_pool(verdict)}
+        for pool, (verdict, _) in found.items()
+        if pool != MAIN_POOL
+    ]
+    head = {"schemaVersion": 1, "tier": main.tier, "hypervisor": here.name if here else None}
+    return head | _of_pool(main) | ({"pools": further} if further else {})
+
+
+def _of_pool(verdict: Verdict) -> dict[str, object]:
+    volume = verdict.state.pool.volume
     return {
-        "schemaVersion": 1,
         "tier": verdict.tier,
-        "hypervisor": here.name if here else None,
         "conditions": [condition._asdict() for condition in verdict.conditions],
         "paths": [
             {
@@ -51,12 +66,21 @@ def _document(verdict: Verdict) -> dict[str, object]:
             }
             for figure in verdict.state.pool.figures
         ],
+        "volume": {
+            "readBitsPerSecond": volume.read,
+            "writeBitsPerSecond": volume.write,
+            "writeLatencySeconds": volume.write_latency,
+            "writeAtMostBitsPerSecond": volume.write_at_most,
+        },
     }
 
 
-def _show_table(verdict: Verdict, evidence: Evidence) -> None:
+def _show_table(verdict: Verdict, evidence: Evidence, pool: str) -> None:
     state, identity = verdict.state.pool, verdict.state.node.identity
-    if identity.hypervisor:
+    if pool != MAIN_POOL:
+        click.echo()
+        heading = [("Pool", pool)]
+    elif identity.hypervisor:
         heading = [("Hypervisor", f"{identity.hypervisor.name} (from {identity.source})")]
     else:
         silent = [("", f"{s.source}: {s.problem}") for s in evidence.sightings if s.problem]
@@ -80,8 +104,17 @@ def _show_table(verdict: Verdict, evidence: Evidence) -> None:
         (f"OSD HOST{local}", "VIA", "RTT", "LOSS", "4K READ", "THROUGHPUT", "UPLOAD"), rows
     )
     ending = [("Tier", verdict.tier or "unknown")]
+    if (volume := state.volume).read or volume.problem:
+        told = units.volume(volume.read, volume.write, volume.write_at_most, volume.write_latency)
+        ending.append(("Volume", told if volume.read else volume.problem))
     ending += [(c.type, f"{c.status}, {c.reason}: {c.message}") for c in verdict.conditions]
     terminal.show(terminal.fields(heading), *([paths] if rows else []), terminal.fields(ending))
+
+
+def _gist(verdict: Verdict) -> object:
+    state = verdict.state
+    reasons = [(each.status, each.reason) for each in verdict.conditions]
+    return state.node.identity.hypervisor, state.pool.measured, bool(state.pool.volume.read), reasons
 
 
 def _exit_status(verdict: Verdict) -> int:
@@ -122,9 +155,10 @@ def command(
     node_name: str | None,
     log_level: str | None,
 ) -> None:
-    """Measure this machine's path to storage. Writes nothing.
+    """Measure this machine's path to storage. Changes no Node.
 
     Exits 0 if near and healthy, 1 if remote or degraded, 2 on bad usage or config, and 3 if it cannot tell.
+    With further pools, that describes ceph.pool. Nothing is written to Ceph without probes.writes.
     Kubernetes is asked where the storage nodes are only with --kubeconfig or --context, or in an agent's pod.
 
     \b
@@ -152,22 +186,20 @@ def command(
             click.echo(printable(f"{step}..."), err=True)
 
     shown = None
-    for verdict, evidence in trial.verdicts(wait if "lldp" in config.identity.sources else 0, progress):
-        state, fault = verdict.state, verdict.state.pool.storage.fault
-        gist = (
-            state.node.identity.hypervisor,
-            state.pool.measured,
-            [(c.status, c.reason) for c in verdict.conditions],
-        )
+    for found in trial.findings(wait if "lldp" in config.identity.sources else 0, progress):
+        gist = [_gist(verdict) for verdict, _ in found.values()]
         if gist == shown:
             continue
         if output == "json":
-            terminal.show_json(_document(verdict), one_line=watch)
-        elif evidence.paths or not fault:
-            click.echo("-" * 80 + "\n" if shown else "", nl=False)
-            _show_table(verdict, evidence)
-        if fault:
-            click.echo(f"error: {printable(fault.message)}", err=True)
+            terminal.show_json(_document(found, config.classes()), one_line=watch)
+        elif shown:
+            click.echo("-" * 80)
+        for pool, (verdict, evidence) in found.items():
+            fault = verdict.state.pool.storage.fault
+            if output == "table" and (evidence.paths or not fault):
+                _show_table(verdict, evidence, pool)
+            if fault:
+                click.echo(f"error: {printable(fault.message)}", err=True)
         if not watch:
-            process.leave(_exit_status(verdict))
+            process.leave(_exit_status(found[MAIN_POOL].verdict))
         shown = gist

@@ -122,17 +122,21 @@ def known_keys(
 def _explain(problem: Any) -> str:
     key = _dotted(problem["loc"])
     match problem["type"]:
+        case "extra_forbidden" | "missing" | "model_type" if key.partition(".")[0] == "pools":
+            return "each entry of pools needs name, pool and storageClasses, and takes no other key"
         case "extra_forbidden":
             keys, last = known_keys(sections=True), key.rpartition(".")[2].lower()
             misplaced = [known for known in keys if known.rpartition(".")[2].lower() == last]
             nearest = difflib.get_close_matches(key, misplaced or keys, n=1, cutoff=0)[0]
             return f"unknown key {key}; the nearest known key is {nearest}"
         case "value_error":
-            return f"{key}: {problem['ctx']['error']}"
+            return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
         case "model_type":
             return f"{key or 'the file'} must hold `key: value` lines, as in docs/configuration.md"
         case "tuple_type":
             return f"{key} must be a list; write it like [one, two]"
+        case "bool_parsing" | "bool_type":
+            return f"{key} must be true or false"
         case "string_type":
             return f"{key} must be a single value, not a list or section"
     return f"{key}: {problem['msg'].replace('Input should', 'it must')}"

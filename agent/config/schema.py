@@ -1,14 +1,16 @@
 """Every key of the configuration file, with its default. docs/configuration.md is checked against this."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from agent.config import quantities
-from agent.policy.inputs import Effect, Rules
+from agent.policy.inputs import MAIN_POOL, Effect, Rules
 from agent.schedule.orders import Pace
 from probes.ceph.access import Access
 
@@ -30,6 +32,28 @@ def _ceph_name(name: str) -> str:
     if not re.fullmatch(r"[\w.][\w.-]*", name, re.ASCII):
         raise ValueError("it may hold only letters, digits, dots, dashes and underscores")
     return name
+
+
+def _pool_name(name: str) -> str:
+    """It becomes part of labels' keys."""
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?", name):
+        raise ValueError("it must be up to 40 small letters, digits and dashes; write it like hdd")
+    if name == MAIN_POOL:
+        raise ValueError(f"{name} stands for ceph.pool; choose another name")
+    return name
+
+
+def _distinct(pools: "tuple[Pool, ...]") -> "tuple[Pool, ...]":
+    if idle := [each.name for each in pools if not each.storage_classes]:
+        raise ValueError(f"{idle[0]} has no storageClasses; name those that it stands for")
+    for kind, names in (
+        ("name", [each.name for each in pools]),
+        ("pool", [each.pool for each in pools]),
+        ("storage class", [name for each in pools for name in set(each.storage_classes)]),
+    ):
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"two entries have the {kind} {repeated[0]}; keep it in one")
+    return pools
 
 
 def _listen(address: str) -> str:
@@ -96,6 +120,12 @@ class Ceph(Section):
             self.keyring,
             self.key_file,
         )
+
+
+class Pool(Section):
+    name: Annotated[str, AfterValidator(_pool_name)]
+    pool: CephName
+    storage_classes: Names
 
 
 class Lldp(Section):
@@ -175,6 +205,7 @@ class Safety(Section):
 
 class Probes(Section):
     budget: float = _quantity(quantities.hourly, "50MiB/h")
+    writes: bool = False
 
 
 class Intervals(Section):
@@ -218,6 +249,7 @@ class Steering(Section):
 
 class Config(Section):
     ceph: Ceph = Field(default_factory=Ceph)
+    pools: Annotated[tuple[Pool, ...], AfterValidator(_distinct)] = ()
     identity: Identity = Field(default_factory=Identity)
     storage: Storage = Field(default_factory=Storage)
     thresholds: Thresholds = Field(default_factory=Thresholds)
@@ -229,11 +261,26 @@ class Config(Section):
     metrics: Metrics = Field(default_factory=Metrics)
     steering: Steering = Field(default_factory=Steering)
 
+    @model_validator(mode="after")
+    def _pools_are_further(self) -> Self:
+        if self.ceph.pool in (each.pool for each in self.pools):
+            raise ValueError(f"{self.ceph.pool} is both ceph.pool and in pools; give each a pool of its own")
+        return self
+
+    def classes(self) -> dict[str, tuple[str, ...]]:
+        """The storage classes of each further pool."""
+        return {each.name: each.storage_classes for each in self.pools}
+
+    def accesses(self) -> dict[str, Access]:
+        """By each pool's name, ceph.pool's first."""
+        main = replace(self.ceph.access(), writes=self.probes.writes)
+        return {MAIN_POOL: main} | {each.name: replace(main, pool=each.pool) for each in self.pools}
+
     def pace(self) -> Pace:
         each = self.intervals
         return Pace(each.ping, each.check, each.speed, each.map, each.turn, self.probes.budget)
 
-    def rules(self) -> Rules:
+    def rules(self, pool: str = MAIN_POOL) -> Rules:
         entries = [[part.strip() for part in entry.split("=", 1)] for entry in self.storage.hosts]
         return Rules(
             min_throughput=self.thresholds.min_throughput,
@@ -246,6 +293,7 @@ class Config(Section):
             identity_hold=self.identity.hold_time,
             identity_conflict=self.identity.conflict_timeout,
             identity_wait=self.identity.wait,
-            storage_hypervisors=tuple(entry[0] for entry in entries if len(entry) == 1),
+            storage_hypervisors=tuple(entry[0] for entry in entries if len(entry) == 1 and pool == MAIN_POOL),
             hypervisor_by_osd_host={entry[0]: entry[1] for entry in entries if len(entry) == 2},
+            writes=self.probes.writes,
         )

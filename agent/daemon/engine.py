@@ -1,12 +1,13 @@
-"""Drive the loop with real probes and the real clock: all that `probe` and `run` share."""
+"""Drive the pools' loops with real probes and the real clock: all that `probe` and `run` share."""
 
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from random import Random
+from typing import NamedTuple
 
 from agent.config.schema import Config
 from agent.daemon import identity
@@ -15,14 +16,15 @@ from agent.policy.inputs import Override, Rules
 from agent.policy.state import State
 from agent.schedule.evidence import EvidenceStore
 from agent.schedule.fleet import Watched
-from agent.schedule.loop import Loop
 from agent.schedule.orders import Order
+from agent.schedule.pools import Pools, Start
+from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost
 from probes.identity.source import Machine
 from probes.network import links
 from probes.results import Sighting
 
-# Other threads never touch the loop. They queue a function for the main thread to call.
+# Other threads never touch the loops. They queue a function for the main thread to call.
 Inbox = queue.SimpleQueue[Callable[[], object]]
 
 
@@ -30,24 +32,34 @@ def waker(inbox: Inbox) -> Callable[[], None]:
     return lambda: inbox.put(lambda: None)
 
 
+class PoolSetup(NamedTuple):
+    access: Access
+    rules: Rules
+    state: State
+    directory: Directory | None = None
+    fixed_hosts: tuple[OsdHost, ...] = ()
+
+
 class Engine:
     def __init__(
-        self,
-        config: Config,
-        rules: Rules,
-        inbox: Inbox,
-        machine: Callable[[], Machine],
-        state: State,
-        directory: Directory | None = None,
-        fixed_hosts: tuple[OsdHost, ...] = (),
+        self, config: Config, setups: Mapping[str, PoolSetup], inbox: Inbox, machine: Callable[[], Machine]
     ) -> None:
-        sources = tuple(dict.fromkeys(config.identity.sources))
-        store = EvidenceStore(machine().name, sources, not fixed_hosts, rules)
-        self.loop = Loop(
-            store, state, rules, config.pace(), directory is not None, Random(), time.monotonic()
-        )
+        node, sources = machine().name, tuple(dict.fromkeys(config.identity.sources))
+        starts = {
+            pool: Start(
+                EvidenceStore(node, sources, not each.fixed_hosts, each.rules), each.state, each.rules
+            )
+            for pool, each in setups.items()
+        }
+        in_fleet = any(each.directory for each in setups.values())
+        self.pools = Pools(node, starts, config.pace(), in_fleet, Random(), time.monotonic())
         self._inbox, self._deadline = inbox, 0.0
-        self._supervisor = ProbeSupervisor(config.ceph.access(), fixed_hosts, directory, self._finished)
+        self._supervisors = {
+            pool: ProbeSupervisor(
+                each.access, each.fixed_hosts, each.directory, partial(self._finished, pool)
+            )
+            for pool, each in setups.items()
+        }
         self._pollers = [
             identity.IdentityPoller(name, identity.build(name, config.identity), machine, self._sighted)
             for name in sources
@@ -58,12 +70,12 @@ class Engine:
         for job in (self._follow_links, *(poller.run for poller in self._pollers)):
             threading.Thread(target=job, name=job.__qualname__, daemon=True).start()
 
-    def _finished(self, order: Order, result: object) -> None:
-        self._inbox.put(partial(self.loop.finish, order, result, time.monotonic()))
+    def _finished(self, pool: str, order: Order, result: object) -> None:
+        self._inbox.put(partial(self.pools.finish, pool, order, result, time.monotonic()))
 
     def _sighted(self, sighting: Sighting) -> None:
         def note() -> None:
-            self.loop.store.note_sighting(sighting)
+            self.pools.note_sighting(sighting)
             self.unasked.discard(sighting.source)
 
         self._inbox.put(note)
@@ -72,17 +84,19 @@ class Engine:
         for _ in links.changes():
             for poller in self._pollers:
                 poller.prompt()
-            self._inbox.put(self.loop.maps.link_changed)
+            self._inbox.put(self.pools.link_changed)
 
-    def step(self, watched: Watched, override: Override) -> None:
-        self.loop.view.see(watched)
+    def step(self, watched: Callable[[str], Watched], overrides: Mapping[str, Override]) -> None:
+        for pool, loop in self.pools.loops.items():
+            loop.view.see(watched(pool))
         now = time.monotonic()
-        agenda = self.loop.step(override, now, time.time() - now)
-        for order in agenda.cancel:
-            self._supervisor.cancel(order)
-        for order in agenda.start:
-            self._supervisor.start(order)
-        self._deadline = agenda.deadline
+        agendas = self.pools.step(overrides, now, time.time() - now)
+        for pool, agenda in agendas.items():
+            for order in agenda.start:
+                self._supervisors[pool].start(order)
+            for order in agenda.cancel:
+                self._supervisors[pool].cancel(order)
+        self._deadline = min(agenda.deadline for agenda in agendas.values())
 
     def wait(self, longest: float) -> None:
         """Sleep until something arrives or the next deadline, and take in all that has arrived."""

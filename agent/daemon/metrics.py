@@ -1,7 +1,7 @@
-"""The agent's metrics, built from the latest verdict at each scrape so that no series outlives its host."""
+"""The agent's metrics, built from the latest verdicts at each scrape so that no series outlives its host."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from prometheus_client import Metric
@@ -10,55 +10,73 @@ from prometheus_client.registry import Collector
 from agent.kube import keys
 from agent.kube.node import Node
 from agent.kube.publisher import Publisher
+from agent.policy import pools
 from agent.policy.identity import differs
-from agent.policy.inputs import Effect, Tier
+from agent.policy.inputs import MAIN_POOL, Effect, Tier
 from agent.policy.outputs import Verdict
-from agent.schedule.fio import FioScheduler
+from agent.schedule.pools import Pools
 from agent.serving import family
+from probes.network.counters import Meter
+
+Rows = list[tuple[dict[str, str], float | None]]
+Family = tuple[str, str, Rows]
 
 
 @dataclass(frozen=True)
 class _Latest:
-    verdict: Verdict
+    verdicts: Mapping[str, Verdict]
     node: Node
-    publisher: Publisher
-    fio: FioScheduler
+    nics: frozenset[str]
+
+
+def _bytes(rate: float | None) -> float | None:
+    return rate and rate / 8
+
+
+def _age(at: float | None) -> float | None:
+    return None if at is None else time.monotonic() - at
 
 
 class AgentMetrics(Collector):
-    def __init__(self, node: str) -> None:
-        self._node = node
-        self._latest: _Latest | None = None
-        self._tier_changes = self._migrations = 0
+    def __init__(self, node: str, classes: Mapping[str, tuple[str, ...]]) -> None:
+        """`classes` gives each further pool's storage classes."""
+        self._node, self._classes = node, classes
+        self._latest: tuple[_Latest, Publisher, Pools] | None = None
+        self._tier_changes = dict.fromkeys([MAIN_POOL, *classes], 0)
+        self._migrations = 0
+        self._meter = Meter()
 
-    def update(self, verdict: Verdict, node: Node, publisher: Publisher, fio: FioScheduler) -> None:
+    def update(self, verdicts: Mapping[str, Verdict], node: Node, publisher: Publisher, agent: Pools) -> None:
         if self._latest:
-            last = self._latest.verdict
-            self._tier_changes += last.tier is not None and last.tier is not verdict.tier
-            before, after = last.state.node.identity.hypervisor, verdict.state.node.identity.hypervisor
+            last = self._latest[0].verdicts
+            for pool, verdict in verdicts.items():
+                self._tier_changes[pool] += last[pool].tier not in (None, verdict.tier)
+            before, after = (each[MAIN_POOL].state.node.identity.hypervisor for each in (last, verdicts))
             self._migrations += bool(before and after and differs(before, after))
-        self._latest = _Latest(verdict, node, publisher, fio)
+        links = (path.link for loop in agent.loops.values() for path in loop.evidence.paths)
+        nics = frozenset(nic for link in links if link for nic in link.nics)
+        self._latest = _Latest(verdicts, node, nics), publisher, agent
 
     def collect(self) -> Iterator[Metric]:
         if self._latest is None:
             return
-        verdict, publisher, fio = self._latest.verdict, self._latest.publisher, self._latest.fio
-        state, here = verdict.state.pool, verdict.state.node.identity.hypervisor
-        me = replace(self._latest.node.peer(), tier=verdict.tier, degraded=verdict.degraded)
-        taints = {keys.REMOTE: verdict.remote_taint, keys.DEGRADED: verdict.degraded_taint}
+        latest = self._latest[0]
+        families = [*self._of_node(*self._latest), *self._of_pool(MAIN_POOL, latest)]
+        # Further pools have names of their own, so that a query of the others still describes one pool.
+        further: dict[tuple[str, str], Rows] = {}
+        for pool in self._classes:
+            for name, text, rows in self._of_pool(pool, latest):
+                further.setdefault((f"pool_{name}", text), []).extend(
+                    ({"pool": pool, **k}, v) for k, v in rows
+                )
+        for name, text, rows in [*families, *((*key, rows) for key, rows in further.items())]:
+            yield family(name, text, [({"node": self._node, **labels}, value) for labels, value in rows])
 
-        age = time.monotonic() - publisher.written_at
-
-        def metric(name: str, text: str, rows: list[tuple[dict[str, str], float | None]]) -> Metric:
-            return family(name, text, [({"node": self._node, **labels}, value) for labels, value in rows])
-
-        yield metric("tier", "1 for this node's tier.", [({"tier": t}, t is verdict.tier) for t in Tier])
-        yield metric(
-            "condition",
-            "1 for each condition's current status and reason.",
-            [({"type": c.type, "status": c.status, "reason": c.reason}, 1) for c in verdict.conditions],
-        )
-        yield metric(
+    def _of_node(self, latest: _Latest, publisher: Publisher, agent: Pools) -> Iterator[Family]:
+        verdicts, loops = latest.verdicts.values(), agent.loops.values()
+        identity = latest.verdicts[MAIN_POOL].state.node.identity
+        taints = {keys.REMOTE: pools.remote_taint(verdicts), keys.DEGRADED: pools.degraded_taint(verdicts)}
+        yield (
             "taint",
             "1 for each taint that the verdict calls for.",
             [
@@ -67,32 +85,81 @@ class AgentMetrics(Collector):
                 if effect is not Effect.NONE
             ],
         )
-        yield metric(
+        yield (
             "hypervisor_info",
             "The hypervisor, and the source that named it.",
-            [({"hypervisor": here.name, "source": verdict.state.node.identity.source}, 1)] if here else [],
+            [({"hypervisor": here.name, "source": identity.source}, 1)]
+            if (here := identity.hypervisor)
+            else [],
         )
-        hosts = [({"host": figure.host}, figure) for figure in state.figures]
-        yield metric("path_rtt_seconds", "Least round trip to an OSD host.", [(h, f.rtt) for h, f in hosts])
-        yield metric("path_loss_ratio", "Share of pings lost.", [(h, f.loss) for h, f in hosts])
-        yield metric(
-            "path_read_latency_seconds", "Median cached 4k read.", [(h, f.latency) for h, f in hosts]
+        yield (
+            "nic_load_bytes_per_second",
+            "All traffic of a NIC that leads to storage, since the last scrape.",
+            [
+                ({"interface": nic, "direction": direction}, rate)
+                for nic, rates in self._meter.rates().items()
+                if nic in latest.nics
+                for direction, rate in zip(("receive", "transmit"), rates, strict=True)
+            ],
         )
-        yield metric(
-            "path_throughput_bytes_per_second",
-            "RBD read throughput from an OSD host.",
-            [(h, f.throughput and f.throughput / 8) for h, f in hosts],
-        )
+        if self._classes:
+            pairs = [
+                {"pool": pool, "storage_class": name}
+                for pool, names in self._classes.items()
+                for name in names
+            ]
+            yield ("storage_class_info", "1 for each class of a further pool.", [(pair, 1) for pair in pairs])
         for name, text, value in (
-            ("eligible", "1 if a storage pod could be scheduled here.", me.eligible),
-            ("osd_hosts", "OSD hosts of the pool.", state.site.host_count),
-            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", state.site.cohosted_count),
-            ("publish_age_seconds", "Time since the Node's status was written.", age),
-            ("tier_changes_total", "Changes of tier.", self._tier_changes),
+            ("publish_age_seconds", "Time since the Node's status was written.", _age(publisher.written_at)),
             ("migrations_total", "Changes of hypervisor.", self._migrations),
             ("node_writes_total", "Writes to the Node.", publisher.writes),
             ("write_errors_total", "Writes to the API server that failed.", publisher.errors),
-            ("fio_runs_total", "Runs of fio.", fio.runs),
-            ("fio_bytes_total", "Bytes that fio was asked to read for its figure.", fio.bytes),
+            ("fio_runs_total", "Runs of fio against one host.", sum(loop.fio.runs for loop in loops)),
+            ("fio_bytes_total", "Bytes that those were to read.", sum(loop.fio.bytes for loop in loops)),
+            ("volume_runs_total", "Runs of fio over all hosts.", sum(loop.volume.runs for loop in loops)),
         ):  # fmt: skip
-            yield metric(name, text, [({}, value)])
+            yield name, text, [({}, value)]
+
+    def _of_pool(self, pool: str, latest: _Latest) -> Iterator[Family]:
+        verdict = latest.verdicts[pool]
+        state, volume = verdict.state.pool, verdict.state.pool.volume
+        yield ("tier", "1 for this node's tier.", [({"tier": tier}, tier is verdict.tier) for tier in Tier])
+        yield (
+            "condition",
+            "1 for each condition's current status and reason.",
+            [({"type": c.type, "status": c.status, "reason": c.reason}, 1) for c in verdict.conditions],
+        )
+        figures = state.figures
+        for name, text, values in (
+            ("path_rtt_seconds", "Least round trip to an OSD host.", [f.rtt for f in figures]),
+            ("path_loss_ratio", "Share of pings lost.", [f.loss for f in figures]),
+            ("path_read_latency_seconds", "Median cached 4k read.", [f.latency for f in figures]),
+            ("path_throughput_bytes_per_second", "Reads from it.", [_bytes(f.throughput) for f in figures]),
+            ("path_upload_bytes_per_second", "Uploads to it.", [_bytes(f.upload) for f in figures]),
+            ("path_ping_age_seconds", "Age of its pings.", [_age(f.pinged_at) for f in figures]),
+            ("path_read_age_seconds", "Age of its fio figures.", [_age(f.read_at) for f in figures]),
+        ):  # fmt: skip
+            yield name, text, [({"host": f.host}, value) for f, value in zip(figures, values, strict=True)]
+        near_end = next(iter(state.site.own_hosts or state.site.cohosted_hosts), "")
+        yield (
+            "slow_link_bytes_per_second",
+            "The speed between two OSD hosts, if it is not storage speed.",
+            [
+                ({"from_host": near_end, "host": figure.host}, _bytes(figure.speed))
+                for figure in figures
+                if figure.host in state.slow_links and figure.throughput
+            ],
+        )
+        me = replace(latest.node.peer(), tier=verdict.tier, degraded=verdict.degraded)
+        for name, text, value in (
+            ("volume_read_bytes_per_second", "A volume's reads.", _bytes(volume.read)),
+            ("volume_write_bytes_per_second", "A volume's writes.", _bytes(volume.write)),
+            ("volume_write_bound_bytes_per_second", "A bound on those.", _bytes(volume.write_at_most)),
+            ("volume_write_latency_seconds", "Median 4k write.", volume.write_latency),
+            ("volume_age_seconds", "Age of the volume's figures.", _age(volume.measured_at)),
+            ("eligible", "1 if a storage pod could be scheduled here.", me.eligible),
+            ("osd_hosts", "OSD hosts of the pool.", state.site.host_count),
+            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", state.site.cohosted_count),
+            ("tier_changes_total", "Changes of tier.", self._tier_changes[pool]),
+        ):  # fmt: skip
+            yield name, text, [({}, value)]

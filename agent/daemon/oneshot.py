@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from agent.config.schema import Config
-from agent.daemon.engine import Engine, Inbox, waker
+from agent.daemon.engine import Engine, Inbox, PoolSetup, waker
 from agent.kube.errors import ApiError
-from agent.policy.inputs import Evidence, Override
+from agent.policy.inputs import MAIN_POOL, Evidence, Override
 from agent.policy.outputs import Verdict
 from agent.policy.state import Grade, State
 from agent.schedule.fleet import Watched
+from agent.schedule.loop import Loop
 from probes.ceph.osdmap import OsdHost
 from probes.identity.source import Machine
 
@@ -27,6 +28,11 @@ DEADLINE = 180.0
 # In place of taints.slowFor, since a person is waiting.
 LONGEST_CLOUD = 15.0
 SYNC_PATIENCE = 20.0
+
+
+class Found(NamedTuple):
+    verdict: Verdict
+    evidence: Evidence
 
 
 def _this_machine(name: str | None) -> Machine:
@@ -41,7 +47,9 @@ class OneShot:
         self, config: Config, hosts: tuple[OsdHost, ...], api: "Api | None", node_name: str | None
     ) -> None:
         machine, inbox = _this_machine(node_name), Inbox()
-        self._watched: Callable[[], Watched] = Watched
+        # --osd names the hosts of one pool.
+        accesses = {pool: each for pool, each in config.accesses().items() if pool == MAIN_POOL or not hosts}
+        self._watched: Callable[[str], Watched] = lambda _: Watched()
         if api:
             from agent.kube import fleet, node
 
@@ -51,41 +59,54 @@ class OneShot:
                 if error.status != 404:  # a machine that is not a node can still learn where storage is
                     raise
             watcher = fleet.FleetWatcher(
-                api, machine.name, None if hosts else config.ceph.rook_namespace, waker(inbox)
+                api, machine.name, accesses, None if hosts else config.ceph.rook_namespace, waker(inbox)
             )
             watcher.start()
             _await(watcher.synced)
-            self._watched = lambda: watcher.watched()._replace(complaints={})  # it is nobody's witness
+            # It is nobody's witness.
+            self._watched = lambda pool: watcher.watched(pool)._replace(complaints={})
             if hosts:
                 # Storage nodes know their OSD hosts by Ceph's names, not by what was typed.
                 names = fleet.osd_host_names(api)
                 hosts = tuple(
                     replace(h, name=names.get(h.osds[0].endpoints[0].address, h.name)) for h in hosts
                 )
-        rules = replace(config.rules(), slow_for=min(config.taints.slow_for, LONGEST_CLOUD))
-        self._engine = Engine(config, rules, inbox, lambda: machine, State(), fixed_hosts=hosts)
+        slow_for = min(config.taints.slow_for, LONGEST_CLOUD)
+        setups = {
+            pool: PoolSetup(
+                access, replace(config.rules(pool), slow_for=slow_for), State(), fixed_hosts=hosts
+            )
+            for pool, access in accesses.items()
+        }
+        self._engine = Engine(config, setups, inbox, lambda: machine)
 
-    def verdicts(
-        self, listen_for: float, progress: Callable[[str], None]
-    ) -> Iterator[tuple[Verdict, Evidence]]:
-        """The first settled verdict, and then one for each further step."""
-        engine, loop = self._engine, self._engine.loop
+    def findings(self, listen_for: float, progress: Callable[[str], None]) -> Iterator[dict[str, Found]]:
+        """For each pool, the first settled verdict, and then one for each further step."""
+        engine, loops = self._engine, self._engine.pools.loops
         engine.start()
-        started, settled, reading = time.monotonic(), False, None
+        started, settled, doing = time.monotonic(), False, ""
         while True:
-            engine.step(self._watched(), Override())
-            if reading != (reading := loop.fio.running and loop.fio.running.host) and reading:
-                progress(f"fio is reading from {reading}")
-            if verdict := loop.verdict:
-                elapsed, state = time.monotonic() - started, verdict.state
-                listening = (
-                    state.node.identity.hypervisor is None and loop.evidence.paths and elapsed < listen_for
+            engine.step(self._watched, dict.fromkeys(loops, Override()))
+            if doing != (doing := "".join(map(_activity, loops.values()))) and doing:
+                progress(doing)
+            if verdicts := engine.pools.verdicts():
+                elapsed = time.monotonic() - started
+                found = {pool: Found(verdict, loops[pool].evidence) for pool, verdict in verdicts.items()}
+                nameless = verdicts[MAIN_POOL].state.node.identity.hypervisor is None
+                listening = nameless and any(e.paths for _, e in found.values()) and elapsed < listen_for
+                waiting = listening or engine.unasked or any(_is_timing(*each) for each in found.values())
+                settled = (
+                    settled or elapsed > DEADLINE or (not waiting and all(map(Loop.idle, loops.values())))
                 )
-                waiting = listening or engine.unasked or _is_timing(verdict, loop.evidence)
-                settled = settled or elapsed > DEADLINE or (not waiting and loop.idle())
                 if settled:
-                    yield verdict, loop.evidence
+                    yield found
             engine.wait(1.0 if settled else 0.1)
+
+
+def _activity(loop: Loop) -> str:
+    if loop.fio.running:
+        return f"fio is reading from {loop.fio.running.host}"
+    return "fio is measuring a volume" if loop.volume.running else ""
 
 
 def _is_timing(verdict: Verdict, evidence: Evidence) -> bool:

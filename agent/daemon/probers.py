@@ -6,13 +6,13 @@ import time
 from dataclasses import replace
 
 from agent.schedule.bandwidth import TRIPWIRE_PINGS
-from agent.schedule.orders import Alarm, Fio, Look, Mapped, Train, Tripwire, Watch
-from probes.ceph import fio, osdmap, upload
+from agent.schedule.orders import Alarm, Fio, Look, Mapped, Train, Tripwire, VolumeFio, Watch
+from probes.ceph import fio, osdmap, upload, volume
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost, OsdMap
 from probes.network import ceiling, links, reach
 from probes.network.counters import CpuLoad, Load
-from probes.results import BandwidthCeiling, Check, Fault, ProbeError, Read
+from probes.results import BandwidthCeiling, Check, Fault, ProbeError, Read, VolumeRun
 
 PINGS_FOR_A_CHANGE = 3
 # After a lost ping one more is sent at once, with this share of the patience.
@@ -44,7 +44,9 @@ def look(order: Look) -> Check:
 def watch(order: Watch, cancelled: threading.Event) -> Check | Alarm | None:
     load, cpus, start = Load(order.nics, order.load_limit), CpuLoad(), time.monotonic()
     least, changed, due = math.inf, 0, start
-    while due < start + order.seconds:
+    if not order.pings and cancelled.wait(order.seconds):
+        return None
+    while order.pings and due < start + order.seconds:
         sent = time.monotonic()
         rtt = reach.tick(order.endpoint, order.by_tcp, order.patience)
         if rtt is None and order.minds_loss:
@@ -94,3 +96,11 @@ def read(order: Fio, access: Access) -> Read | Fault | None:
     # What may have spoilt the slower direction is what matters.
     spoilers = sent if sent.upload.own < found.own else found
     return replace(found, upload=sent.upload, starved=spoilers.starved, load=spoilers.load)
+
+
+def measure_volume(order: VolumeFio, access: Access) -> VolumeRun | Fault:
+    started = time.monotonic()
+    try:
+        return volume.measure(replace(access, writes=order.writes), order.size)
+    except ProbeError as error:
+        return error.fault(started)

@@ -1,13 +1,15 @@
 """`run`: publish the engine's verdicts on this node."""
 
 import logging
+import operator
 import queue
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from agent.config.load import ConfigError
 from agent.config.schema import Config
-from agent.daemon.engine import Engine, Inbox, waker
+from agent.daemon.engine import Engine, Inbox, PoolSetup, waker
 from agent.daemon.metrics import AgentMetrics
 from agent.kube import checkpoint, keys, record
 from agent.kube.api import NODES, Api
@@ -15,6 +17,7 @@ from agent.kube.fleet import FleetWatcher
 from agent.kube.informer import Informer
 from agent.kube.node import Node
 from agent.kube.publisher import Desired, Publisher
+from agent.policy.inputs import MAIN_POOL
 from agent.serving import Endpoints
 
 log = logging.getLogger(__name__)
@@ -26,12 +29,12 @@ class Service:
         self._config, self._name = config, name
         self._inbox = Inbox()
         wake = waker(self._inbox)
-        self._metrics = AgentMetrics(name)
+        self._metrics = AgentMetrics(name, config.classes())
         self._endpoints = Endpoints(config.metrics.listen, self._metrics)
         self._own = Informer(
             api, "this node", NODES, {"fieldSelector": f"metadata.name={name}"}, Node.of, wake
         )
-        self._fleet = FleetWatcher(api, name, config.ceph.rook_namespace, wake)
+        self._fleet = FleetWatcher(api, name, config.accesses(), config.ceph.rook_namespace, wake)
         self._publisher = Publisher(api, self._node, config.intervals.heartbeat, dry_run)
 
     def _node(self) -> Node | None:
@@ -59,28 +62,35 @@ class Service:
         self._own.start()
         self._fleet.start()
         node = self._await_cluster()
-        state, rules = checkpoint.recall(node, time.monotonic()), self._config.rules()
+        config, now = self._config, time.monotonic()
+        setups = {
+            pool: PoolSetup(
+                access,
+                config.rules(pool),
+                checkpoint.recall(node.for_pool(pool), now),
+                self._fleet.peers[pool],
+            )
+            for pool, access in config.accesses().items()
+        }
         # `node` follows the Node, and so does what the identity sources are told of it.
-        engine = Engine(self._config, rules, self._inbox, lambda: node.machine(), state, self._fleet)
+        engine = Engine(config, setups, self._inbox, lambda: node.machine())
         engine.start()
         self._publisher.start(node)
         self._endpoints.ready = True
-        log.info(
-            "watching node %s, whose tier is %s", self._name, state.pool.placement.tier or "not known yet"
-        )
-        loop, shown, shown_on = engine.loop, None, None
+        tier = setups[MAIN_POOL].state.pool.placement.tier
+        log.info("watching node %s, whose tier is %s", self._name, tier or "not known yet")
+        shown: list[object] = []
         while True:
             node = self._node() or node
-            override = node.override()
-            engine.step(self._fleet.watched(), override)
-            verdict = loop.verdict
-            if verdict and (verdict is not shown or node is not shown_on):
-                shown, shown_on = verdict, node
-                saved = checkpoint.remember(verdict, loop.evidence, override, rules, time.monotonic())
-                self._publisher.submit(Desired.of(verdict, saved))
-                self._metrics.update(verdict, node, self._publisher, loop.fio)
+            overrides = {pool: replace(node, pool=pool).override() for pool in setups}
+            engine.step(self._fleet.watched, overrides)
+            verdicts = engine.pools.verdicts()
+            if verdicts and not (shown and all(map(operator.is_, shown, [node, *verdicts.values()]))):
+                shown = [node, *verdicts.values()]
+                saved = checkpoint.remember(engine.pools.loops, overrides, config.classes(), time.monotonic())
+                self._publisher.submit(Desired.of(verdicts, saved))
+                self._metrics.update(verdicts, node, self._publisher, engine.pools)
             self._endpoints.beat()
-            holds = filter(None, map(node.hold, (keys.PIN, keys.PAUSE)))
-            engine.wait(
-                min([LONGEST_SLEEP, *((hold.until - record.now()).total_seconds() for hold in holds)])
-            )
+            holds = (replace(node, pool=pool).hold(key) for pool in setups for key in (keys.PIN, keys.PAUSE))
+            ends = [(hold.until - record.now()).total_seconds() for hold in holds if hold]
+            engine.wait(min([LONGEST_SLEEP, *ends]))

@@ -8,6 +8,7 @@ from typing import Protocol
 from agent.daemon import probers
 from agent.schedule import orders
 from agent.schedule.orders import Order, Roster
+from probes import child
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost
 from probes.network import links
@@ -42,23 +43,27 @@ class ProbeSupervisor:
             directory,
             finished,
         )
-        self._cancelled: dict[Order, threading.Event] = {}
+        self._running: dict[Order, tuple[threading.Event, threading.Thread]] = {}
 
     def start(self, order: Order) -> None:
         what = _name(order)
         log.debug("%s: %s", what, order.why)
-        self._cancelled[order] = cancelled = threading.Event()
-        threading.Thread(target=self._run, args=(order, cancelled), name=what, daemon=True).start()
+        cancelled = threading.Event()
+        thread = threading.Thread(target=self._run, args=(order, cancelled), name=what, daemon=True)
+        self._running[order] = cancelled, thread
+        thread.start()
 
     def cancel(self, order: Order) -> None:
-        if cancelled := self._cancelled.get(order):
+        if running := self._running.get(order):
+            cancelled, thread = running
             cancelled.set()
+            child.interrupt(thread)
 
     def _run(self, order: Order, cancelled: threading.Event) -> None:
         result = self._carry_out(order, cancelled)
-        del self._cancelled[order]
+        del self._running[order]
         if not cancelled.is_set():
-            if isinstance(order, orders.PathOrder):
+            if isinstance(order, orders.PathOrder | orders.VolumeFio):
                 log.debug("%s gave %s", _name(order), result)
             self._finished(order, result)
 
@@ -74,6 +79,8 @@ class ProbeSupervisor:
                 return probers.tripwire(order)
             case orders.Fio():
                 return probers.read(order, self._access)
+            case orders.VolumeFio():
+                return probers.measure_volume(order, self._access)
             case orders.ReadMap():
                 return probers.read_map(self._access, self._fixed_hosts)
             case orders.FindRoutes():

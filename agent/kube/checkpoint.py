@@ -1,18 +1,25 @@
 """Store policy's state in the evidence annotation, and start from it again after a restart."""
 
 import math
-from datetime import datetime, timedelta
+from collections.abc import Mapping
 from typing import Literal
 
-from agent.kube import keys, record
+from agent.kube import figures, keys, record
 from agent.kube.node import Node
-from agent.kube.record import Degraded, Host, Limits, PathFigures, ProbeFault, Record, StoredProof
+from agent.kube.record import (
+    Degraded,
+    Host,
+    Limits,
+    ProbeFault,
+    Record,
+    StoredCondition,
+    StoredProof,
+)
 from agent.policy.clock import NEVER
-from agent.policy.inputs import Effect, Evidence, Override, Rules, Symptom, Tier
+from agent.policy.inputs import MAIN_POOL, Effect, Evidence, Override, Rules, Symptom, Tier
 from agent.policy.outputs import DEGRADED, PROBE_FAILED, Status, Verdict
 from agent.policy.state import (
     Degradation,
-    Figure,
     Grade,
     Health,
     HealthPhase,
@@ -28,6 +35,7 @@ from agent.policy.state import (
     State,
     StorageHealth,
 )
+from agent.schedule.loop import Loop
 from probes.results import Cause, Endpoint, Fault, Hypervisor
 from probes.text import printable
 
@@ -39,7 +47,25 @@ PLACING: dict[PlacementPhase, Literal["open", "left"]] = {
 }
 
 
-def remember(verdict: Verdict, evidence: Evidence, override: Override, rules: Rules, now: float) -> Record:
+def remember(
+    loops: Mapping[str, Loop],
+    overrides: Mapping[str, Override],
+    classes: Mapping[str, tuple[str, ...]],
+    now: float,
+) -> Record:
+    """Every loop must have a verdict."""
+    records = {}
+    for name, loop in loops.items():
+        assert loop.verdict
+        records[name] = _record(loop.verdict, loop.evidence, overrides[name], loop.rules, now)
+        if name != MAIN_POOL:
+            conditions = tuple(StoredCondition(**each._asdict()) for each in loop.verdict.conditions)
+            own = {"storage_classes": classes[name], "conditions": conditions, "sources": {}}
+            records[name] = records[name].model_copy(update=own)
+    return records.pop(MAIN_POOL).model_copy(update={"pools": records})
+
+
+def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rules, now: float) -> Record:
     node, pool = verdict.state.node, verdict.state.pool
     identity, site, placed, storage = node.identity, pool.site, pool.placement, pool.storage
     accused = {each.host for each in verdict.degradations}
@@ -49,7 +75,7 @@ def remember(verdict: Verdict, evidence: Evidence, override: Override, rules: Ru
         return host not in accused, host not in site.cohosted_hosts, grade is not Grade.SLOW, not grade, host
 
     kept = sorted({*placed.proofs, *site.hypervisor_by_osd_host}, key=importance)[:MOST_PROOFS]
-    figures = sorted(pool.figures, key=lambda figure: (*importance(figure.host)[:2], figure.speed))
+    paths = sorted(pool.figures, key=lambda figure: (*importance(figure.host)[:2], figure.speed))
     degraded = [_stored(each) for each in verdict.degradations]
     return Record(
         schema_version=1,
@@ -82,7 +108,7 @@ def remember(verdict: Verdict, evidence: Evidence, override: Override, rules: Ru
         osd_host_count=site.host_count,
         homes={host: home for host in kept if (home := _host(site.hypervisor_by_osd_host.get(host)))},
         link_speeds=dict(node.link_speeds),
-        paths=tuple(_path_figures(each, now) for each in figures[:MOST_FIGURES]),
+        paths=tuple(figures.stored_path(each, now) for each in paths[:MOST_FIGURES]),
         measured=pool.measured,
         path_known=pool.health.known,
         probes_known=storage.probes_known,
@@ -101,6 +127,9 @@ def remember(verdict: Verdict, evidence: Evidence, override: Override, rules: Ru
             recovery_delay_seconds=rules.recovery_delay,
             effect=rules.effect,
         ),
+        volume=figures.stored_volume(pool.volume, now),
+        slow_links=pool.slow_links[:MOST_FIGURES],
+        cluster_network=pool.cluster_network,
     )
 
 
@@ -124,46 +153,6 @@ def _host(hypervisor: Hypervisor | None) -> Host | None:
 
 def _hypervisor(host: Host | None) -> Hypervisor | None:
     return Hypervisor(host.name, host.chassis) if host else None
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.4g}")
-
-
-def _time_of_day(at: float | None, now: float) -> datetime | None:
-    return None if at is None else record.now() - timedelta(seconds=round(now - at))
-
-
-def _monotonic(moment: datetime | None, now: float) -> float | None:
-    return None if moment is None else now - max(0.0, (record.now() - moment).total_seconds())
-
-
-def _path_figures(figure: Figure, now: float) -> PathFigures:
-    return PathFigures(
-        host=figure.host,
-        address=figure.address,
-        rtt_seconds=_rounded(figure.rtt),
-        loss_ratio=_rounded(figure.loss),
-        read_latency_seconds=_rounded(figure.latency),
-        throughput_bits_per_second=_rounded(figure.throughput),
-        at_most_bits_per_second=_rounded(figure.at_most),
-        upload_bits_per_second=_rounded(figure.upload),
-        read_at=_time_of_day(figure.read_at, now),
-    )
-
-
-def _figure(path: PathFigures, now: float) -> Figure:
-    return Figure(
-        path.host,
-        path.address,
-        path.rtt_seconds,
-        path.loss_ratio,
-        path.read_latency_seconds,
-        path.throughput_bits_per_second,
-        path.at_most_bits_per_second,
-        path.upload_bits_per_second,
-        read_at=_monotonic(path.read_at, now),
-    )
 
 
 def recall(node: Node, now: float) -> State:
@@ -193,8 +182,11 @@ def recall(node: Node, now: float) -> State:
         Health(tuple(_degradation(each, limits, now) for each in stored), saved.path_known),
         StorageHealth(fault, saved.probes_known, saved.slow_osd_hosts),
         effect=saved.effect,
-        figures=tuple(_figure(path, now) for path in saved.paths),
+        figures=tuple(figures.recalled_path(path, now) for path in saved.paths),
         measured=saved.measured,
+        volume=figures.recalled_volume(saved.volume, now),
+        slow_links=saved.slow_links,
+        cluster_network=saved.cluster_network,
     )
     return State(
         NodeState(identity, here or _hypervisor(saved.last_hypervisor), saved.link_speeds, saved.reassessed),

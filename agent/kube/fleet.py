@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from agent.kube.informer import Informer
 from agent.kube.node import Node
 from agent.kube.record import Record
 from agent.kube.rook import OSD_PODS
-from agent.policy.inputs import Incident, OsdPod, Peer, Symptom
+from agent.policy.inputs import MAIN_POOL, Incident, OsdPod, Peer, Symptom
 from agent.policy.state import HealthPhase
 from agent.policy.witness import WITNESSES
 from agent.schedule.fleet import Watched
@@ -47,9 +48,14 @@ def osd_host_names(api: Api) -> dict[str, str]:
     return {path.address: path.host for saved in records if saved for path in saved.paths}
 
 
-def _complaint(raw: Json) -> tuple[str, tuple[Incident, ...]]:
+def _complaint(pool: str, raw: Json) -> tuple[str, tuple[Incident, ...]]:
     metadata = raw["metadata"]
-    return metadata["name"], incidents(Record.of(metadata["name"], metadata.get("annotations") or {}))
+    saved = Record.of(metadata["name"], metadata.get("annotations") or {})
+    return metadata["name"], incidents(saved.pools.get(pool) if saved and pool != MAIN_POOL else saved)
+
+
+def _peer(pool: str, raw: Json) -> Peer:
+    return Node.of(raw).for_pool(pool).peer()
 
 
 class _Pod(NamedTuple):
@@ -65,62 +71,19 @@ def _pod(raw: Json) -> _Pod:
     return _Pod(leaving, metadata["labels"]["ceph-osd-id"], metadata["uid"], metadata["resourceVersion"])
 
 
-class FleetWatcher:
-    def __init__(self, api: Api, name: str, rook_namespace: str | None, changed: Callable[[], None]) -> None:
-        self._api = api
+class PoolPeers:
+    """The other nodes, as they stand to one pool."""
+
+    def __init__(self, api: Api, pool: str, changed: Callable[[], None]) -> None:
+        self._api, self._pool, self._failing = api, pool, False
+        self._tier, self._degraded = keys.of_pool(keys.TIER, pool), keys.of_pool(keys.DEGRADED, pool)
         enabled, degraded = (
-            {"labelSelector": f"{keys.TIER}=enabled"},
-            {"labelSelector": f"{keys.DEGRADED}=true"},
+            {"labelSelector": each} for each in (f"{self._tier}=enabled", f"{self._degraded}=true")
         )
-        self._storage = Informer(
-            api, "storage nodes", NODES, enabled, lambda raw: Node.of(raw).peer(), changed
+        self.storage = Informer(api, "storage nodes", NODES, enabled, partial(_peer, pool), changed)
+        self.complaints = Informer(
+            api, "degraded nodes", NODES, degraded, partial(_complaint, pool), changed, metadata_only=True
         )
-        self._degraded = Informer(
-            api, "degraded nodes", NODES, degraded, _complaint, changed, metadata_only=True
-        )
-        # An OSD's address does not say where it runs, when it is on the pod network.
-        self._pods = {
-            here: Informer(
-                api,
-                "Rook's OSD pods",
-                f"/api/v1/namespaces/{rook_namespace}/pods",
-                {"labelSelector": OSD_PODS, "fieldSelector": selector},
-                _pod,
-                changed,
-                metadata_only=True,
-            )
-            for here, selector in (
-                (False, f"spec.nodeName!={name},spec.nodeName!="),
-                (True, f"spec.nodeName={name}"),
-            )
-            if rook_namespace
-        }
-        self._all: list[Informer[Any]] = [self._storage, self._degraded, *self._pods.values()]
-        self._failing = False
-
-    def start(self) -> None:
-        for informer in self._all:
-            informer.start()
-
-    def synced(self) -> bool:
-        return all(each.synced.is_set() for each in self._all)
-
-    def pods_refused(self) -> ApiError | None:
-        """Without the pods, a storage node could pass for any other."""
-        errors = (each.error for each in self._pods.values() if not each.synced.is_set())
-        return next((error for error in errors if error and error.status == 403), None)
-
-    def watched(self) -> Watched:
-        pods = sorted(
-            ((pod, here) for here, each in self._pods.items() for pod in each.values()), reverse=True
-        )
-        # Of an OSD's two pods, the one that stays comes last. A pod that is leaving counts as replaced.
-        by_osd = {
-            int(pod.osd): OsdPod(here, f"{pod.uid}{'-' * pod.leaving}", pod.version)
-            for pod, here in pods
-            if pod.osd.isdecimal()
-        }
-        return Watched(self._storage.values(), dict(self._degraded.values()), by_osd if self._pods else None)
 
     def names(self) -> list[str] | None:
         try:
@@ -143,5 +106,66 @@ class FleetWatcher:
         return found
 
     def _healthy(self, tier: str, most: int) -> list[Peer]:
-        found = self._api.items(NODES, labelSelector=f"{keys.TIER}={tier},!{keys.DEGRADED}", limit=str(most))
-        return [Node.of(raw).peer() for raw in islice(found, most)]
+        found = self._api.items(
+            NODES, labelSelector=f"{self._tier}={tier},!{self._degraded}", limit=str(most)
+        )
+        return [_peer(self._pool, raw) for raw in islice(found, most)]
+
+
+class FleetWatcher:
+    def __init__(
+        self,
+        api: Api,
+        name: str,
+        pools: Iterable[str],
+        rook_namespace: str | None,
+        changed: Callable[[], None],
+    ) -> None:
+        self.peers = {pool: PoolPeers(api, pool, changed) for pool in pools}
+        # An OSD's address does not say where it runs, when it is on the pod network.
+        self._pods = {
+            here: Informer(
+                api,
+                "Rook's OSD pods",
+                f"/api/v1/namespaces/{rook_namespace}/pods",
+                {"labelSelector": OSD_PODS, "fieldSelector": selector},
+                _pod,
+                changed,
+                metadata_only=True,
+            )
+            for here, selector in (
+                (False, f"spec.nodeName!={name},spec.nodeName!="),
+                (True, f"spec.nodeName={name}"),
+            )
+            if rook_namespace
+        }
+        self._all: list[Informer[Any]] = [*self._pods.values()]
+        for each in self.peers.values():
+            self._all += [each.storage, each.complaints]
+
+    def start(self) -> None:
+        for informer in self._all:
+            informer.start()
+
+    def synced(self) -> bool:
+        return all(each.synced.is_set() for each in self._all)
+
+    def pods_refused(self) -> ApiError | None:
+        """Without the pods, a storage node could pass for any other."""
+        errors = (each.error for each in self._pods.values() if not each.synced.is_set())
+        return next((error for error in errors if error and error.status == 403), None)
+
+    def watched(self, pool: str) -> Watched:
+        pods = sorted(
+            ((pod, here) for here, each in self._pods.items() for pod in each.values()), reverse=True
+        )
+        # Of an OSD's two pods, the one that stays comes last. A pod that is leaving counts as replaced.
+        by_osd = {
+            int(pod.osd): OsdPod(here, f"{pod.uid}{'-' * pod.leaving}", pod.version)
+            for pod, here in pods
+            if pod.osd.isdecimal()
+        }
+        peers = self.peers[pool]
+        return Watched(
+            peers.storage.values(), dict(peers.complaints.values()), by_osd if self._pods else None
+        )

@@ -1,6 +1,6 @@
 """The names that we put on Nodes."""
 
-from agent.policy.inputs import Tier
+from agent.policy.inputs import MAIN_POOL, Tier
 
 TIER = "storage.node/tier"
 HYPERVISOR = "storage.node/hypervisor"
@@ -20,3 +20,12 @@ REASSESS = "storage.node/reassess"
 ANNOTATIONS = (EVIDENCE, PIN, PAUSE, REASSESS)
 
 SILENT = "AgentSilent"  # the reason that `steer` gives the conditions of a node whose agent has stopped
+
+
+def of_pool(label: str, pool: str) -> str:
+    """TIER or DEGRADED, for one pool."""
+    return label if pool == MAIN_POOL else f"{label}.{pool}"
+
+
+def is_our_label(key: str) -> bool:
+    return key in LABELS or key.startswith((f"{TIER}.", f"{DEGRADED}."))

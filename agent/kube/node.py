@@ -1,14 +1,14 @@
 """A Node, reduced to what we use."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from urllib.parse import quote
 
 from agent.kube import keys
 from agent.kube.api import NODES, Api, Json
 from agent.kube.record import Hold, Reassess, Record, stamp
-from agent.policy.inputs import Override, Peer, Tier
+from agent.policy.inputs import MAIN_POOL, Override, Peer, Tier
 from agent.policy.outputs import CONDITION_TYPES, REMOTE, Condition, Status
 from probes.identity.source import Machine
 from probes.results import Hypervisor
@@ -32,6 +32,7 @@ class Node:
     heartbeat: datetime | None
     # Taints are one atomic list, so a write must send everyone's back exactly as they came.
     raw_taints: tuple[Json, ...] = field(repr=False)
+    pool: str = MAIN_POOL  # the one that its tier, conditions and record describe
 
     @classmethod
     def of(cls, raw: Json) -> "Node":
@@ -58,6 +59,32 @@ class Node:
         )
 
     @property
+    def pools(self) -> list[str]:
+        return [MAIN_POOL, *(self.record.pools if self.record else ())]
+
+    def for_pool(self, pool: str) -> "Node":
+        """This Node as it would be if that pool were ceph.pool."""
+        if pool == self.pool:
+            return self
+        saved = self.record.pools.get(pool) if self.record else None
+        if saved and self.record:
+            saved = saved.model_copy(update={"time": self.record.time, "sources": self.record.sources})
+        labels = {key: value for key, value in self.labels.items() if key not in (keys.TIER, keys.DEGRADED)}
+        for key in (keys.TIER, keys.DEGRADED):
+            if value := self.labels.get(keys.of_pool(key, pool)):
+                labels[key] = value
+        conditions = {
+            each.type: _condition(each.model_dump()) for each in (saved.conditions if saved else ())
+        }
+        return replace(
+            self,
+            pool=pool,
+            record=saved,
+            labels=labels,
+            conditions=self.conditions if self.silent else conditions,
+        )
+
+    @property
     def tier(self) -> Tier | None:
         """From the evidence where there is some, since another tool may have wiped the labels."""
         if self.record:
@@ -74,7 +101,7 @@ class Node:
 
     def hold(self, key: str) -> Hold | None:
         hold = Hold.parse(self.annotations.get(key))
-        return hold if hold and hold.active() else None
+        return hold if hold and hold.active() and hold.pool in ("", self.pool) else None
 
     def override(self) -> Override:
         pin, pause = self.hold(keys.PIN), self.hold(keys.PAUSE)
@@ -103,6 +130,9 @@ class Node:
             if record
             else {},
             cohosted_hosts=record.local_osd_hosts if record else (),
+            uploads={p.host: rate for p in record.paths if (rate := p.upload_bits_per_second)}
+            if record and record.osd_hosts
+            else {},
             self_reported_slow=record.slow_osd_hosts if record else (),
             witnessed_incidents=record.vouches if record else (),
             earned_taint=bool(record and record.degraded and record.degraded.confirmed),

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from agent.kube import keys, record, writes
@@ -12,7 +12,8 @@ from agent.kube.errors import ApiError
 from agent.kube.node import Node
 from agent.kube.record import Record
 from agent.kube.retry import Backoff
-from agent.policy.inputs import Effect
+from agent.policy import pools
+from agent.policy.inputs import MAIN_POOL, Effect
 from agent.policy.outputs import Condition, Status, Verdict
 from probes.identity.names import label_value, same_host
 
@@ -29,19 +30,27 @@ class Desired:
     record: Record
 
     @classmethod
-    def of(cls, verdict: Verdict, evidence: Record) -> "Desired":
-        here = verdict.state.node.identity.hypervisor
+    def of(cls, verdicts: Mapping[str, Verdict], evidence: Record) -> "Desired":
+        main, every = verdicts[MAIN_POOL], verdicts.values()
+        here = main.state.node.identity.hypervisor
         labels: dict[str, str | None] = {
-            keys.TIER: verdict.tier,
-            **{flag: "true" if tier is verdict.tier else None for tier, flag in keys.TIER_FLAGS.items()},
+            **{flag: "true" if tier is main.tier else None for tier, flag in keys.TIER_FLAGS.items()},
             keys.HYPERVISOR: label_value(here.name) if here else None,
-            keys.DEGRADED: "true" if verdict.degraded else None,
         }
-        effects = {keys.REMOTE: verdict.remote_taint, keys.DEGRADED: verdict.degraded_taint}
+        for pool, verdict in verdicts.items():
+            labels[keys.of_pool(keys.TIER, pool)] = verdict.tier
+            labels[keys.of_pool(keys.DEGRADED, pool)] = "true" if verdict.degraded else None
+        effects = {keys.REMOTE: pools.remote_taint(every), keys.DEGRADED: pools.degraded_taint(every)}
         taints: dict[str, str | None] = {k: None if e is Effect.NONE else e for k, e in effects.items()}
-        if verdict.tier:
+        if pools.is_probed(every):
             taints[keys.UNPROBED] = None
-        return cls(labels, taints, verdict.conditions, evidence)
+        return cls(labels, taints, main.conditions, evidence)
+
+    def label_changes(self, node: Node) -> dict[str, str | None]:
+        """A pool that has left the config loses its labels."""
+        return writes.pending(
+            node.labels, {**dict.fromkeys(filter(keys.is_our_label, node.labels)), **self.labels}
+        )
 
     def status_differs(self, node: Node) -> bool:
         have = {kind: (c.status, c.reason) for kind, c in node.conditions.items()}
@@ -49,8 +58,9 @@ class Desired:
         return have != want or node.record is None or node.record.gist() != self.record.gist()
 
     def differs(self, node: Node) -> bool:
-        labels, taints = writes.pending(node.labels, self.labels), writes.pending(node.taints, self.taints)
-        return bool(labels or taints) or self.status_differs(node)
+        return bool(
+            self.label_changes(node) or writes.pending(node.taints, self.taints)
+        ) or self.status_differs(node)
 
 
 @dataclass(frozen=True)
@@ -64,11 +74,14 @@ def changes(old: Node, new: Desired) -> Iterator[Change]:
     before, after = old.record and old.record.hypervisor, new.record.hypervisor
     if before and after and not same_host(before.name, after.name):
         yield Change("HypervisorChanged", f"Moved from {before.name} to {after.name}.")
-    for condition in new.conditions:
-        was = old.conditions.get(condition.type)
-        if (was.reason != condition.reason) if was else (condition.status is not Status.UNKNOWN):
-            message = f"{condition.type} is {condition.status}: {condition.message}"
-            yield Change(condition.reason, message, condition.status is Status.TRUE)
+    written = replace(old, record=new.record, conditions={each.type: each for each in new.conditions})
+    for pool in written.pools:
+        which = "" if pool == MAIN_POOL else f" for pool {pool}"
+        for condition in written.for_pool(pool).conditions.values():
+            was = old.for_pool(pool).conditions.get(condition.type)
+            if (was.reason != condition.reason) if was else (condition.status is not Status.UNKNOWN):
+                message = f"{condition.type} is {condition.status}{which}: {condition.message}"
+                yield Change(condition.reason, message, condition.status is Status.TRUE)
     for key, effect in writes.pending(old.taints, new.taints).items():
         yield (
             Change("Tainted", f"Set {key}:{effect}.", True)
@@ -125,10 +138,7 @@ class Publisher:
         assert self._desired
         desired = self._desired
         annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": record.now()}).text()}
-        labels, taints = (
-            writes.pending(node.labels, desired.labels),
-            writes.pending(node.taints, desired.taints),
-        )
+        labels, taints = desired.label_changes(node), writes.pending(node.taints, desired.taints)
         status_due = desired.status_differs(node) or self._due_in() <= 0
         current = node
         try:
@@ -162,7 +172,7 @@ class Publisher:
                 log.warning("cannot record that event: %s", error)
 
     def _pretend(self, node: Node, desired: Desired) -> None:
-        for key, value in writes.pending(node.labels, desired.labels).items():
+        for key, value in desired.label_changes(node).items():
             log.info("dry run: would %s", f"set label {key}={value}" if value else f"remove label {key}")
         for change in changes(node, desired):
             log.info("dry run: would write %s: %s", change.reason, change.message)

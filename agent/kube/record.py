@@ -50,6 +50,22 @@ class PathFigures(Stored):
     read_at: AwareDatetime | None = None
 
 
+class VolumeFigures(Stored):
+    measured_at: AwareDatetime | None = None
+    read_bits_per_second: float | None = None
+    write_bits_per_second: float | None = None
+    write_latency_seconds: float | None = None
+    write_at_most_bits_per_second: float | None = None
+    problem: str = ""
+
+
+class StoredCondition(Stored):
+    type: str
+    status: str
+    reason: str
+    message: str
+
+
 class Degraded(Stored):
     id: str
     reason: str  # 0.1.0 drops a whole record whose reason is not a Symptom that it knows
@@ -116,6 +132,12 @@ class Record(Stored):
     effect: Effect = Effect.SOFT
     held_back: str = ""
     limits: Limits | None = None
+    volume: VolumeFigures | None = None
+    slow_links: tuple[str, ...] = ()
+    cluster_network: bool = False
+    pools: dict[str, "Record"] = {}  # the further pools, each with these two:
+    storage_classes: tuple[str, ...] = ()
+    conditions: tuple[StoredCondition, ...] = ()
 
     @classmethod
     def of(cls, node: str, annotations: Mapping[str, str]) -> "Record | None":
@@ -138,7 +160,7 @@ class Record(Stored):
 
     def gist(self) -> object:
         """The part whose change is worth a write. Figures ride along."""
-        return self.model_dump(
+        own = self.model_dump(
             exclude={
                 "time": True,
                 "paths": True,
@@ -146,8 +168,17 @@ class Record(Stored):
                 "sources": True,
                 "degraded": {"message"},
                 "also_degraded": {"__all__": {"message"}},
+                "conditions": {"__all__": {"message"}},
+                "volume": True,
+                "pools": True,
             }
         )
+        # Volume figures come hours apart, and a first one should not wait for a heartbeat.
+        sized = self.volume and (
+            bool(self.volume.read_bits_per_second),
+            bool(self.volume.write_bits_per_second),
+        )
+        return own, sized, {name: pool.gist() for name, pool in self.pools.items()}
 
 
 class Hold(Stored):
@@ -157,6 +188,7 @@ class Hold(Stored):
     reason: str
     until: AwareDatetime
     tier: Tier | None = None
+    pool: str = ""  # a pin without one is for every pool
 
     def active(self) -> bool:
         return now() < self.until

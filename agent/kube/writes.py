@@ -69,11 +69,13 @@ def retrying(api: Api, name: str, change: Callable[[Node], object]) -> None:
 
 
 def has_ours(node: Node) -> bool:
-    return bool(node.taints or node.annotations or node.conditions or set(node.labels) & set(keys.LABELS))
+    return bool(
+        node.taints or node.annotations or node.conditions or any(map(keys.is_our_label, node.labels))
+    )
 
 
 def remove_ours(api: Api, node: Node) -> None:
-    labels = dict.fromkeys(key for key in keys.LABELS if key in node.labels)
+    labels = dict.fromkeys(filter(keys.is_our_label, node.labels))
     if labels or node.taints or node.annotations:
         node = patch(api, node, labels, dict.fromkeys(node.taints), dict.fromkeys(node.annotations))
     if node.conditions:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from agent.policy import (
     changes,
     health,
+    links,
     location,
     placement,
     reach,
@@ -15,6 +16,7 @@ from agent.policy import (
     signs,
     speed,
     storage,
+    volume,
     witness,
 )
 from agent.policy.clock import NEVER, Clock
@@ -71,6 +73,9 @@ def decide(
         figures=report.figures(last, pool.placement, readings, evidence) if evidence.paths else pool.figures,
         measured=(pool.measured and not fallen) or (bool(readable) and all(each.reads for each in readable)),
     )
+    if evidence.paths:
+        pool = replace(pool, slow_links=links.slow(pool, fleet), cluster_network=evidence.cluster_network)
+    pool = replace(pool, volume=volume.follow(last, pool, evidence, fleet, now))
 
     unheard = tuple(each.id for each in shown if each.phase in (HealthPhase.SUSPECTED, HealthPhase.WITNESSED))
     unsure_of_effect = rules.effect is Effect.HARD and not any(

@@ -6,7 +6,19 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from agent.policy.clock import NEVER
-from probes.results import BandwidthCeiling, Check, Endpoint, Fault, Hypervisor, Link, Read, Sighting
+from probes.results import (
+    BandwidthCeiling,
+    Check,
+    Endpoint,
+    Fault,
+    Hypervisor,
+    Link,
+    Read,
+    Sighting,
+    VolumeRun,
+)
+
+MAIN_POOL = "default"  # what ceph.pool is called beside the further pools
 
 
 class Tier(StrEnum):
@@ -20,6 +32,8 @@ NEAR = (Tier.ENABLED, Tier.LOCAL, Tier.NETWORK)
 
 
 class Effect(StrEnum):
+    """The softest first."""
+
     NONE = "None"
     SOFT = "PreferNoSchedule"
     HARD = "NoSchedule"
@@ -53,6 +67,7 @@ class Rules:
     identity_wait: float
     storage_hypervisors: tuple[str, ...] = ()  # they run some OSD host, but which is not known
     hypervisor_by_osd_host: Mapping[str, str] = field(default_factory=dict)
+    writes: bool = False
 
 
 class Path(NamedTuple):
@@ -92,6 +107,9 @@ class Evidence:
     fault: Fault | None = None  # why Ceph's map or image cannot be used
     has_key: bool = True  # False under `probe --osd`
     mapped_at: float = NEVER  # when the last finished attempt to read Ceph's map began
+    write_fault: Fault | None = None  # why the scratch image cannot be written
+    cluster_network: bool = False  # replicas travel by addresses that are not measured
+    volume: VolumeRun | Fault | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +122,7 @@ class Peer:
     osd_hosts: tuple[str, ...] = ()
     osd_addresses: Mapping[str, str] = field(default_factory=dict)  # where it last saw those
     cohosted_hosts: tuple[str, ...] = ()
+    uploads: Mapping[str, float] = field(default_factory=dict)  # a storage node's, to each OSD host
     self_reported_slow: tuple[str, ...] = ()
     witnessed_incidents: tuple[str, ...] = ()
     degraded: bool = False

@@ -40,14 +40,22 @@ class ProbeRequest(NamedTuple):
     endpoint: Endpoint | None = None  # for a check: this OSD and no other
 
 
+class VolumeRequest(NamedTuple):
+    measured_at: float | None  # None while there is no figure that stands
+    writes: bool
+    rate: float  # of the fastest path
+
+
 @dataclass(frozen=True)
 class Plan:
     watch: tuple[str, ...] = ()  # hosts to ping all the time, besides those taken in turn
-    judged: tuple[str, ...] = ()  # hosts whose speed matters
+    judged: tuple[str, ...] = ()  # hosts whose speed matters to the verdict
+    links: tuple[str, ...] = ()  # the others, whose speed matters to replication
     own_hosts: tuple[str, ...] = ()  # no link leads to these
     checks: Mapping[str, ProbeRequest] = field(default_factory=dict)
     trains: Mapping[str, ProbeRequest] = field(default_factory=dict)
     reads: Mapping[str, ProbeRequest] = field(default_factory=dict)
+    volume: VolumeRequest | None = None
     roster: object = None  # while the verdict hangs on nodes that are not watched: what it waits for
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from agent.policy import proof, reach, sampling
+from agent.policy import links, proof, reach, sampling
 from agent.policy.clock import Clock
 from agent.policy.inputs import Evidence, Fleet, Rules, Tier
 from agent.policy.speed import Reading, Speed
@@ -93,7 +93,7 @@ def _pool_changes(
     yield Cause.HOST_JOINED, [p.host for p in evidence.paths if p.returned_at > proofs[p.host].valid_from]
     yield Cause.STORAGE_ARRIVED, set(site.cohosted_hosts) - set(before.cohosted_hosts)
     yield Cause.STORAGE_MOVED, moved
-    # Proofs are not kept up to date beside storage, so a node that it leaves starts without any.
+    # No tier has rested on a proof made beside storage, so a node that it leaves starts without any.
     if placement.tier in (Tier.ENABLED, Tier.LOCAL) and not site.tier:
         moved_away = placement.reassessment[:2] == (Phase.MOVED, Cause.NODE_MOVED)
         fresh_news = before.tier or placement.phase is not Phase.MOVED
@@ -114,7 +114,8 @@ def settle(
     if not evidence.paths:
         return _waiting(placement, "Ceph's map", gives_up=True, clock=clock)
     if site.tier:
-        return _settled(placement, site.tier, clock), ""
+        weighed = links.weigh(placement.proofs, site, readings, evidence, rules, clock)
+        return _settled(placement._replace(proofs=weighed), site.tier, clock), ""
     proofs = {
         host: proof.weigh(old, readings[host], evidence, rules, clock) if host in readings else old
         for host, old in placement.proofs.items()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from agent.policy import placement, reach, sampling, speed, witness
+from agent.policy import placement, reach, sampling, speed, volume, witness
 from agent.policy.clock import Clock
 from agent.policy.inputs import Evidence, Path, Rules, Symptom
 from agent.policy.outputs import Plan, ProbeRequest
@@ -26,8 +26,8 @@ class Host(NamedTuple):
     proof: Proof
     faults: list[Degradation]
     standing: bool  # it is always measured
-    judged: bool  # its speed matters
-    unproven: bool  # the tier may hang on it
+    cohosted: bool
+    unproven: bool  # the tier, or what is said of replication, may hang on it
     hurried: bool  # the tier waits, and no other node is measuring for the same reason
 
 
@@ -53,37 +53,44 @@ def plan(
         standing = name in sample or proof.newcomer or proof.grade is Grade.SLOW or bool(own_faults)
         if not standing and not readings[name].path.checks:
             continue
-        unproven = not site.tier and proof.current in (None, Grade.ASSUMED_FAST) and not remote
-        host = Host(readings[name], proof, own_faults, standing, name in judged, unproven, hurried)
+        cohosted = name in site.cohosted_hosts
+        unproven = not cohosted and proof.current in (None, Grade.ASSUMED_FAST) and not remote
+        host = Host(readings[name], proof, own_faults, standing, cohosted, unproven, hurried)
         if request := _check(host, clock):
             checks[name] = request
-        if host.judged and name not in site.own_hosts and (request := _train(host, bool(site.tier))):
+        if name not in site.own_hosts and (request := _train(host)):
             trains[name] = request
         if may_read(evidence, host.reading.path) and (request := _read(host, waiting, rules)):
             reads[name] = request
-    if pool.storage.fault and not reads:
+    if pool.storage.fault and not (reads or evidence.write_fault):
         usable = [name for name in sample if may_read(evidence, readings[name].path)]
         reads = {name: ProbeRequest("to learn when the storage fault has passed") for name in usable[:1]}
     for duty in duties:
         if duty.incident.id not in pool.witnessed_incidents:
             _summon(duty, evidence, checks, reads)
-    doubted = [name for name in ranked if _is_unwell(readings[name].path, rules)]
+    doubted = [name for name in ranked if reach.is_unwell(readings[name].path, rules)]
     watch = (
         *(each.host for each in faults if each.host in readings),
         *checks,
         *doubted[:MOST_DOUBTED_WATCHED],
         *site.cohosted_hosts[:MOST_COHOSTED_WATCHED],
     )
-    return Plan(tuple(dict.fromkeys(watch)), judged, site.own_hosts, checks, trains, reads, roster)
+    return Plan(
+        watch=tuple(dict.fromkeys(watch)),
+        judged=judged,
+        links=tuple(name for name in sample if name not in judged),
+        own_hosts=site.own_hosts,
+        checks=checks,
+        trains=trains,
+        reads=reads,
+        volume=volume.request(pool, evidence, rules),
+        roster=roster,
+    )
 
 
 def may_read(evidence: Evidence, path: Path) -> bool:
     answering = not path.checks or path.checks[-1].banner is Banner.ANSWERED
     return path.up and answering and reach.can_read(evidence, path)
-
-
-def _is_unwell(path: Path, rules: Rules) -> bool:
-    return reach.in_doubt(path, rules) or bool(path.checks and path.checks[-1].banner is not Banner.ANSWERED)
 
 
 def _summon(
@@ -116,7 +123,7 @@ def _check(host: Host, clock: Clock) -> ProbeRequest | None:
         by_pings = fault.symptom is not Symptom.LOW_THROUGHPUT
         if by_pings and fault.phase is HealthPhase.WITNESSED and fault.seen_at <= fault.phase_since:
             return ProbeRequest("to confirm the fault after its witness", fault.phase_since, thorough=True)
-    if host.judged and reading.latency is Speed.SUSPECT and not checks[-1].busy:
+    if reading.latency is Speed.SUSPECT and not checks[-1].busy:
         return ProbeRequest("to confirm a long round trip", checks[-1].until, thorough=True)
     if host.unproven and not reading.capped and Speed.SLOW in (reading.latency, reading.throughput):
         # The first bursts come at once, and further ones while a queue hides the truth come seldom.
@@ -129,7 +136,7 @@ def _check(host: Host, clock: Clock) -> ProbeRequest | None:
     return None
 
 
-def _train(host: Host, beside_storage: bool) -> ProbeRequest | None:
+def _train(host: Host) -> ProbeRequest | None:
     """Large pings go first while there is no proof, and after each slow read to tell link from OSD."""
     reading = host.reading
     reads = reading.reads
@@ -138,7 +145,7 @@ def _train(host: Host, beside_storage: bool) -> ProbeRequest | None:
     elif len(reads) > 1 and not reading.slow_reads and reads[-2].capacity < reads[-1].capacity / 2:
         # The next slowdown is noticed by comparing with the last ceiling.
         request = ProbeRequest("the path has become faster", reading.last_read_at)
-    elif host.standing and not beside_storage and host.proof.current is None:
+    elif host.standing and not host.cohosted and host.proof.current is None:
         request = ProbeRequest("there is no proof from this place", reading.valid_from)
     else:
         return None
@@ -160,8 +167,6 @@ def _read(host: Host, waiting: bool, rules: Rules) -> ProbeRequest | None:
         return ProbeRequest("the last read failed")
     if reading.reads[-1].latency is None and not waiting:
         return ProbeRequest("the last run took no 4k reads")
-    if not host.judged:
-        return None
     if path.ceiling and path.ceiling.at > last and _contradicts(path.ceiling.rate, reading, rules):
         return ProbeRequest("large pings show a change", path.ceiling.at, urgent=not reading.slow_reads)
     spoilt = reading.throughput is Speed.LOADED or reach.is_late(reading.reads[-1].least_rtt, rules)

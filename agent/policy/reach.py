@@ -104,6 +104,11 @@ def in_doubt(path: Path, rules: Rules) -> bool:
     )
 
 
+def is_unwell(path: Path, rules: Rules) -> bool:
+    """In doubt, or its OSD does not answer."""
+    return in_doubt(path, rules) or bool(path.checks and path.checks[-1].banner is not Banner.ANSWERED)
+
+
 def is_sound(path: Path, rules: Rules) -> bool:
     """The last check was good, with loss inside the dead band."""
     return bool(path.checks) and not in_doubt(path, rules) and not _lossy(path.checks[-1], rules.max_loss / 2)

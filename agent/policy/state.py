@@ -177,6 +177,16 @@ class Figure(NamedTuple):
         return min(self.throughput or self.at_most or math.inf, self.upload or math.inf)
 
 
+class Volume(NamedTuple):
+    valid_from: float = NEVER  # an earlier run was on other paths
+    measured_at: float | None = None
+    read: float | None = None
+    write: float | None = None
+    write_latency: float | None = None
+    write_at_most: float | None = None  # where nothing is written
+    problem: str = ""  # why the last run failed
+
+
 @dataclass(frozen=True)
 class PoolState:
     site: Site = field(default_factory=Site)
@@ -187,6 +197,9 @@ class PoolState:
     effect: Effect = Effect.SOFT
     figures: tuple[Figure, ...] = ()
     measured: bool = False  # every sampled host has been read since the last move
+    volume: Volume = field(default_factory=Volume)
+    slow_links: tuple[str, ...] = ()  # OSD hosts that are a slow link away from the co-hosted ones
+    cluster_network: bool = False
 
 
 @dataclass(frozen=True)

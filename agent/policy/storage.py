@@ -71,6 +71,8 @@ def _faults(
     for fault in filter(None, [evidence.fault, *failures]):
         if fault.cause not in reach.TIMEOUTS or (fault.at > health.doubted_at and not cut_off):
             yield fault
+    if evidence.write_fault:
+        yield evidence.write_fault
     if missed := [path.host for path in evidence.paths if path.uncovered]:
         message = f"the probe image has no object on {listed(missed)}; run `storage-proximity prepare` again"
         yield Fault(Cause.IMAGE_COVERAGE, message)

@@ -22,6 +22,13 @@ def percent(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio * 100:.3g}%"
 
 
+def volume(read: float | None, write: float | None, at_most: float | None, latency: float | None) -> str:
+    writes = f"writes at {rate(write)}" if write else f"writes at no more than {rate(at_most)}"
+    return f"reads at {rate(read)} and {writes}" + (
+        f", with a 4k write taking {seconds(latency)}" if latency else ""
+    )
+
+
 def age(value: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
         if value >= 2 * size:

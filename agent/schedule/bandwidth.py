@@ -1,5 +1,6 @@
 """Large pings: a tripwire for a path whose speed has changed, and a train to find its ceiling."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from random import Random
 
@@ -33,34 +34,41 @@ class _Train:
 
 
 class BandwidthScheduler:
-    def __init__(self, store: EvidenceStore, rules: Rules, pace: Pace, random: Random, now: float) -> None:
+    def __init__(
+        self, store: EvidenceStore, rules: Rules, pace: Pace, random: Random, phase: float, now: float
+    ) -> None:
+        """`phase` is the share of the first interval that counts as gone."""
         self._store, self._rules, self._random = store, rules, random
         self._interval = max(pace.speed, TRIPWIRE_PINGS * PING_BYTES / (pace.budget * BUDGET_SHARE) * 3600)
-        # A random phase, so that agents that start together do not sound together.
-        self._sounded_at = now - random.uniform(0, self._interval / 2)
+        self._sounded_at = now - phase * self._interval
         self._turn = random.randrange(1000)
         self._running: Train | Tripwire | None = None
         self._train: _Train | None = None
-        self._tripped: list[str] = []
+        self.tripped: list[str] = []
         self._rechecked: dict[str, float] = {}
         self._alarms = 0
 
-    def step(self, plan: Plan, agenda: Agenda) -> None:
+    def step(self, plan: Plan, may_sound: bool, agenda: Agenda) -> None:
         if self._running:
             return
         paths = {name: path for name, path in self._store.paths.items() if path.up}
         if self._train is None or self._train.host not in paths:
             self._train = self._next_train(plan, paths, agenda.now)
+        groups = [
+            [paths[name] for name in names if name in paths and name not in plan.own_hosts]
+            for names in (plan.judged, plan.links)
+        ]
         if self._train:
             if agenda.is_due(self._train.retry_at):
                 self._running = Train(self._train.why, *aim(paths[self._train.host], self._rules))
-        elif wired := [paths[name] for name in plan.judged if name in paths and name not in plan.own_hosts]:
+        elif may_sound and any(groups):
             recovering = any(
                 name in paths and speed.is_capped(paths[name], self._rules) for name in plan.reads
             )
             interval = min(self._interval, RECOVERY_INTERVAL) if recovering else self._interval
             if agenda.is_due(self._sounded_at + interval):
-                self._sounded_at, self._running = agenda.now, Tripwire("routine", self._wires(wired))
+                self._sounded_at = agenda.now
+                self._running = Tripwire("routine", self._wires([group for group in groups if group]))
         if self._running:
             agenda.start.append(self._running)
 
@@ -68,8 +76,8 @@ class BandwidthScheduler:
         for name, request in plan.trains.items():
             if name in paths:
                 return _Train(name, request.why, now + PERSISTENCE)
-        while self._tripped:
-            if (name := self._tripped.pop()) in paths:
+        while self.tripped:
+            if (name := self.tripped.pop()) in paths:
                 return _Train(name, "the tripwire tripped", now + PERSISTENCE)
         for name, path in paths.items():
             # If it was slow only for a moment, the old ceiling must not hide the next slowdown.
@@ -87,15 +95,16 @@ class BandwidthScheduler:
                 )
         return None
 
-    def _wires(self, paths: list[Path]) -> tuple[Wire, ...]:
+    def _wires(self, groups: list[list[Path]]) -> tuple[Wire, ...]:
+        """The groups take turns, so that a slow link between OSD hosts does not draw every ping."""
         rules = self._rules
         self._turn += 1
+        turn, group = divmod(self._turn, len(groups))
+        paths = groups[group]
         if slow := [p for p in paths if speed.is_capped(p, rules) and not speed.is_refuted(p, rules)]:
-            path = slow[self._turn % len(slow)]
+            path = slow[turn % len(slow)]
             return (Wire(path.host, path.address, speed.slow_ceiling(path, rules), rising=True),)
-        chosen = [
-            paths[(self._turn * TRIPWIRE_PINGS + number) % len(paths)] for number in range(TRIPWIRE_PINGS)
-        ]
+        chosen = [paths[(turn * TRIPWIRE_PINGS + number) % len(paths)] for number in range(TRIPWIRE_PINGS)]
         return tuple(
             Wire(path.host, path.address, speed.trip_level(path, rules), rising=False) for path in chosen
         )
@@ -104,7 +113,11 @@ class BandwidthScheduler:
         self._running, self._alarms = None, self._alarms + 1 if tripped else 0
         is_power_of_two = self._alarms.bit_count() == 1
         if is_power_of_two or self._alarms % ALARMS_PER_TRAIN == 0:
-            self._tripped = list(dict.fromkeys(tripped))
+            self.suspect(tripped)
+
+    def suspect(self, hosts: Iterable[str]) -> None:
+        """Have a train sent to each of these that is this pool's."""
+        self.tripped = list(dict.fromkeys([*self.tripped, *hosts]))
 
     def finish_train(self, ceiling: BandwidthCeiling, now: float) -> None:
         train, self._running = self._train, None

@@ -7,7 +7,7 @@ from agent.policy.clock import NEVER
 from agent.policy.inputs import Evidence, OsdPod, Path, Rules
 from agent.schedule.orders import Mapped
 from probes.ceph.osdmap import Extent, Osd, OsdHost
-from probes.results import BandwidthCeiling, Banner, Cause, Check, Fault, Link, Read, Sighting
+from probes.results import BandwidthCeiling, Banner, Cause, Check, Fault, Link, Read, Sighting, VolumeRun
 
 CHECKS_KEPT, READS_KEPT, FAILURES_KEPT = 3, 4, 2
 
@@ -24,11 +24,24 @@ class EvidenceStore:
         self.running: frozenset[int] = frozenset()  # in this pool or not
         self.fault: Fault | None = None
         self.mapped_at = NEVER
+        self.write_fault: Fault | None = None
+        self._cluster_network = False
+        self._volume: VolumeRun | Fault | None = None
         self.changed = True
 
     def evidence(self) -> Evidence:
         sightings, paths = tuple(self._sightings.values()), tuple(self.paths.values())
-        return Evidence(self._node, sightings, paths, self.fault, self._has_key, self.mapped_at)
+        return Evidence(
+            self._node,
+            sightings,
+            paths,
+            self.fault,
+            self._has_key,
+            self.mapped_at,
+            self.write_fault,
+            self._cluster_network,
+            self._volume,
+        )
 
     def addresses(self) -> frozenset[str]:
         osds = (*self.benched, *(osd for host in self._hosts for osd in host.osds))
@@ -51,6 +64,8 @@ class EvidenceStore:
         last = self.extents if found.error else {}
         self.extents = {h.name: extent for h in found.hosts if (extent := h.extent or last.get(h.name))}
         self._hosts, self.benched, self.running = found.hosts, found.benched, found.running
+        self.write_fault = found.write_error.fault(started) if found.write_error else None
+        self._cluster_network = found.cluster_network
         self.note_routes(mapped.routes, now)
 
     def note_routes(self, routes: Mapping[str, Link], now: float) -> None:
@@ -139,6 +154,9 @@ class EvidenceStore:
             self._put(path._replace(reads=(*path.reads, result)[-READS_KEPT:], failed_reads=()))
         else:
             self._put(path._replace(failed_reads=(*path.failed_reads, result)[-FAILURES_KEPT:]))
+
+    def note_volume(self, result: VolumeRun | Fault) -> None:
+        self._volume, self.changed = result, True
 
     def _put(self, path: Path) -> None:
         self.paths[path.host], self.changed = path, True

@@ -83,7 +83,8 @@ class FioScheduler:
         self.runs = self.bytes = 0
         self.map_prompt = ""
 
-    def step(self, plan: Plan, agenda: Agenda, wall_offset: float) -> None:
+    def step(self, plan: Plan, hosts: int, only_urgent: bool, agenda: Agenda, wall_offset: float) -> None:
+        """`hosts` counts those of every pool."""
         if self._follow_up:
             self._start(self._follow_up, agenda)
         if self.running:
@@ -92,10 +93,13 @@ class FioScheduler:
         for name, past in self._past.items():
             past.repeats *= name in plan.reads
         asked = [
-            self._asked(name, request, plan, agenda, wall_offset) for name, request in plan.reads.items()
+            self._asked(name, request, plan, hosts, agenda, wall_offset)
+            for name, request in plan.reads.items()
         ]
         self.wanted = any(each.at <= agenda.now for each in asked)
-        chosen = min([*asked, *self._routine(plan, agenda)], key=lambda each: each[:-1], default=None)
+        candidates = [*asked, *self._routine(plan, agenda)]
+        allowed = [each for each in candidates if each.request.urgent or not only_urgent]
+        chosen = min(allowed, key=lambda each: each[:-1], default=None)
         if chosen and agenda.is_due(chosen.at):
             path, past, request = self._store.paths[chosen.host], self._past[chosen.host], chosen.request
             past.repeats = (
@@ -113,7 +117,7 @@ class FioScheduler:
         agenda.start.append(order)
 
     def _asked(
-        self, name: str, request: ProbeRequest, plan: Plan, agenda: Agenda, wall_offset: float
+        self, name: str, request: ProbeRequest, plan: Plan, hosts: int, agenda: Agenda, wall_offset: float
     ) -> _Candidate:
         past = self._past[name]
         repeat = past.started >= request.after
@@ -123,7 +127,7 @@ class FioScheduler:
             at = min(at, request.by) if request.by is not None and past.started < request.by else at
         jumps_the_queue = request.urgent and not (repeat and past.repeats >= URGENT_REPEATS)
         if at <= agenda.now and self._slots and not jumps_the_queue:
-            at = self._slots.opens_at(len(self._past), agenda, wall_offset)
+            at = self._slots.opens_at(hosts, agenda, wall_offset)
         # One slow host decides a tier, so an urgent doubt is settled before the next host is tried.
         staleness = -past.started if request.urgent else past.started
         return _Candidate(max(at, agenda.now), name not in plan.judged, staleness, name, request)

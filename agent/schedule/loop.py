@@ -1,14 +1,11 @@
-"""One agent's whole behaviour, with no thread and no clock: results in, and a verdict and orders out.
-
-The daemon drives it with real probes, and the simulator with made-up ones.
-"""
+"""All that an agent does for one pool: results in, and a verdict and orders out."""
 
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent.policy.decide import decide
 from agent.policy.inputs import Evidence, Fleet, Override, Rules
-from agent.policy.outputs import Verdict
+from agent.policy.outputs import Plan, Verdict
 from agent.policy.state import State
 from agent.schedule import orders
 from agent.schedule.agenda import Agenda
@@ -20,6 +17,16 @@ from agent.schedule.maps import MapScheduler
 from agent.schedule.orders import Order, Pace
 from agent.schedule.pings import PingScheduler
 from agent.schedule.slots import FioSlots
+from agent.schedule.volume import VolumeScheduler
+
+
+class Others(NamedTuple):
+    """What the agent's other pools have and do."""
+
+    hosts: int
+    pinged: frozenset[str]
+    reading: bool  # from one host
+    sizing: bool  # a volume
 
 
 class Loop:
@@ -29,39 +36,47 @@ class Loop:
         state: State,
         rules: Rules,
         pace: Pace,
-        in_fleet: bool,
+        slots: FioSlots | None,
         random: Random,
+        phase: float,
         now: float,
     ) -> None:
-        """A node that is `in_fleet` takes turns at fio, and asks for the roster."""
+        """Without `slots`, this node is in no fleet."""
         self.store, self.rules, self._state = store, rules, state
-        node = store.evidence().node
-        self.view = FleetView(node, polls=in_fleet)
-        self._slots = FioSlots(node, pace.turn) if in_fleet else None
+        self.view = FleetView(store.evidence().node, polls=slots is not None)
+        self._slots = slots
         self.maps = MapScheduler(store, pace, random)
-        self._pings = PingScheduler(store, rules, pace, random)
-        self._bandwidth = BandwidthScheduler(store, rules, pace, random, now)
+        self.pings = PingScheduler(store, rules, pace, random)
+        self.bandwidth = BandwidthScheduler(store, rules, pace, random, phase, now)
         self.fio = FioScheduler(store, rules, pace, self._slots, random)
+        self.volume = VolumeScheduler(store, pace, slots)
         self._fleet, self._override = Fleet(), Override()
         self.verdict: Verdict | None = None
         self.evidence: Evidence = store.evidence()
 
-    def step(self, override: Override, now: float, wall_offset: float) -> Agenda:
+    def step(self, override: Override, now: float, wall_offset: float, others: Others) -> Agenda:
         """Decide again if anything has changed. `wall_offset` turns `now` into the time of day."""
         agenda = Agenda(now)
         if self.view.ready:
             verdict, fleet = self._decide(override, now)
             agenda.is_due(verdict.next_deadline)
-            self._pings.step(verdict.plan, agenda)
-            self._bandwidth.step(verdict.plan, agenda)
-            self.fio.step(verdict.plan, agenda, wall_offset)
-            for scheduler in (self._pings, self.fio):
+            self._measure(verdict.plan, others, agenda, wall_offset)
+            for scheduler in (self.pings, self.fio):
                 if scheduler.map_prompt:
                     self.maps.prompt(scheduler.map_prompt, now)
                     scheduler.map_prompt = ""
             self.maps.step(fleet, agenda)
         self.view.step(self.verdict and self.verdict.plan.roster, agenda)
         return agenda
+
+    def _measure(self, plan: Plan, others: Others, agenda: Agenda, wall_offset: float) -> None:
+        hosts, sizing = len(self.store.paths) + others.hosts, others.sizing or bool(self.volume.running)
+        self.pings.step(plan, others.pinged, agenda)
+        self.bandwidth.step(plan, not sizing, agenda)
+        if not others.reading:
+            self.fio.step(plan, hosts, sizing, agenda, wall_offset)
+        free = not (others.reading or others.sizing or self.fio.running or plan.trains)
+        self.volume.step(plan.volume, hosts, free, agenda, wall_offset)
 
     def _decide(self, override: Override, now: float) -> tuple[Verdict, Fleet]:
         fleet, store, verdict = self.view.fleet(now), self.store, self.verdict
@@ -82,13 +97,15 @@ class Loop:
         """Take in what an order gave."""
         match order:
             case orders.Look() | orders.Watch():
-                self._pings.finish(order, result, now)
+                self.pings.finish(order, result, now)
             case orders.Tripwire():
-                self._bandwidth.finish_tripwire(result)
+                self.bandwidth.finish_tripwire(result)
             case orders.Train():
-                self._bandwidth.finish_train(result, now)
+                self.bandwidth.finish_train(result, now)
             case orders.Fio():
                 self.fio.finish(order, result, now)
+            case orders.VolumeFio():
+                self.volume.finish(order, result, now)
             case orders.ReadMap():
                 self.maps.finish(result, now)
             case orders.FindRoutes():
@@ -104,5 +121,7 @@ class Loop:
     def idle(self) -> bool:
         """Whether everything that can be measured without waiting has been."""
         plan = self.verdict and self.verdict.plan
-        working = self._pings.busy() or self.fio.running or self.fio.wanted or self.maps.running
-        return bool(plan and not (plan.checks or plan.trains or working))
+        reading = self.fio.running or self.fio.wanted or self.volume.running or self.volume.wanted
+        return bool(
+            plan and not (plan.checks or plan.trains or self.pings.busy() or self.maps.running or reading)
+        )

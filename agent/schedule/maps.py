@@ -82,7 +82,7 @@ class MapScheduler:
         return options
 
     def _is_troubled(self) -> bool:
-        return self._store.fault is not None or any(
+        return bool(self._store.fault or self._store.write_fault) or any(
             path.down or path.uncovered or (path.checks and path.checks[-1].banner is not Banner.ANSWERED)
             for path in self._store.paths.values()
         )

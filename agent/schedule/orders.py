@@ -67,6 +67,7 @@ class Watch(PathOrder):
     """Ping for a while. Gives an Alarm as soon as there is cause, and otherwise a quick Check at the end."""
 
     seconds: float
+    pings: bool  # if not, it only waits
     interval: float
     by_tcp: bool
     patience: float
@@ -94,6 +95,14 @@ class Fio(PathOrder):
     def upload_size(self) -> int:
         """Half is enough, since its clock is finer than fio's."""
         return self.size // 2
+
+
+@dataclass(frozen=True, eq=False)
+class VolumeFio(Order):
+    """Gives a VolumeRun or a Fault."""
+
+    size: int
+    writes: bool
 
 
 class Wire(NamedTuple):

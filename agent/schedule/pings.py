@@ -46,7 +46,18 @@ class PingScheduler:
     def busy(self) -> bool:
         return any(host.confirming or host.burst_for or host.last is None for host in self._hosts.values())
 
-    def step(self, plan: Plan, agenda: Agenda) -> None:
+    def healthy(self) -> frozenset[str]:
+        """The hosts that are being pinged, and on which all is well."""
+        return frozenset(
+            name
+            for name, host in self._hosts.items()
+            if isinstance(host.running, Watch)
+            and host.last
+            and reach.signature(host.last, self._rules) == HEALTHY
+        )
+
+    def step(self, plan: Plan, pinged: frozenset[str], agenda: Agenda) -> None:
+        """Another pool pings the `pinged` hosts. For as long as it does, these get only their checks."""
         paths = self._store.paths
         chosen = self._chosen(plan, agenda)
         for name in [name for name in self._hosts if name not in chosen]:
@@ -57,12 +68,14 @@ class PingScheduler:
                 if host:
                     self._stop(host, agenda)
                 host = self._hosts[name] = _Host(self._random.choice(path.endpoints))
+            if isinstance(host.running, Watch) and not host.running.pings and name not in pinged:
+                self._stop(host, agenda)
             request = plan.checks.get(name)
             if request and request != host.served and not isinstance(host.running, Look):
                 self._stop(host, agenda)
                 self._serve(host, path, request, agenda)
             elif host.running is None:
-                self._go_on(host, path, agenda)
+                self._go_on(host, path, name in pinged, agenda)
 
     def _chosen(self, plan: Plan, agenda: Agenda) -> list[str]:
         """Those that the plan names or that are in mid-change, and the rest in turn."""
@@ -103,7 +116,7 @@ class PingScheduler:
         host.burst_for, host.running = "", Look(why, *aim(path, self._rules, host.endpoint), thorough)
         agenda.start.append(host.running)
 
-    def _go_on(self, host: _Host, path: Path, agenda: Agenda) -> None:
+    def _go_on(self, host: _Host, path: Path, pinged: bool, agenda: Agenda) -> None:
         last = host.last
         if host.burst_for or last is None:
             return self._look(
@@ -126,6 +139,7 @@ class PingScheduler:
             "routine",
             *aim(path, self._rules, host.endpoint),
             seconds=max(0.0, host.next_check - agenda.now),
+            pings=not pinged or seen != HEALTHY,
             interval=self._pace.ping,
             by_tcp=last.loss is None,
             patience=max(LEAST_PATIENCE, ROUND_TRIPS_OF_PATIENCE * (last.rtt or 0)),

@@ -16,6 +16,10 @@ HOSTS_PER_SLOT = 3
 LEAST_LIFETIME = 30.0
 
 
+def _turns(hosts: int) -> int:
+    return min(max(hosts, 1), HOSTS_PER_SLOT)
+
+
 class FioSlots:
     def __init__(self, node: str, run_time: float) -> None:
         self._node, self._run_time = node, run_time
@@ -23,9 +27,20 @@ class FioSlots:
         self._listed_at = NEVER
         self._listing = False
 
+    def cycle(self, hosts: int) -> float:
+        """How long it takes until every node has had a slot for reads."""
+        return self._run_time * _turns(hosts) * self._count
+
     def opens_at(self, hosts: int, agenda: Agenda, wall_offset: float) -> float:
-        """When this node may start a run."""
-        slot = self._run_time * min(max(hosts, 1), HOSTS_PER_SLOT)
+        """When this node may start a read from one of so many hosts."""
+        return self._opens(_turns(hosts), 1, agenda, wall_offset)
+
+    def opens_for(self, turns: int, agenda: Agenda, wall_offset: float) -> float:
+        """When it may start one run that takes so many turns. Such runs have a cycle of their own."""
+        return self._opens(turns, turns, agenda, wall_offset)
+
+    def _opens(self, turns: int, needed: int, agenda: Agenda, wall_offset: float) -> float:
+        slot = self._run_time * turns
         cycle = slot * self._count
         if not self._listing and agenda.now > self._listed_at + max(LEAST_LIFETIME, 2 * cycle):
             self._listing = True
@@ -34,11 +49,8 @@ class FioSlots:
             return math.inf
         # The tolerance keeps rounding from putting a step that was timed for the slot just before it.
         into = (agenda.now + wall_offset - self._rank * slot + 1e-3) % cycle
-        return (
-            agenda.now
-            if self._count == 1 or into < slot - self._run_time / 2
-            else agenda.now + cycle - into + 1e-3
-        )
+        in_time = into < slot - self._run_time * (needed - 0.5)
+        return agenda.now if self._count == 1 or in_time else agenda.now + cycle - into + 1e-3
 
     def finish(self, names: list[str] | None, now: float) -> None:
         """Without an answer, the last order of turns stands."""

@@ -83,9 +83,9 @@ def _command(access: Access, extent: Extent, size: int, cold: bool) -> list[str]
 def command(access: Access, image: str, read_only: bool) -> list[str]:
     """Without its jobs, which run one after another."""
     return [
-        "fio", *["--readonly"] * read_only, "--output-format=json", "--thread", "--disk_util=0", "--stonewall",
+        "fio", *["--readonly"] * read_only, "--output-format=json", "--thread", "--disk_util=0",
         "--ioengine=rbd", f"--clientname={access.user}", f"--pool={access.pool}", f"--rbdname={image}",
-        "--direct=1",
+        "--direct=1", "--stonewall",
     ]  # fmt: skip
 
 
@@ -105,7 +105,7 @@ def latency(job: Any) -> float:
 
 
 def jobs(done: Finished, direction: str) -> dict[str, Any]:
-    """Each job's figures. fio prints plausible JSON after a failure too, and sometimes text before the JSON."""
+    """Each job's figures. fio prints plausible JSON after a failure too, and sometimes text before it."""
     if "not loadable" in done.stderr:
         raise ProbeError(Cause.FIO_MISSING, "fio has no rbd engine; install a build or plug-in that has it")
     try:

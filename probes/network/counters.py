@@ -42,6 +42,31 @@ class Load:
         return moved * 8 / max(self._at - at, 0.05) > self._limit
 
 
+class Meter:
+    """Each NIC's bytes a second, received and sent, since it was last asked."""
+
+    LEAST_WINDOW = 1.0  # for two scrapers that come together
+
+    def __init__(self) -> None:
+        self._last = time.monotonic(), psutil.net_io_counters(pernic=True, nowrap=False)
+        self._rates: dict[str, tuple[float, float]] = {}
+
+    def rates(self) -> dict[str, tuple[float, float]]:
+        (then, before), now = self._last, time.monotonic()
+        if (seconds := now - then) >= self.LEAST_WINDOW:
+            after = psutil.net_io_counters(pernic=True, nowrap=False)
+            self._last = now, after
+            self._rates = {
+                name: (
+                    max(nic.bytes_recv - old.bytes_recv, 0) / seconds,
+                    max(nic.bytes_sent - old.bytes_sent, 0) / seconds,
+                )
+                for name, nic in after.items()
+                if (old := before.get(name))
+            }
+        return self._rates
+
+
 class Recorder:
     """Samples the bytes that some NICs receive, or send, while the block runs."""
 

@@ -9,8 +9,8 @@ import pytest
 from agent.policy import sampling
 from agent.policy.decide import decide
 from agent.policy.inputs import Effect, Fleet, Override, Symptom, Tier
-from agent.policy.state import HealthPhase, PlacementCause, PlacementPhase, Site, State
-from probes.results import Hypervisor, Sighting
+from agent.policy.state import HealthPhase, PlacementCause, PlacementPhase, Site, State, Volume
+from probes.results import Hypervisor, Sighting, VolumeRun
 from tests.policy.given import (
     LATE,
     RULES,
@@ -97,6 +97,19 @@ def test_each_part_is_given_the_evidence_and_the_clock():
     assert (
         Node(good()).tell(good(checks=twice(loss=0.5))).tell(good()).verdict.held_back.endswith("recovering")
     )
+
+
+def test_a_storage_node_tells_of_a_slow_link_and_keeps_that_and_its_volume_without_a_map():
+    node = Node(good(address_is_ours=True), far("b"))
+    run = VolumeRun(40, 1, {("a", "b"): 1.0}, 5, upload=4)
+    given = evidence(*node.paths, volume=run, cluster_network=False)
+    state = decide(node.state, given, node.fleet, Override(), RULES, 50).state
+    assert (state.pool.slow_links, state.pool.volume) == (("b",), Volume(30, 40, 5, write_at_most=4))
+    state = decide(state, replace(given, cluster_network=True), node.fleet, Override(), RULES, 51).state
+    kept = decide(state, evidence(), Fleet(), Override(), RULES, 52).state.pool
+    assert (kept.slow_links, kept.cluster_network, kept.volume.read) == (("b",), True, 5)
+    assert Node(good(), far("b"), on="pve1").pool.slow_links == ()
+    assert Node(good(address_is_ours=True), far("b", reads=())).pool.slow_links == ("b",)
 
 
 def test_two_nodes_with_one_fault_have_incidents_of_their_own():

@@ -46,13 +46,22 @@ LOW = Symptom.LOW_THROUGHPUT
 
 
 def planned(
-    *paths, proof=FAST, proofs=None, phase=SETTLED, faults=(), about=(), now=30, valid_from=1, **pool
+    *paths,
+    proof=FAST,
+    proofs=None,
+    phase=SETTLED,
+    faults=(),
+    about=(),
+    now=30,
+    valid_from=1,
+    write_fault=None,
+    **pool,
 ):
     placement = Placement(None, phase, {each.host: proof for each in paths} | (proofs or {}))
     found = readings(*paths, valid_from=valid_from)
     duties = [Duty(each, found[each.host]) for each in about]
     state = PoolState(placement=placement, health=Health(tuple(faults)), **pool)
-    return plan(state, found, duties, evidence(*paths), RULES, Clock(now), "reason")
+    return plan(state, found, duties, evidence(*paths, write_fault=write_fault), RULES, Clock(now), "reason")
 
 
 def faulty(phase, symptom=Symptom.UNREACHABLE, **changes):
@@ -87,7 +96,7 @@ QUICK_AND_LATE = check(8), check(9, rtt=LATE), check(rtt=LATE)
             {},
             ProbeRequest("to confirm a long round trip", 10.5, thorough=True),
         ),
-        ((check(rtt=LATE),), BESIDE_ANOTHER, None),
+        (QUICK_AND_LATE, BESIDE_ANOTHER, ProbeRequest(DISTANCE, 10.5, thorough=True)),
         ((check(rtt=LATE), check(rtt=LATE, busy=True)), {}, None),
         (QUICK_AND_LATE, {}, None),
         (QUICK_AND_LATE, UNPROVEN, ProbeRequest(DISTANCE, 10.5, thorough=True)),
@@ -121,7 +130,7 @@ NO_PROOF = ProbeRequest("there is no proof from this place", 1)
         (path(), {}, None),
         (path(), BESIDE, None),
         (good(reads=slow_reads(1)), {}, ProbeRequest("to tell a slow link from a slow OSD", 20)),
-        (good(reads=slow_reads(1)), BESIDE_ANOTHER, None),
+        (path(), BESIDE_ANOTHER, NO_PROOF),
         (good(reads=slow_reads(1)), {"site": Site(("a",), ("a",))}, None),
         (good(reads=slow_reads(3)), {}, None),
         (good(reads=(read(18, 999 * M), read())), {}, ProbeRequest("the path has become faster", 20)),
@@ -160,7 +169,7 @@ BY_FIO = {"reads": slow_reads()}
         (good(failed_reads=(failure(),)), {}, ProbeRequest("the last read failed")),
         (good(reads=(read(), read(), read(latency=None))), {}, ProbeRequest("the last run took no 4k reads")),
         (good(reads=(read(latency=None),)), {"phase": Reassessment()}, None),
-        (good(reads=slow_reads(1)), BESIDE_ANOTHER, None),
+        (good(reads=STARVED), BESIDE_ANOTHER, SPOILT),
         (good(ceiling=ceiling(1999 * M, 25)), {}, CHANGE._replace(urgent=True)),
         (good(ceiling=ceiling(2000 * M, 25)), {}, None),
         (good(ceiling=ceiling(1999 * M, 20)), {}, None),
@@ -211,6 +220,7 @@ def test_a_storage_fault_is_retried_on_one_host_that_can_be_read():
     assert list(planned(good(), good("b"), **broken).reads.values()) == [retry]
     for first, second in ("ab", "ba"):
         assert planned(good(first, readable=False), good(second), **broken).reads == {second: retry}
+    assert not planned(good(), write_fault=failure(), **broken).reads
     assert planned(path(), **broken).reads == {"a": FIRST_READ}
 
 
@@ -276,4 +286,5 @@ def test_faulty_doubted_and_cohosted_hosts_are_watched_all_the_time():
     assert not planned(down(), **faulty(Phase.CONFIRMED)).watch
     beside = planned(*map(good, "abcd"), site=Site(("a",), ("a", "b", "c")))
     assert (beside.watch, beside.judged, beside.own_hosts) == (("a", "b"), ("a", "b", "c"), ("a",))
+    assert (beside.links, planned(good(), measured=True).volume) == (("d",), (None, False, 0))
     assert len(planned(*(good(host, checks=(silence(),)) for host in "abcd")).watch) == 3

@@ -93,6 +93,10 @@ def test_the_fault_that_explains_the_others_comes_first():
     assert assess(down(), fault=LOST_MONITORS).fault.cause is Cause.OSD_DOWN
 
 
+def test_an_image_that_cannot_be_written_is_a_fault_though_reads_work():
+    assert assess(good(), write_fault=NO_KEY).fault.cause is Cause.AUTH_FAILED
+
+
 def test_a_timeout_is_storages_only_if_the_path_was_not_in_doubt():
     cut = Health((degradation(HealthPhase.SUSPECTED),))
     assert assess(path(), fault=LOST_MONITORS, health=Health(doubted_at=19)).fault

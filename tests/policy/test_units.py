@@ -27,3 +27,9 @@ from agent.policy import units
 )
 def test_figures_read_as_people_write_them(show, cases):
     assert {value: show(value) for value in cases} == cases
+
+
+def test_a_bound_never_reads_as_a_measurement():
+    assert units.volume(9e8, None, 1e8, None) == "reads at 900 Mbit/s and writes at no more than 100 Mbit/s"
+    measured = "reads at 900 Mbit/s and writes at 60 Mbit/s, with a 4k write taking 2 ms"
+    assert units.volume(9e8, 6e7, None, 0.002) == measured

@@ -15,11 +15,12 @@ HIGH = ceiling(10_000 * M)
 class Sounding:
     def __init__(self, *hosts, pace=PACE):
         self.store = store(*hosts or "a")
-        self.scheduler = BandwidthScheduler(self.store, RULES, pace, Dice(), 0)
+        self.scheduler = BandwidthScheduler(self.store, RULES, pace, Dice(), 0.25, 0)
 
-    def step(self, now, **plan):
+    def step(self, now, may_sound=True, **plan):
         return stepped(
-            partial(self.scheduler.step, Plan(**{"judged": ("gone", *self.store.paths), **plan})), now
+            partial(self.scheduler.step, Plan(**{"judged": ("gone", *self.store.paths), **plan}), may_sound),
+            now,
         )
 
     def wires(self, now, tripped=(), **plan):
@@ -42,6 +43,18 @@ def test_the_tripwire_goes_round_the_judged_hosts_that_a_link_leads_to():
     assert sounding.step(53).deadline == 82.5
     assert not sounding.step(100, judged=()).start
     assert (whys(sounding.step(100)), sounding.step(200).start) == (["routine"], [])
+
+
+def test_links_between_osd_hosts_get_every_other_round():
+    sounding = Sounding(*"abc")
+    for name in "bc":
+        sounding.store.note_ceiling(name, ceiling())
+    rounds = [sounding.wires(now, judged=("a",), links=("b", "c")) for now in (30, 60, 90, 120)]
+    assert ["".join(wire.host for wire in each) for each in rounds] == ["b", "aaa", "c", "aaa"]
+    assert (sounding.step(200, may_sound=False).start, len(sounding.wires(200, judged=(), links=("a",)))) == (
+        [],
+        3,
+    )
 
 
 def test_a_small_budget_stretches_the_interval():

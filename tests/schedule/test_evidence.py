@@ -75,6 +75,17 @@ def test_a_failure_to_read_the_map_or_the_image_keeps_what_is_known():
     assert (kept.fault, kept.paths["a"].readable) == (None, False)
 
 
+def test_a_scratch_image_that_cannot_be_written_stops_no_read():
+    kept = store()
+    kept.note_map(mapped(host(), write_error=REFUSAL, cluster_network=True), 1, 2)
+    found = kept.evidence()
+    assert (found.fault, found.write_fault, found.cluster_network) == (
+        None,
+        Fault(Cause.AUTH_FAILED, "no", 1),
+        True,
+    )
+
+
 def test_a_pool_without_osds_is_a_fault():
     kept = store("a")
     kept.note_map(mapped(), 1, 2)

@@ -23,9 +23,11 @@ class Runs:
             self.slots.finish(nodes, 0)
         self.scheduler = FioScheduler(self.store, RULES, PACE, self.slots, Dice())
 
-    def step(self, now, judged="a", **reads):
+    def step(self, now, judged="a", only_urgent=False, **reads):
         plan = Plan(judged=tuple(judged), reads=reads)
-        self.agenda = stepped(lambda agenda: self.scheduler.step(plan, agenda, 0), now)
+        self.agenda = stepped(
+            lambda agenda: self.scheduler.step(plan, len(self.store.paths), only_urgent, agenda, 0), now
+        )
         return next(iter(self.agenda.start), None)
 
     def run(self, now, gives=OK, judged="a", **reads):

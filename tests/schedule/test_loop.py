@@ -5,9 +5,9 @@ from agent.policy.inputs import OsdPod, Override, Tier
 from agent.policy.state import State
 from agent.schedule import orders
 from agent.schedule.fleet import Watched
-from agent.schedule.loop import Loop
+from agent.schedule.pools import Pools, Start
 from probes.ceph.osdmap import Osd
-from probes.results import Hypervisor, Sighting
+from probes.results import Hypervisor, Sighting, VolumeRun
 from tests.policy.given import NIC, RULES, TUNNEL, M, ceiling, check, failure, osd, read, storage_node
 from tests.schedule.given import PACE, Dice, host, mapped, store, whys
 
@@ -16,12 +16,13 @@ class Agent:
     """Each order ends at once and well, but for watches, which go on."""
 
     def __init__(self, in_fleet=True, nodes=("me",), wall_offset=0):
-        self.loop = Loop(store(), State(), RULES, PACE, in_fleet, Dice(), 0)
+        self.pools = Pools("me", {"only": Start(store(), State(), RULES)}, PACE, in_fleet, Dice(), 0)
+        self.loop = self.pools.loops["only"]
         self.nodes, self.wall_offset, self.override, self.watch = list(nodes), wall_offset, Override(), None
         self.idle = []
 
     def step(self, now):
-        self.agenda = self.loop.step(self.override, now, self.wall_offset)
+        self.agenda = self.pools.step({"only": self.override}, now, self.wall_offset)["only"]
         return whys(self.agenda)
 
     def run(self, now, **gives):
@@ -46,12 +47,14 @@ class Agent:
             "Train": ceiling(5000 * M, now),
             "Tripwire": ("a",),
             "Fio": read(now, 1100 * M),
+            "VolumeFio": VolumeRun(now, 1 << 30, {}, M, upload=M),
         }
 
 
 def settled():
     agent = Agent()
     agent.run(0)
+    agent.run(4)
     return agent
 
 
@@ -60,8 +63,9 @@ def test_from_a_start_to_a_tier():
     assert agent.run(0) == ["ListPeers", "ReadMap", "Look", "Train", "ListNames", "Fio"]
     assert (agent.loop.verdict.tier, agent.loop.evidence) == (Tier.NETWORK, agent.loop.store.evidence())
     assert (any(agent.idle), agent.loop.idle()) == (False, True)
+    assert (agent.agenda.deadline, agent.run(4), any(agent.idle)) == (4, ["VolumeFio"], False)
     assert (agent.agenda.deadline, agent.run(22.5)) == (22.5, ["Tripwire", "Train"])
-    assert Agent(in_fleet=False).run(0) == ["ReadMap", "Look", "Train", "Fio"]
+    assert Agent(in_fleet=False).run(0) == ["ReadMap", "Look", "Train", "Fio", "VolumeFio"]
 
 
 def test_fio_waits_for_its_turn_by_the_time_of_day():

@@ -54,7 +54,13 @@ def test_the_map_is_read_seldom_and_soon_after_the_earliest_prompt():
 
 
 @pytest.mark.parametrize(
-    "gives", [FAILED, mapped(host(uncovered=True)), mapped(host("a", Osd(97, False, (osd(),))))]
+    "gives",
+    [
+        FAILED,
+        mapped(host(), write_error=FAILED.found.error),
+        mapped(host(uncovered=True)),
+        mapped(host("a", Osd(97, False, (osd(),)))),
+    ],
 )
 def test_trouble_is_retried_less_and_less_often_and_a_prompt_starts_over(gives):
     maps = Maps()

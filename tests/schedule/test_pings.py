@@ -22,8 +22,8 @@ class Pings:
         self.scheduler = PingScheduler(self.store, RULES, PACE, Dice())
         self.step(0)
 
-    def step(self, now, **plan):
-        self.agenda = stepped(partial(self.scheduler.step, Plan(**plan)), now)
+    def step(self, now, pinged="", **plan):
+        self.agenda = stepped(partial(self.scheduler.step, Plan(**plan), frozenset(pinged)), now)
         self.order = next(iter(self.agenda.start), None) or self.order
         return self.agenda
 
@@ -47,6 +47,7 @@ def test_a_host_gets_a_quick_look_and_is_then_watched_until_its_next_check():
         "why": "routine",
         **AIM,
         "seconds": 20,
+        "pings": True,
         "interval": 1,
         "by_tcp": False,
         "patience": 0.2,
@@ -157,6 +158,18 @@ def test_a_new_address_is_watched_afresh_and_a_host_that_is_down_or_gone_not_at_
         [SECOND],
     )
     pings.scheduler.finish(second, check(host="b"), 2)
+
+
+def test_a_host_is_left_to_another_pool_only_while_all_is_well_with_it_here_too():
+    pings = Pings()
+    assert pings.scheduler.healthy() == set()
+    pings.scheduler.finish(pings.order, check(), 1)
+    assert (pings.step(1, pinged="a").start[0].pings, pings.scheduler.healthy()) == (False, {"a"})
+    assert not pings.step(2, pinged="a").cancel
+    assert (len(pings.step(3).cancel), pings.order.pings, pings.step(4).cancel) == (1, True, [])
+    pings.gives(burst(rtt=LATE))
+    pings.scheduler.finish(pings.order, burst(rtt=LATE), 11)
+    assert (pings.step(11, pinged="a").start[0].pings, pings.scheduler.healthy()) == (True, set())
 
 
 def watched(pings, now, **plan):

@@ -16,7 +16,7 @@ from agent.policy.inputs import Effect, OsdPod, Override
 from agent.schedule import orders
 from agent.schedule.evidence import EvidenceStore
 from agent.schedule.fleet import Watched
-from agent.schedule.loop import Loop
+from agent.schedule.pools import Pools, Start
 from probes.results import Hypervisor, Sighting
 from tests.sim.probes import Probes
 
@@ -27,14 +27,26 @@ MOST_STEPS_AT_ONCE = 200
 
 class Agent:
     def __init__(self, fleet, name):
-        self.name, self.running = name, {}  # for each order under way: its start, and its event's token
+        self.name, self.running = name, {}  # for each order under way: its start, its token and its pool
         self.woken_at, self.published, self.writing = math.inf, None, False
         rules = replace(fleet.rules, min_throughput=fleet.world.threshold)
-        store = EvidenceStore(name, ("lldp",), True, rules)
-        state = checkpoint.recall(fleet.nodes[name], fleet.now)
-        self.loop = Loop(store, state, rules, fleet.pace, True, fleet.random, fleet.now)
-        self.loop.view.see(fleet.seen_by(name))
-        self.override, self.seen = fleet.override(name), None
+        node, pools = fleet.nodes[name], fleet.world.pools
+        starts = {
+            pool: Start(
+                EvidenceStore(name, ("lldp",), True, rules),
+                checkpoint.recall(node.for_pool(pool), fleet.now),
+                rules,
+            )
+            for pool in pools
+        }
+        self.pools = Pools(name, starts, fleet.pace, True, fleet.random, fleet.now)
+        self.see(fleet.seen_by(name), fleet.override(name))
+        self.seen = None
+
+    def see(self, watched, override):
+        self.seen, self.overrides = (watched, override), dict.fromkeys(watched, override)
+        for pool, loop in self.pools.loops.items():
+            loop.view.see(watched[pool])
 
 
 class Fleet:
@@ -46,7 +58,8 @@ class Fleet:
         self.agents, self.holds, self.orders = {}, {}, None
         self.raw = {name: _blank(name) for name in world.nodes}
         self.nodes = {name: Node.of(raw) for name, raw in self.raw.items()}
-        self._peers = {name: node.peer() for name, node in self.nodes.items()}
+        self._pools = world.pools
+        self._peers = {name: self._as_peer(node) for name, node in self.nodes.items()}
         self.watched = self._watch()
         for name in world.nodes:
             self.after(self.random.uniform(0, 3), self.start, name)
@@ -110,7 +123,7 @@ class Fleet:
         self._broadcast()
         for agent in self.agents.values():
             for order in [order for order in agent.running if isinstance(order, orders.Watch)]:
-                self._arm(agent, order, agent.running[order][0])
+                self._arm(agent, agent.running[order][2], order, agent.running[order][0])
 
     def reassess(self, *names):
         text = Reassess(schema_version=1, id=str(next(self._tokens))).text()
@@ -139,16 +152,24 @@ class Fleet:
     def _sight(self, agent):
         machine = self.world.machines[agent.name]
         named = machine.named and not self.world.has("nameless", agent.name)
-        agent.loop.store.note_sighting(Sighting("lldp", Hypervisor(machine.hypervisor) if named else None))
+        agent.pools.note_sighting(Sighting("lldp", Hypervisor(machine.hypervisor) if named else None))
         self._step(agent)
 
     # The API server.
 
     def store(self, name):
         self.nodes[name] = node = Node.of(self.raw[name])
-        self._peers[name] = node.peer()
+        self._peers[name] = self._as_peer(node)
         self.on_write(node)
         self._broadcast()
+
+    def _as_peer(self, node):
+        return {pool: node.for_pool(pool).peer() for pool in self._pools}
+
+    def _labelled(self, label, pool, value):
+        return [
+            name for name, node in self.nodes.items() if node.labels.get(keys.of_pool(label, pool)) == value
+        ]
 
     def _watch(self):
         world, nodes, pods = self.world, self.nodes, None
@@ -162,10 +183,16 @@ class Fleet:
                 {host: str(world.has("down", host)) for host in world.hosts},
             )
         self._pods = pods
-        return Watched(
-            [self._peers[name] for name, node in nodes.items() if node.labels.get(keys.TIER) == "enabled"],
-            {name: incidents(node.record) for name, node in nodes.items() if keys.DEGRADED in node.labels},
-        )
+        return {
+            pool: Watched(
+                [self._peers[name][pool] for name in self._labelled(keys.TIER, pool, "enabled")],
+                {
+                    name: incidents(nodes[name].for_pool(pool).record)
+                    for name in self._labelled(keys.DEGRADED, pool, "true")
+                },
+            )
+            for pool in self._pools
+        }
 
     def _broadcast(self):
         self.watched = self._watch()
@@ -180,14 +207,13 @@ class Fleet:
             self.probes.osd(host): OsdPod(host == name, uid, uid + versions[host])
             for host, uid in uids.items()
         }
-        return self.watched._replace(osd_pods=pods)
+        return {pool: watched._replace(osd_pods=pods) for pool, watched in self.watched.items()}
 
     def _deliver(self):
         for agent in list(self.agents.values()) if not self.world.has("api") else ():
             seen = self.seen_by(agent.name), self.override(agent.name)
             if seen != agent.seen:
-                agent.seen, agent.override = seen, seen[1]
-                agent.loop.view.see(seen[0])
+                agent.see(*seen)
                 self._step(agent)
 
     def _write(self, agent):
@@ -198,11 +224,9 @@ class Fleet:
             agent.writing = True
             self.after(self.random.uniform(1, 4), self._write, agent)
             return
-        loop = agent.loop
-        desired = Desired.of(
-            loop.verdict,
-            checkpoint.remember(loop.verdict, loop.evidence, agent.override, loop.rules, self.now),
-        )
+        classes = {pool: (f"{pool}-class",) for pool in self._pools}
+        saved = checkpoint.remember(agent.pools.loops, agent.overrides, classes, self.now)
+        desired = Desired.of(agent.pools.verdicts(), saved)
         if desired.differs(self.nodes[agent.name]):
             raw = self.raw[agent.name]
             raw["metadata"]["labels"] = {key: value for key, value in desired.labels.items() if value}
@@ -213,15 +237,12 @@ class Fleet:
             raw["status"]["conditions"][1:] = [condition._asdict() for condition in desired.conditions]
             self.store(agent.name)
 
-    def _roster(self):
+    def _roster(self, pool):
         def healthy(tier, most):
-            labels = {name: node.labels for name, node in sorted(self.nodes.items())}
-            names = [
-                name
-                for name, has in labels.items()
-                if has.get(keys.TIER) == tier and keys.DEGRADED not in has
-            ]
-            return [self._peers[name] for name in names[:most]]
+            names = set(self._labelled(keys.TIER, pool, tier)) - set(
+                self._labelled(keys.DEGRADED, pool, "true")
+            )
+            return [self._peers[name][pool] for name in sorted(names)[:most]]
 
         return roster_of(healthy, len(self.nodes))
 
@@ -230,17 +251,21 @@ class Fleet:
     def _step(self, agent):
         if self.agents.get(agent.name) is not agent:
             return
-        agenda = agent.loop.step(agent.override, self.now, 0.0)
-        for order in agenda.cancel:
-            del agent.running[order]
-        for order in agenda.start:
-            self._begin(agent, order)
-        if agenda.deadline < agent.woken_at or agent.woken_at <= self.now:
-            agent.woken_at = agenda.deadline
-            if agenda.deadline < math.inf:
-                self.after(agenda.deadline - self.now + 1e-6, self._wake, agent, agenda.deadline)
-        verdict = agent.loop.verdict
-        if verdict and agent.published != (gist := _gist(verdict)):
+        agendas = agent.pools.step(agent.overrides, self.now, 0.0)
+        for pool, agenda in agendas.items():
+            for order in agenda.start:
+                self._begin(agent, pool, order)
+            for order in agenda.cancel:
+                del agent.running[order]
+                if isinstance(order, orders.VolumeFio):
+                    self.probes.stop_volume(agent.name)
+        deadline = min(agenda.deadline for agenda in agendas.values())
+        if deadline < agent.woken_at or agent.woken_at <= self.now:
+            agent.woken_at = deadline
+            if deadline < math.inf:
+                self.after(deadline - self.now + 1e-6, self._wake, agent, deadline)
+        verdicts = agent.pools.verdicts()
+        if verdicts and agent.published != (gist := list(map(_gist, verdicts.values()))):
             agent.published = gist
             if not agent.writing:
                 agent.writing = True
@@ -250,18 +275,23 @@ class Fleet:
         if agent.woken_at == deadline:
             self._step(agent)
 
-    def _begin(self, agent, order):
+    def _begin(self, agent, pool, order):
         probes, name, now, down = self.probes, agent.name, self.now, self.world.has("api")
         if self.orders is not None:
             self.orders.append((now, name, order))
         match order:
             case orders.Watch():
-                return self._arm(agent, order, now)
+                return self._arm(agent, pool, order, now)
             case orders.Look():
                 silent = probes.is_silent(name, order)
                 took = 1.4 if order.thorough else 0.4 if silent else 0.005
                 return self._expect(
-                    agent, order, now, took, lambda: probes.look(name, order, now, order.thorough, silent)
+                    agent,
+                    pool,
+                    order,
+                    now,
+                    took,
+                    lambda: probes.look(name, order, now, order.thorough, silent),
                 )
             case orders.Train():
                 took, result = probes.train(name, order, now)
@@ -269,39 +299,41 @@ class Fleet:
                 took, result = probes.tripwire(name, order)
             case orders.Fio():
                 took, result = probes.read(name, order, now)
+            case orders.VolumeFio():
+                took, result = probes.volume(name, pool, order, now)
             case orders.ReadMap():
-                took, result = probes.read_map(name)
+                took, result = probes.read_map(name, pool)
             case orders.FindRoutes():
                 took, result = 0.01, probes.routes(name, order.addresses)
             case orders.ListNames():
                 took, result = (5, None) if down else (0.05, list(self.raw))
             case orders.ListPeers():
-                took, result = (5, None) if down else (0.05, self._roster())
-        return self._expect(agent, order, now, took, lambda: result)
+                took, result = (5, None) if down else (0.05, self._roster(pool))
+        return self._expect(agent, pool, order, now, took, lambda: result)
 
-    def _arm(self, agent, order, started):
+    def _arm(self, agent, pool, order, started):
         end = started + order.seconds
-        at, alarm = self.probes.alarm(agent.name, order, started, self.now)
+        at, alarm = self.probes.alarm(agent.name, order, started, self.now) if order.pings else (end, None)
         if at < end:
-            self._expect(agent, order, started, at - self.now, lambda: alarm)
+            self._expect(agent, pool, order, started, at - self.now, lambda: alarm)
         else:
             self._expect(
                 agent,
+                pool,
                 order,
                 started,
                 end - self.now + 0.005,
                 lambda: self.probes.look(agent.name, order, end, False),
             )
 
-    def _expect(self, agent, order, started, delay, result):
+    def _expect(self, agent, pool, order, started, delay, result):
         token = object()
-        agent.running[order] = started, token
+        agent.running[order] = started, token, pool
         self.after(max(delay, 0), self._finish, agent, order, token, result)
 
     def _finish(self, agent, order, token, result):
         if self.agents.get(agent.name) is agent and agent.running.get(order, (0, None))[1] is token:
-            del agent.running[order]
-            agent.loop.finish(order, result(), self.now)
+            agent.pools.finish(agent.running.pop(order)[2], order, result(), self.now)
             self._step(agent)
 
 
@@ -322,6 +354,8 @@ def _gist(verdict):
             pool.storage.slow_own_hosts,
             pool.witnessed_incidents,
             pool.measured,
+            pool.volume.measured_at,
+            pool.slow_links,
             pool.placement.tier,
             verdict.tier,
         ),

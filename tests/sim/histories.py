@@ -7,8 +7,8 @@ from random import Random
 from typing import NamedTuple
 
 from tests.sim.fleet import PACE, RULES, Fleet
-from tests.sim.oracle import Oracle, Shown, Wrong
-from tests.sim.world import EVERYWHERE, FAST, SLOW, Machine, World
+from tests.sim.oracle import Oracle, Shown, Wrong, check_taints
+from tests.sim.world import EVERYWHERE, FAST, MAIN, SLOW, Machine, PoolWorld, World
 
 # Most histories run with shorter waits and fewer routine checks, which makes them several times as cheap.
 BRISK_RULES = replace(RULES, slow_for=90.0, recovery_delay=10.0)
@@ -41,6 +41,10 @@ def draw_world(random):
     for number in range(hosts):
         agent = random.random() < (0.8 if hosts < 4 else 0.25)
         machines[f"s{number}"] = Machine(random.choice(list(uplinks)), True, agent, random.random() < 0.85)
+    if random.random() < 0.25:
+        layouts = [("hdd",), ("hdd",), (MAIN,), (MAIN, "hdd"), ("hdd", "cold")]
+        for name, machine in machines.items():
+            machine.pools = random.choice([(MAIN,), (MAIN, "hdd")] if name == "s0" else layouts)
     for number in range(random.randint(1, 3)):
         machines[f"w{number}"] = Machine(random.choice(list(uplinks)), named=random.random() < 0.75)
     rook = all(machine.agent for machine in machines.values()) and random.random() < 0.5
@@ -59,6 +63,7 @@ def draw_event(random, world):
         "loaded": (1, node, brief * 3),
         "starved": (1, node, brief * 3),
         "slowed": (2, hypervisor, lasting),
+        "one-way": (1, hypervisor, lasting),
         "delayed": (1, hypervisor, lasting),
         "congested": (2, hypervisor, brief * 3),
         "down": (2, host, lasting),
@@ -95,27 +100,49 @@ def shown_by(node):
     return Shown(node.labels.get("storage.node/tier"), taints, *reasons)
 
 
+def shown_for(node, pool):
+    """With several pools, each is judged by the taints that it would call for alone."""
+    shown, record = shown_by(node.for_pool(pool)), node.for_pool(pool).record
+    earned = {"remote": shown.tier == "remote", "degraded": record.degraded and record.degraded.confirmed}
+    return shown._replace(
+        taints={key: str(record.effect) for key, called_for in earned.items() if called_for}
+    )
+
+
 class Play:
     def __init__(self, history, trace=lambda text: None):
         self.world, self._trace = copy.deepcopy(history.world), trace
         rules = RULES if history.defaults else BRISK_RULES
         pace = PACE if history.defaults else BLIND_PACE if self.world.blind else BRISK_PACE
         self.fleet = Fleet(self.world, history.seed, rules, pace, self._written)
-        self._oracle = Oracle(self.world, rules.slow_for, self.fleet.now)
+        self._oracles = {
+            pool: Oracle(PoolWorld(self.world, pool), rules.slow_for, self.fleet.now)
+            for pool in self.world.pools
+        }
         self._quiet_at, self._lasting = 0.0, []
 
     def _written(self, node):
-        if node.conditions:
-            remarks = f"{node.record.waiting_for} {node.record.held_back}"
-            self._trace(f"{self.fleet.now:8.2f} {node.name} {tuple(shown_by(node))} {remarks}")
-            self._oracle.check_write(node.name, shown_by(node), self.fleet.now)
+        if not node.conditions:
+            return
+        several = len(self._oracles) > 1
+        shown = {pool: shown_for(node, pool) if several else shown_by(node) for pool in self._oracles}
+        for pool, oracle in self._oracles.items():
+            saved = node.for_pool(pool).record
+            remarks = f"{saved.waiting_for} {saved.held_back}"
+            self._trace(f"{self.fleet.now:8.2f} {node.name} {pool} {tuple(shown[pool])} {remarks}")
+            oracle.check_write(node.name, shown[pool], self.fleet.now)
+        check_taints(node.name, shown_by(node).taints, list(shown.values()))
+
+    def _note(self, *disturbed, **reassessed):
+        for oracle in self._oracles.values():
+            oracle.note(self.fleet.now, *disturbed, **reassessed)
 
     def _set(self, kind, target, on):
         self._trace(f"{self.fleet.now:8.2f} -- {kind} {target} {'begins' if on else 'ends'}")
         self.fleet.set(kind, target, on)
         # A host that stays down keeps its proofs. One that returns, or leaves the pool, does not.
         reopens = kind in ("out", "dead", "vanished", "cut") or (kind == "down" and not on)
-        self._oracle.note(self.fleet.now, [target] * reopens)
+        self._note([target] * reopens)
 
     def apply(self, event):
         fleet, world = self.fleet, self.world
@@ -137,18 +164,18 @@ class Play:
                     self._set(*self._lasting.pop()[1:3], False)
             case "move":
                 fleet.move(event.target, event.to)
-                self._oracle.note(fleet.now, [event.target])
+                self._note([event.target])
             case "primaries":
                 world.machines[event.target].layout += 1
             case "threshold":
                 world.threshold = event.to
-                self._oracle.note(fleet.now, world.nodes)
+                self._note(world.nodes)
                 for name in world.nodes:
                     fleet.after(fleet.random.uniform(0, 5), fleet.start, name)
                 self._quiet_at = max(self._quiet_at, fleet.now + 5)
             case "reassess":
                 fleet.reassess(event.target)
-                self._oracle.note(fleet.now, reassessed=[event.target])
+                self._note(reassessed=[event.target])
 
     def _calm(self):
         """The Nodes must come to agree with the oracle, and stay so until every map has been read again."""
@@ -157,11 +184,12 @@ class Play:
         start = agreed_at = fleet.now
         while fleet.now < agreed_at + fleet.pace.map * 1.1 + 20:
             fleet.run(10)
-            if problem := self._oracle.disagreement():
+            if problem := "; ".join(f"{p}: {d}" for p, o in self._oracles.items() if (d := o.disagreement())):
                 agreed_at = fleet.now
                 if fleet.now > start + LONGEST_CALM:
                     raise Wrong(f"stuck: {problem}")
-        self._oracle.note_calm()
+        for oracle in self._oracles.values():
+            oracle.note_calm()
 
 
 def failure(history, trace=lambda text: None):
@@ -183,7 +211,7 @@ def _simpler(history):
         smaller = replace(
             world, machines={key: value for key, value in world.machines.items() if key != name}
         )
-        if smaller.hosts and smaller.nodes:
+        if PoolWorld(smaller, MAIN).hosts and smaller.nodes:
             yield history._replace(world=smaller)
     for flag in ("rook", "blind"):
         if getattr(world, flag):

@@ -23,6 +23,17 @@ class Wrong(AssertionError):
     pass
 
 
+def check_taints(node, taints, pools):
+    """A Node's taint repels every pool's tenants, so each pool must call for one."""
+    remote = all("remote" in each.taints for each in pools)
+    degraded = all(each.taints for each in pools) and any("degraded" in each.taints for each in pools)
+    hard = "NoSchedule" in taints.values()
+    if ("remote" in taints, "degraded" in taints) != (remote, degraded):
+        raise Wrong(f"{node} has taints {taints}, and its pools show {pools}")
+    if hard and any(each.tier == "enabled" for each in pools):
+        raise Wrong(f"storage node {node} is tainted hard: {pools}")
+
+
 class Oracle:
     def __init__(self, world, slow_for, now, lag=LAG):
         self._world, self._slow_for, self._lag = world, slow_for, lag

@@ -4,7 +4,19 @@ import math
 
 from agent.schedule.orders import Alarm, Mapped
 from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
-from probes.results import BandwidthCeiling, Banner, Cause, Check, Endpoint, Fault, Link, ProbeError, Read
+from probes.results import (
+    BandwidthCeiling,
+    Banner,
+    Cause,
+    Check,
+    Endpoint,
+    Fault,
+    Link,
+    ProbeError,
+    Read,
+    Upload,
+    VolumeRun,
+)
 
 LOSS, BURST, PORT = 0.2, 1.2, 6800
 
@@ -16,6 +28,7 @@ class Probes:
         self.mapped_addresses = {}
         self.link_speeds = {}
         self._reading = []  # when each run of fio ends, and the uplinks that it crosses
+        self._sizing = {}  # the same for each node's run over all hosts, which is long and fills them
 
     def address(self, host):
         return f"{host}.{self._world.machines[host].address}"
@@ -39,10 +52,10 @@ class Probes:
             return 5.3, ProbeError(Cause.MONITORS_UNREACHABLE, "no monitor answered; mend it")
         return None
 
-    def read_map(self, node):
+    def read_map(self, node, pool):
         if failure := self._monitors_fail(node):
             return failure[0], Mapped(OsdMap(None, failure[1]), {})
-        world, hosts, benched = self._world, [], []
+        world, hosts, benched, running = self._world, [], [], set()
         for host in world.hosts:
             up = not world.has("down", host) and host not in self.marked_down
             if up and not world.has("vanished", host):
@@ -50,13 +63,16 @@ class Probes:
             osd = Osd(
                 self.osd(host), up, (Endpoint(self.mapped_addresses.get(host, self.address(host)), PORT),)
             )
+            running |= {osd.id} if up else set()
+            if pool not in world.machines[host].pools:
+                continue
             if world.has("out", host):
                 benched += [osd] * up
             else:
                 extent = Extent(0, 1 << 20, f"{host}.{world.machines[host].layout}")
                 hosts.append(OsdHost(host, (osd,), extent if up else None))
         osds = [*benched, *(host.osds[0] for host in hosts)]
-        found = OsdMap(tuple(hosts), None, tuple(benched), frozenset(osd.id for osd in osds if osd.up))
+        found = OsdMap(tuple(hosts), None, tuple(benched), frozenset(running))
         routes = self.routes(node, [osd.endpoints[0].address for osd in osds])
         return self._random.uniform(0.2, 0.6), Mapped(found, routes)
 
@@ -126,7 +142,12 @@ class Probes:
             return math.inf
         if way.congested or self._is_loaded(node, host):
             return way.rate * self._random.choice((0.05, 0.5, math.inf))
-        return way.rate * self._random.uniform(0.95, 1.5) * (0.45 if self._world.rook else 1)
+        both_ways = 2 / (1 / way.download + 1 / way.upload)
+        return both_ways * self._random.uniform(0.95, 1.5) * (0.45 if self._world.rook else 1)
+
+    def _volume_rivals(self, node, host, now):
+        crossed = self._world.crossed(node, host)
+        return sum(end > now and bool(crossed & theirs) for end, theirs in self._sizing.values())
 
     def train(self, node, order, now):
         if self._is_loaded(node, order.host):
@@ -134,6 +155,9 @@ class Probes:
         rate, way = self._large_ping(node, order.host), self._world.way(node, order.host)
         if self._world.blind or way.cut:
             return 1.05, BandwidthCeiling(now, rate)
+        if self._volume_rivals(node, order.host, now):
+            queue = self._random.uniform(0, 0.02)
+            return 0.15, BandwidthCeiling(now, rate * (0.3 if queue > 0.002 else 1), way.rtt + queue, True)
         return 0.15, BandwidthCeiling(now, rate, self._round_trip(node, order.host)[0], way.congested)
 
     def tripwire(self, node, order):
@@ -152,6 +176,7 @@ class Probes:
         crossed = world.crossed(node, host)
         self._reading = [run for run in self._reading if run[0] > now]
         rivals = sum(bool(crossed & theirs) for _, theirs in self._reading if random.random() < 0.3)
+        rivals += 2 * self._volume_rivals(node, host, now)
         loaded, starved, sluggish = (
             self._is_loaded(node, host),
             world.has("starved", node),
@@ -160,11 +185,30 @@ class Probes:
         share = (
             0.01 if way.lossy else random.uniform(0.02, 0.2) if way.congested or loaded else 1 / (1 + rivals)
         )
-        own = way.rate * share * random.uniform(0.9, 1)
-        own = min(own, 0.2e9 if sluggish else random.uniform(0.3e9, 3e9) if starved else math.inf)
+        most = 0.2e9 if sluggish else random.uniform(0.3e9, 3e9) if starved else math.inf
+        own, sent = (min(rate * share * random.uniform(0.9, 1), most) for rate in way[:2])
         rtt, _ = self._round_trip(node, host)
         latency = None if order.cold else rtt + (0.06 if sluggish else 0.0003)
-        took = random.uniform(0.5, 0.9) + min(order.size * 8 / own, 2)
+        took = random.uniform(0.5, 0.9) + min(order.size * 8 / own, 2) + min(order.upload_size * 8 / sent, 1)
         self._reading.append((now + took, crossed))
-        other = way.rate - own if loaded else 0
-        return took, Read(now, own, own + other, latency, starved, rtt * 2, rtt, other)
+        other, upload = way.download - own if loaded else 0, Upload(sent, way.upload if loaded else sent)
+        return took, Read(now, own, own + other, latency, starved, rtt * 2, rtt, other, upload)
+
+    def volume(self, node, pool, order, now):
+        """One replica, evenly spread."""
+        world = self._world
+        hosts = [host for host in world.pool if pool in world.machines[host].pools]
+        ways = [world.way(node, host) for host in hosts]
+        if not hosts or self._monitors_fail(node) or world.has("fio") or any(way.cut for way in ways):
+            return 10.0, Fault(Cause.READ_FAILED, "fio could not read; mend it", now)
+        share = 1 / (1 + max(self._volume_rivals(node, host, now) for host in hosts))
+        read, sent = (share * min(way[direction] for way in ways) for direction in (0, 1))
+        took = 1.5 + sum(min(order.size * 8 / rate, 1.8) for rate in (read, sent))
+        self._sizing[node] = now + took, {each for host in hosts for each in world.crossed(node, host)}
+        figures = {"write": sent, "write_latency": 0.001} if order.writes else {"upload": sent}
+        return took, VolumeRun(
+            now, 2 * order.size, {(host,): 1 / len(hosts) for host in hosts}, read, **figures
+        )
+
+    def stop_volume(self, node):
+        self._sizing.pop(node, None)

@@ -15,7 +15,9 @@ USUAL = {"s1": "a", "near": "a", "fast": "b", "far": "slow"}
 class Scene(Fleet):
     """Hypervisors named slow* are behind a 1G link. Machines named s<number> run OSDs."""
 
-    def __init__(self, rook=False, blind=False, pace=PACE, rules=None, without_agent=(), **placement):
+    def __init__(
+        self, rook=False, blind=False, pace=PACE, rules=None, without_agent=(), pools=None, **placement
+    ):
         uplinks = {"a": FAST, "b": FAST, "c": FAST, "slow": SLOW}
         machines = {
             name: Machine(
@@ -23,6 +25,8 @@ class Scene(Fleet):
             )
             for name, hypervisor in (placement or USUAL).items()
         }
+        for name, used_by in (pools or {}).items():
+            machines[name].pools = used_by
         self.history = defaultdict(list)
         world = World(uplinks, machines, rook=rook, blind=blind)
         super().__init__(world, 0, replace(RULES, **rules or {}), pace, self._record)

@@ -46,7 +46,7 @@ def test_the_oracle_catches_a_stuck_tier_and_the_history_shrinks(monkeypatch):
     assert histories.failure(history) is None
     deaf = placement.Transition(PlacementCause.NODE_MOVED, {})
     monkeypatch.setitem(placement.TRANSITIONS, PlacementCause.NODE_MOVED, deaf)
-    assert "stuck: w0" in histories.failure(history)
+    assert "stuck: default: w0" in histories.failure(history)
     shrunk = histories.shrink(history)
     assert [event.kind for event in shrunk.events if event.kind != "calm"] == ["move"]
     assert set(shrunk.world.machines) == {"s0", "w0"}

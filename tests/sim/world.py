@@ -6,10 +6,10 @@ from typing import NamedTuple
 FAST, SLOW, CRAWL, SAME_HOST = 9.4e9, 0.94e9, 0.094e9, 40e9
 NEAR_RTT, FAR_RTT = 0.0002, 0.005
 # What can be wrong with a hypervisor's uplink, with a machine, and with the whole provider.
-UPLINK_FAULTS = ("slowed", "delayed", "congested")
+UPLINK_FAULTS = ("slowed", "one-way", "delayed", "congested")
 MACHINE_FAULTS = ("cut", "lossy", "mtu", "loaded", "starved", "dead", "nameless")
 OSD_FAULTS = ("down", "out", "frozen", "sluggish", "vanished")
-EVERYWHERE = "*"
+EVERYWHERE, MAIN = "*", "default"
 
 
 @dataclass
@@ -20,17 +20,23 @@ class Machine:
     named: bool = True  # it has a source that names its hypervisor
     address: int = 0  # counts the addresses that its OSD has had
     layout: int = 0  # counts the times that its objects of the probe image have moved
+    pools: tuple[str, ...] = (MAIN,)  # those that use its OSD
 
 
 class Way(NamedTuple):
     """From one machine to one OSD host."""
 
-    rate: float
+    download: float
+    upload: float
     rtt: float
     congested: bool
     cut: bool
     lossy: bool
     mtu: bool
+
+    @property
+    def rate(self):
+        return min(self.download, self.upload)
 
 
 @dataclass
@@ -61,17 +67,28 @@ class World:
     def pool(self):
         return [host for host in self.hosts if not self.has("out", host)]
 
+    @property
+    def pools(self):
+        further = {pool for host in self.hosts for pool in self.machines[host].pools} - {MAIN}
+        return [MAIN, *sorted(further)]
+
     def crossed(self, node, host):
         ends = {self.machines[node].hypervisor, self.machines[host].hypervisor}
         return ends if len(ends) > 1 else set()
 
     def way(self, node, host):
         if node == host:
-            return Way(SAME_HOST, NEAR_RTT / 4, False, False, False, False)
+            return Way(SAME_HOST, SAME_HOST, NEAR_RTT / 4, False, False, False, False)
         crossed = self.crossed(node, host)
         rates = [CRAWL if self.has("slowed", each) else self.uplinks[each] for each in crossed]
+
+        def leaving(machine):
+            one_way = crossed and self.has("one-way", self.machines[machine].hypervisor)
+            return CRAWL if one_way else min(rates, default=SAME_HOST / 2)
+
         return Way(
-            rate=min(rates, default=SAME_HOST / 2),
+            download=leaving(host),
+            upload=leaving(node),
             rtt=FAR_RTT if any(self.has("delayed", each) for each in crossed) else NEAR_RTT,
             congested=any(self.has("congested", each) for each in crossed),
             cut=self.has("cut", node)
@@ -85,3 +102,16 @@ class World:
     def is_slow(self, node, host):
         way = self.way(node, host)
         return way.rate < self.threshold or way.rtt == FAR_RTT
+
+
+class PoolWorld:
+    """The same world, in which only one pool's hosts run OSDs."""
+
+    def __init__(self, world, name):
+        self._world = world
+        self.hosts = [host for host in world.hosts if name in world.machines[host].pools]
+
+    def __getattr__(self, attribute):
+        return getattr(self._world, attribute)
+
+    pool = World.pool

@@ -17,7 +17,7 @@ PATIENCE = 1.0
 
 
 def make(ioctx: Any) -> None:
-    """It stays empty until its objects have their own prefix, so that nothing is ever written under another."""
+    """It stays empty until its objects have their own prefix, so that nothing is written under another."""
     with suppress(rbd.ImageExists):
         rbd.RBD().create(ioctx, SCRATCH, 0, OBJECT_ORDER, old_format=False, features=rbd.RBD_FEATURE_LAYERING)
     with rbd.Image(ioctx, SCRATCH) as image:

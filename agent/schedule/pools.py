@@ -1,0 +1,77 @@
+"""One agent's whole behaviour, with no thread and no clock: results in, and verdicts and orders out.
+
+Each pool has a loop of its own. They share the pings, the byte budget and the node's turn at fio. The daemon
+drives this with real probes, and the simulator with made-up ones.
+"""
+
+from collections.abc import Mapping
+from random import Random
+from typing import Any, NamedTuple
+
+from agent.policy.inputs import Override, Rules
+from agent.policy.outputs import Verdict
+from agent.policy.state import State
+from agent.schedule.agenda import Agenda
+from agent.schedule.evidence import EvidenceStore
+from agent.schedule.loop import Loop, Others
+from agent.schedule.orders import Order, Pace, Tripwire
+from agent.schedule.slots import FioSlots
+from probes.results import Sighting
+
+
+class Start(NamedTuple):
+    store: EvidenceStore
+    state: State
+    rules: Rules
+
+
+class Pools:
+    def __init__(
+        self, node: str, starts: Mapping[str, Start], pace: Pace, in_fleet: bool, random: Random, now: float
+    ) -> None:
+        """A node that is `in_fleet` takes turns at fio, and asks for the roster."""
+        slots = FioSlots(node, pace.turn) if in_fleet else None
+        share = pace._replace(speed=pace.speed * len(starts), budget=pace.budget / len(starts))
+        # Agents that start together must not send large pings together, and pools take turns at them.
+        phase = random.uniform(0, 0.5)
+        self.loops = {
+            name: Loop(*start, share, slots, random, (phase + number) / len(starts), now)
+            for number, (name, start) in enumerate(starts.items())
+        }
+
+    def verdicts(self) -> dict[str, Verdict] | None:
+        """None until every pool has one."""
+        found = {name: loop.verdict for name, loop in self.loops.items() if loop.verdict}
+        return found if len(found) == len(self.loops) else None
+
+    def step(self, overrides: Mapping[str, Override], now: float, wall_offset: float) -> dict[str, Agenda]:
+        agendas, pinged = {}, frozenset[str]()
+        for name, loop in self.loops.items():
+            rest = [other for other in self.loops.values() if other is not loop]
+            others = Others(
+                hosts=sum(len(other.store.paths) for other in rest),
+                pinged=pinged,
+                reading=any(other.fio.running for other in rest),
+                sizing=any(other.volume.running for other in rest),
+            )
+            agendas[name] = loop.step(overrides[name], now, wall_offset, others)
+            pinged |= loop.pings.healthy()
+        if any(loop.fio.running for loop in self.loops.values()):  # a verdict would not wait
+            for name, loop in self.loops.items():
+                loop.volume.stop(agendas[name])
+        return agendas
+
+    def finish(self, pool: str, order: Order, result: Any, now: float) -> None:
+        loop = self.loops[pool]
+        loop.finish(order, result, now)
+        if isinstance(order, Tripwire):
+            for other in self.loops.values():
+                other.bandwidth.suspect(loop.bandwidth.tripped)
+
+    def note_sighting(self, sighting: Sighting) -> None:
+        for loop in self.loops.values():
+            loop.store.note_sighting(sighting)
+
+    def link_changed(self) -> None:
+        for loop in self.loops.values():
+            loop.maps.link_changed()

@@ -1,0 +1,45 @@
+import pytest
+
+from agent.policy import links
+from agent.policy.clock import Clock
+from agent.policy.inputs import Fleet
+from agent.policy.state import Grade, Health, HealthPhase, Placement, PoolState, Proof, Site
+from tests.policy.given import LATE, RULES, degradation, evidence, far, good, readings, storage_node, twice
+
+BESIDE, OWN = Site(cohosted_hosts=("a",)), Site(("a",), ("a",))
+FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=20)
+
+
+@pytest.mark.parametrize(
+    ("before", "measured", "after"),
+    [
+        (Proof(), good("b"), FAST),
+        (Proof(), far("b", reads=()), SLOW._replace(slow_at=15)),
+        (FAST, far("b"), SLOW),
+        (FAST, good("b", reads=()), FAST),
+        (FAST._replace(stale=True), good("b", reads=()), FAST._replace(stale=True)),
+        (FAST, good("b", checks=twice(rtt=LATE, jitter=1)), FAST._replace(stale=True, clouded_since=30)),
+        (SLOW, far("b"), SLOW),
+    ],
+)
+def test_a_link_is_proven_like_a_path_and_a_fast_proof_gives_way(before, measured, after):
+    paths = far("a"), measured
+    found = links.weigh(
+        {"a": Proof(), "b": before}, BESIDE, readings(*paths), evidence(*paths), RULES, Clock(30)
+    )
+    assert found == {"a": Proof(), "b": after}
+
+
+@pytest.mark.parametrize(
+    ("site", "peers", "faults", "speaks"),
+    [
+        (OWN, (storage_node("a"),), (), True),
+        (OWN, (), (degradation(HealthPhase.SUSPECTED),), False),
+        (BESIDE, (storage_node("a"),), (), False),
+        (BESIDE, (storage_node("a", alive=False), storage_node("b")), (), True),
+        (Site(), (), (), False),
+    ],
+)
+def test_a_slow_link_is_told_by_the_node_that_is_nearest_to_its_end(site, peers, faults, speaks):
+    pool = PoolState(site, Placement(proofs={"a": SLOW, "b": SLOW, "c": FAST}), Health(faults))
+    assert links.slow(pool, Fleet(peers)) == ("b",) * speaks
