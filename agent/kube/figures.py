@@ -56,6 +56,7 @@ def stored_volume(volume: Volume, now: float) -> VolumeFigures | None:
         write_bits_per_second=_rounded(volume.write),
         write_latency_seconds=_rounded(volume.write_latency),
         write_at_most_bits_per_second=_rounded(volume.write_at_most),
+        replicas=volume.replicas,
         problem=volume.problem,
     )
 
@@ -69,4 +70,5 @@ def recalled_volume(saved: VolumeFigures | None, now: float) -> Volume:
         write=saved.write_bits_per_second,
         write_latency=saved.write_latency_seconds,
         write_at_most=saved.write_at_most_bits_per_second,
+        replicas=saved.replicas,
     )

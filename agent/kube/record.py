@@ -56,6 +56,7 @@ class VolumeFigures(Stored):
     write_bits_per_second: float | None = None
     write_latency_seconds: float | None = None
     write_at_most_bits_per_second: float | None = None
+    replicas: int = 0
     problem: str = ""
 
 

@@ -51,6 +51,7 @@ class Plan:
     watch: tuple[str, ...] = ()  # hosts to ping all the time, besides those taken in turn
     judged: tuple[str, ...] = ()  # hosts whose speed matters to the verdict
     links: tuple[str, ...] = ()  # the others, whose speed matters to replication
+    slow: tuple[str, ...] = ()  # proven so
     own_hosts: tuple[str, ...] = ()  # no link leads to these
     checks: Mapping[str, ProbeRequest] = field(default_factory=dict)
     trains: Mapping[str, ProbeRequest] = field(default_factory=dict)

@@ -46,7 +46,7 @@ def plan(
     sample = ranked[: sampling.DECIDING if waiting else sampling.MEASURED]
     judged = tuple(host for host in readings if not site.tier or host in site.cohosted_hosts)
     hurried = waiting and pool.placement.reassessment.cause in placement.SOLITARY
-    remote = any(proof.current is Grade.SLOW for proof in proofs.values())
+    slow = tuple(name for name, proof in proofs.items() if proof.current is Grade.SLOW)
     checks, trains, reads = {}, {}, {}
     for name in ranked:
         proof, own_faults = proofs.get(name) or Proof(), [each for each in faults if each.host == name]
@@ -54,7 +54,7 @@ def plan(
         if not standing and not readings[name].path.checks:
             continue
         cohosted = name in site.cohosted_hosts
-        unproven = not cohosted and proof.current in (None, Grade.ASSUMED_FAST) and not remote
+        unproven = not cohosted and proof.current in (None, Grade.ASSUMED_FAST) and not slow
         host = Host(readings[name], proof, own_faults, standing, cohosted, unproven, hurried)
         if request := _check(host, clock):
             checks[name] = request
@@ -79,6 +79,7 @@ def plan(
         watch=tuple(dict.fromkeys(watch)),
         judged=judged,
         links=tuple(name for name in sample if name not in judged),
+        slow=slow,
         own_hosts=site.own_hosts,
         checks=checks,
         trains=trains,

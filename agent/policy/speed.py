@@ -18,6 +18,8 @@ TUNNEL_FACTOR = 2.5
 SHAPER_FACTOR = 2
 # A large ping that reads this share of the last ceiling has met a change.
 FALL = 0.4
+# And one that reads this many times as much. It is clear of their noise, which would keep a wire tripping.
+RISE = 1.7
 CONFIRMING_READS = 3
 # What a cached 4k read may take beyond its round trips. A saturated CPU adds a few time slices.
 READ_ALLOWANCE, STARVED_READ_ALLOWANCE, ROUND_TRIPS_PER_READ = 0.005, 0.04, 5
@@ -145,6 +147,11 @@ def trip_level(path: Path, rules: Rules) -> float:
     """Below the threshold, or far below the last ceiling and low enough to be a shaper's doing."""
     fallen = min(FALL * path.ceiling.rate if path.ceiling else math.inf, SHAPER_FACTOR * rules.min_throughput)
     return fallen if is_capped(path, rules) else max(fallen, slow_ceiling(path, rules))
+
+
+def repair_level(path: Path, rules: Rules) -> float:
+    """For a slow path: clear of its last ceiling, and no longer slow."""
+    return max(slow_ceiling(path, rules), RISE * path.ceiling.rate if path.ceiling else 0)
 
 
 def is_near_miss(read: Read, rules: Rules) -> bool:

@@ -184,6 +184,7 @@ class Volume(NamedTuple):
     write: float | None = None
     write_latency: float | None = None
     write_at_most: float | None = None  # where nothing is written
+    replicas: int = 0
     problem: str = ""  # why the last run failed
 
 

@@ -36,6 +36,6 @@ def age(value: float) -> str:
     return f"{max(value, 0):.0f}s"
 
 
-def listed(names: Sequence[str], most: int = 3) -> str:
+def listed(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     extra = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + extra
+    return separator.join(names[:most]) + extra

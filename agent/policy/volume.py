@@ -18,7 +18,8 @@ def follow(last: PoolState, pool: PoolState, evidence: Evidence, fleet: Fleet, n
     if isinstance(run, Fault):
         return old._replace(problem=run.message)
     bound = min([run.upload, *_replication_limits(run, pool, evidence, fleet)]) if run.upload else None
-    return Volume(old.valid_from, run.at, run.read, run.write, run.write_latency, bound)
+    replicas = max(map(len, run.replicas), default=0)
+    return Volume(old.valid_from, run.at, run.read, run.write, run.write_latency, bound, replicas)
 
 
 def _basis(pool: PoolState) -> object:

@@ -1,5 +1,6 @@
 """Large pings: a tripwire for a path whose speed has changed, and a train to find its ceiling."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from random import Random
@@ -68,7 +69,7 @@ class BandwidthScheduler:
             interval = min(self._interval, RECOVERY_INTERVAL) if recovering else self._interval
             if agenda.is_due(self._sounded_at + interval):
                 self._sounded_at = agenda.now
-                self._running = Tripwire("routine", self._wires([group for group in groups if group]))
+                self._running = Tripwire("routine", self._wires([group for group in groups if group], plan))
         if self._running:
             agenda.start.append(self._running)
 
@@ -95,19 +96,23 @@ class BandwidthScheduler:
                 )
         return None
 
-    def _wires(self, groups: list[list[Path]]) -> tuple[Wire, ...]:
+    def _wires(self, groups: list[list[Path]], plan: Plan) -> tuple[Wire, ...]:
         """The groups take turns, so that a slow link between OSD hosts does not draw every ping."""
         rules = self._rules
         self._turn += 1
         turn, group = divmod(self._turn, len(groups))
         paths = groups[group]
-        if slow := [p for p in paths if speed.is_capped(p, rules) and not speed.is_refuted(p, rules)]:
+        if slow := [path for path in paths if self._awaits_repair(path, plan)]:
             path = slow[turn % len(slow)]
-            return (Wire(path.host, path.address, speed.slow_ceiling(path, rules), rising=True),)
+            return (Wire(path.host, path.address, speed.repair_level(path, rules), rising=True),)
         chosen = [paths[(turn * TRIPWIRE_PINGS + number) % len(paths)] for number in range(TRIPWIRE_PINGS)]
         return tuple(
             Wire(path.host, path.address, speed.trip_level(path, rules), rising=False) for path in chosen
         )
+
+    def _awaits_repair(self, path: Path, plan: Plan) -> bool:
+        proven = path.host in plan.slow and path.ceiling is not None and path.ceiling.rate < math.inf
+        return proven or (speed.is_capped(path, self._rules) and not speed.is_refuted(path, self._rules))
 
     def finish_tripwire(self, tripped: tuple[str, ...]) -> None:
         self._running, self._alarms = None, self._alarms + 1 if tripped else 0

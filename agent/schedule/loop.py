@@ -61,7 +61,7 @@ class Loop:
             verdict, fleet = self._decide(override, now)
             agenda.is_due(verdict.next_deadline)
             self._measure(verdict.plan, others, agenda, wall_offset)
-            for scheduler in (self.pings, self.fio):
+            for scheduler in (self.pings, self.fio, self.volume):
                 if scheduler.map_prompt:
                     self.maps.prompt(scheduler.map_prompt, now)
                     scheduler.map_prompt = ""

@@ -17,7 +17,8 @@ RUN, LEAST_SIZE, MOST_SIZE = 0.25, 24, 64
 # Reads, and writes to three replicas. For the first run after a restart, whose last is not known.
 USUAL_COPIES = 4
 TURNS = 6  # as many as a run takes on a slow link
-# Whatever changed the paths has other nodes measuring too, and their tiers come first.
+# Whatever changed the paths has other nodes measuring too, and their tiers come first. Some learn of it only
+# from their next large pings, so a run waits for those as well.
 CYCLES_OF_COURTESY = 2
 FIRST_PAUSE, LONGEST_PAUSE = 15.0, 3600.0
 
@@ -28,7 +29,7 @@ def size(request: VolumeRequest) -> int:
 
 class VolumeScheduler:
     def __init__(self, store: EvidenceStore, pace: Pace, slots: FioSlots | None) -> None:
-        self._store, self._slots = store, slots
+        self._store, self._slots, self._least_courtesy = store, slots, pace.speed
         self._bytes_per_second = pace.budget * BUDGET_SHARE / 3600
         self._wanted_since = math.inf
         self._ended, self._pause = NEVER, 0.0
@@ -36,6 +37,7 @@ class VolumeScheduler:
         self.running: VolumeFio | None = None
         self.wanted = False  # there is no figure, and a run is due
         self.runs = 0
+        self.map_prompt = ""
 
     def step(
         self, request: VolumeRequest | None, hosts: int, may_start: bool, agenda: Agenda, wall_offset: float
@@ -48,7 +50,8 @@ class VolumeScheduler:
             self.wanted = False
             return self.stop(agenda)
         if request.measured_at is None:
-            courtesy = CYCLES_OF_COURTESY * self._slots.cycle(hosts) if self._slots else 0
+            cycles = self._slots and CYCLES_OF_COURTESY * self._slots.cycle(hosts)
+            courtesy = max(cycles, self._least_courtesy) if cycles else 0
             at, why = self._wanted_since + courtesy, "there is no figure for these paths"
         else:
             cost = self._cost or USUAL_COPIES * size(request)
@@ -71,7 +74,10 @@ class VolumeScheduler:
         if order is self.running:
             self._end(now)
             self.runs += 1
-            self._cost = result.moved if isinstance(result, VolumeRun) else self._cost
+            if isinstance(result, VolumeRun):
+                self._cost = result.moved
+            else:
+                self.map_prompt = "a volume run failed, as it does in a full pool"
             self._store.note_volume(result)
 
     def _end(self, now: float) -> None:

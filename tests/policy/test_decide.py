@@ -104,7 +104,10 @@ def test_a_storage_node_tells_of_a_slow_link_and_keeps_that_and_its_volume_witho
     run = VolumeRun(40, 1, {("a", "b"): 1.0}, 5, upload=4)
     given = evidence(*node.paths, volume=run, cluster_network=False)
     state = decide(node.state, given, node.fleet, Override(), RULES, 50).state
-    assert (state.pool.slow_links, state.pool.volume) == (("b",), Volume(30, 40, 5, write_at_most=4))
+    assert (state.pool.slow_links, state.pool.volume) == (
+        ("b",),
+        Volume(30, 40, 5, write_at_most=4, replicas=2),
+    )
     state = decide(state, replace(given, cluster_network=True), node.fleet, Override(), RULES, 51).state
     kept = decide(state, evidence(), Fleet(), Override(), RULES, 52).state.pool
     assert (kept.slow_links, kept.cluster_network, kept.volume.read) == (("b",), True, 5)

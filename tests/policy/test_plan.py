@@ -70,7 +70,9 @@ def faulty(phase, symptom=Symptom.UNREACHABLE, **changes):
 
 def test_a_settled_node_asks_for_nothing():
     assert planned(good(), down("b")) == Plan(judged=("a",), roster="reason")
-    assert planned(far(), proof=SLOW._replace(slow_at=20)) == Plan(judged=("a",), roster="reason")
+    assert planned(far(), proof=SLOW._replace(slow_at=20)) == Plan(
+        judged=("a",), slow=("a",), roster="reason"
+    )
 
 
 FIRST_CHECK = ProbeRequest("there is no check from this place", 1)

@@ -183,6 +183,11 @@ def test_the_tripwire_lies_well_below_the_last_ceiling(last, level):
     assert speed.trip_level(path(ceiling=last and ceiling(last * M)), RULES) == level * M
 
 
+@pytest.mark.parametrize(("last", "level"), [(None, 800), (100, 800), (700, 1190)])
+def test_a_repair_must_stand_clear_of_the_last_ceiling(last, level):
+    assert speed.repair_level(path(ceiling=last and ceiling(last * M)), RULES) == level * M
+
+
 def test_near_misses_lie_between_half_the_threshold_and_the_threshold():
     reads = [read(own=rate * M) for rate in (500, 501, 999, 1000)]
     assert [speed.is_near_miss(each, RULES) for each in reads] == [False, True, True, False]

@@ -32,7 +32,7 @@ def follow(pool=POOL, run=None, peers=(), **facts):
 
 def test_a_run_replaces_the_figures_and_a_failure_keeps_them():
     assert follow() == follow(run=VolumeRun(4, 1, THREE, 1)) == OLD
-    assert follow(run=VolumeRun(5, 1, THREE, 900, 800, 0.002)) == Volume(5, 5, 900, 800, 0.002)
+    assert follow(run=VolumeRun(5, 1, THREE, 900, 800, 0.002)) == Volume(5, 5, 900, 800, 0.002, replicas=3)
     assert follow(run=failure()) == OLD._replace(problem="ReadFailed at 20")
 
 

@@ -1,3 +1,4 @@
+import math
 from functools import partial
 
 import pytest
@@ -72,6 +73,15 @@ def test_slow_paths_are_sounded_for_a_repair_and_more_often_while_fio_is_wanted(
         70,
         90,
     ]
+
+
+@pytest.mark.parametrize(
+    ("last", "rising"), [(ceiling(900 * M), True), (ceiling(math.inf), False), (None, False)]
+)
+def test_a_path_that_fio_proved_slow_is_sounded_for_a_repair_too(last, rising):
+    sounding = Sounding()
+    sounding.store.note_ceiling("a", last)
+    assert (sounding.wires(30, slow=("a",))[0].rising, sounding.wires(60)[0].rising) == (rising, False)
 
 
 def test_a_train_that_the_plan_asks_for_goes_first():

@@ -54,7 +54,6 @@ class Agent:
 def settled():
     agent = Agent()
     agent.run(0)
-    agent.run(4)
     return agent
 
 
@@ -63,8 +62,8 @@ def test_from_a_start_to_a_tier():
     assert agent.run(0) == ["ListPeers", "ReadMap", "Look", "Train", "ListNames", "Fio"]
     assert (agent.loop.verdict.tier, agent.loop.evidence) == (Tier.NETWORK, agent.loop.store.evidence())
     assert (any(agent.idle), agent.loop.idle()) == (False, True)
-    assert (agent.agenda.deadline, agent.run(4), any(agent.idle)) == (4, ["VolumeFio"], False)
     assert (agent.agenda.deadline, agent.run(22.5)) == (22.5, ["Tripwire", "Train"])
+    assert (agent.agenda.deadline, agent.run(30), any(agent.idle[-1:])) == (30, ["VolumeFio"], False)
     assert Agent(in_fleet=False).run(0) == ["ReadMap", "Look", "Train", "Fio", "VolumeFio"]
 
 

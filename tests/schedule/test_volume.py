@@ -52,7 +52,7 @@ def test_a_missing_figure_is_measured_at_once_when_nothing_else_runs():
     assert runs.step(2) is None
     runs.scheduler.finish(order, DONE, 3)
     assert (runs.store.evidence().volume, runs.scheduler.runs, runs.store.changed) == (DONE, 1, True)
-    assert (runs.step(3), runs.scheduler.wanted) == (None, False)
+    assert (runs.step(3), runs.scheduler.wanted, runs.scheduler.map_prompt) == (None, False, "")
 
 
 def test_routine_runs_keep_to_the_budget_even_after_a_restart():
@@ -63,6 +63,7 @@ def test_routine_runs_keep_to_the_budget_even_after_a_restart():
         False,
     )
     assert runs.run(1e5, standing._replace(measured_at=1e5), failure()) == 1e5 + 5 * 3600
+    assert runs.scheduler.map_prompt == "a volume run failed, as it does in a full pool"
     assert (runs.run(2e5, standing._replace(measured_at=2e5)), runs.scheduler.runs) == (2e5 + 5 * 3600, 3)
 
 
@@ -79,14 +80,13 @@ def test_runs_on_a_flapping_path_get_further_apart_until_it_has_rested():
 
 
 def test_in_a_fleet_it_lets_the_tiers_be_measured_first_and_has_a_longer_slot():
-    assert Runs("a", "z").run(0) == 12
-    assert Runs("a", "z").run(1) == 48
-    assert Runs("a", "z").run(0, hosts=2) == 48
-    assert Runs("a", "z").run(0, offset=-2) == 14
+    assert [Runs("a", "z").run(now) for now in (18, 19)] == [48, 84]
+    assert [Runs("a", "z").run(now, hosts=3) for now in (12, 13)] == [48, 84]
+    assert Runs("a", "z").run(0, offset=-2) == 50
     runs = Runs("a", "z")
     runs.step(0)
     runs.step(5, FIRST._replace(measured_at=5))
-    assert runs.run(6) == 48
+    assert runs.run(19) == 84
 
 
 def test_a_run_is_stopped_when_it_is_no_longer_asked_for_and_its_result_is_dropped():

@@ -1,20 +1,44 @@
 """What the schedulers ask for, counted on the virtual clock."""
 
+import pytest
+
 from agent.schedule import orders
+from tests.sim.fleet import PACE
 from tests.sim.scene import Scene
 
-HOURS = 3
+HOURS = 24
+SELDOM_CHECKED = PACE._replace(check=600)  # checks are not what is counted here
+# A large ping and its reply, and what a run of fio moves besides its figure.
+PING, OVERHEAD = 124_000, 1.8 * 2**20
+# What is left of 50 MiB/h beside the small pings and checks.
+BUDGET = 43 * 2**20
 
 
-def test_a_quiet_fleet_keeps_to_its_budget_and_leaves_the_api_alone():
-    scene = Scene().settle(300)
+def cost(order):
+    match order:
+        case orders.Fio():
+            return order.size + order.upload_size + OVERHEAD
+        case orders.VolumeFio():
+            return 2 * order.size
+        case orders.Tripwire():
+            return 3 * PING
+    return 12 * PING if isinstance(order, orders.Train) else 0
+
+
+@pytest.mark.parametrize("pools", [{}, {"s2": ("hdd",)}])
+def test_a_quiet_fleet_keeps_to_its_budget_and_leaves_the_api_alone(pools):
+    scene = Scene(s1="a", s2="slow", w="b", pools=pools, rules={"writes": True}, pace=SELDOM_CHECKED).settle(
+        300
+    )
     scene.run(HOURS * 3600)
     for name in scene.nodes:
-        read = sum(
-            order.size for _, who, order in scene.orders if who == name and isinstance(order, orders.Fio)
+        assert sum(cost(order) for _, who, order in scene.orders if who == name) <= BUDGET * HOURS
+        assert scene.count(orders.Fio, name) > 0
+        assert (
+            0
+            < scene.count(orders.ReadMap, name)
+            <= HOURS * 3600 / scene.pace.map * 1.1 * len(scene.world.pools)
         )
-        assert 0 < read <= scene.pace.budget * HOURS * 3600 * 1.5
-        assert 0 < scene.count(orders.ReadMap, name) <= HOURS * 3600 / scene.pace.map * 1.3
         assert scene.count(orders.ListPeers, name) == 0
     assert all(order.why for _, _, order in scene.orders)
     assert scene.steady()

@@ -31,7 +31,7 @@ def test_nothing_is_healthy_before_the_first_probe():
 @pytest.mark.parametrize(
     ("name", "to", "placed", "within"),
     [
-        ("near", "slow", REMOTE, 4),
+        ("near", "slow", REMOTE, 10),  # where large pings cannot prove it, three reads must
         ("far", "a", LOCAL, 3),
         ("far", "b", NETWORK, 5),
         ("near", "b", NETWORK, 5),
@@ -45,7 +45,7 @@ def test_the_tier_follows_a_migration(scene, name, to, placed, within):
 
 def test_the_tiers_follow_the_storage_node(scene):
     scene.move("s1", "slow")
-    scene.until(lambda: [scene.placed(n) for n in ("near", "fast", "far")] == [REMOTE, REMOTE, LOCAL], 6)
+    scene.until(lambda: [scene.placed(n) for n in ("near", "fast", "far")] == [REMOTE, REMOTE, LOCAL], 20)
 
 
 def test_a_local_node_is_judged_on_its_cohosted_osds_only():
