@@ -1,5 +1,6 @@
 """What a tenant's volume gets: fio over every host, each in the share that it has of the tenants' data."""
 
+import random
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,10 +14,12 @@ from probes.ceph.worker.names import OBJECT_ORDER, SCRATCH
 from probes.results import Cause, ProbeError, VolumeRun
 
 BLOCK, DEPTH = upload.PIECE, 16
-SMALL_BLOCK, SMALL_WRITES = 4096, 64
+# So many that most come after a shaper's bucket has run dry.
+SMALL_BLOCK, SMALL_WRITES = 4096, 400
 # In seconds. A slow path is not given all of a run's bytes.
 LONGEST, LONGEST_SMALL = 1.5, 0.5
 SURVEY_DEADLINE = 40
+SHUFFLED = 4 * DEPTH
 
 
 def measure(access: Access, size: int) -> VolumeRun:
@@ -49,7 +52,10 @@ def measure(access: Access, size: int) -> VolumeRun:
 
 
 def offsets(objects: Mapping[str, Sequence[int]], weights: Mapping[str, int], count: int) -> list[int]:
-    """Blocks whose hosts come evenly mixed, so that a run which is cut short keeps the shares too."""
+    """Blocks in random order, since that leaves a slow host idle now and then, as a tenant's does.
+
+    Each stretch of them has the hosts' shares, so that a run which is cut short keeps those.
+    """
     places = {
         host: cycle(
             [(n << OBJECT_ORDER) + within for within in range(0, 1 << OBJECT_ORDER, BLOCK) for n in numbers]
@@ -66,7 +72,8 @@ def offsets(objects: Mapping[str, Sequence[int]], weights: Mapping[str, int], co
         host = min(places, key=lambda host: (given[host] + 0.5) / weights[host])
         given[host] += 1
         chosen.append(next(places[host]))
-    return chosen
+    stretches = [chosen[first : first + SHUFFLED] for first in range(0, count, SHUFFLED)]
+    return [block for stretch in stretches for block in random.sample(stretch, len(stretch))]
 
 
 def _replay(

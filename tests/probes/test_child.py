@@ -1,3 +1,6 @@
+import signal
+import threading
+
 import psutil
 
 from lab.sandbox import wait_for
@@ -19,3 +22,15 @@ def test_a_child_that_ignores_sigterm_dies_at_the_deadline_with_its_own_children
 
 def test_output_that_is_not_utf8_is_kept():
     assert child.run(["sh", "-c", r"printf 'a\377b'; exit 3"], 30) == child.Finished(3, "a\ufffdb", "")
+
+
+def test_an_interrupted_thread_loses_its_child_and_any_later_one(tmp_path):
+    ends, started = [], tmp_path / "started"
+    command = ["sh", "-c", f"touch {started}; sleep 600"]
+    thread = threading.Thread(target=lambda: ends.extend(child.run(command, 600).status for _ in range(2)))
+    thread.start()
+    wait_for("the child", started.exists)
+    child.interrupt(thread)
+    thread.join()
+    assert ends == [-signal.SIGKILL] * 2
+    assert child.run(["true"], 30).status == 0
