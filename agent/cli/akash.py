@@ -26,10 +26,11 @@ def command(common: options.Common, namespace: str, classes: tuple[str, ...]) ->
       kubectl proximity akash
     """
     from agent.diagnose import bids
-    from agent.kube import installation, node, stranded
+    from agent.kube import classes as storage_classes
+    from agent.kube import installation, node
 
     nodes, live = node.fetch_all(common.api), installation.akash_inventory(common.api, namespace)
-    is_ceph = stranded.storage_classes(common.api)
+    is_ceph = {each.name: each.is_ceph for each in storage_classes.fetch_all(common.api)}
     offered = live.classes if live else tuple(is_ceph)
     # `ram` is shared memory. Akash's `default` need not be a StorageClass's name.
     classes = classes or tuple(name for name in offered if name != "ram" and is_ceph.get(name, True))

@@ -2,7 +2,7 @@
 
 import difflib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import click
 from agent.config.load import DEFAULT_PATH, load
 from agent.config.schema import Config
 from agent.kube.errors import ApiError
+from agent.policy.inputs import MAIN_POOL
 from probes.text import printable
 
 if TYPE_CHECKING:
@@ -64,6 +65,12 @@ log_level = click.option(
     default="info",
     help="With debug, each probe is logged with why it ran. Default: info.",
 )
+storage_class = click.option(
+    "--class",
+    "storage_class",
+    metavar="NAME",
+    help="Only for this storage class's pool. Default: every pool.",
+)
 listen = click.option(
     "--listen", metavar="HOST:PORT", help="Serve metrics and health here, in place of metrics.listen."
 )
@@ -80,6 +87,24 @@ def with_listen(config: Config, address: str | None) -> Config:
     return config.model_copy(
         update={"metrics": config.metrics.model_copy(update={"listen": f"{host}:{port}"})}
     )
+
+
+def chosen_pools(common: Common, nodes: "Sequence[Node]", storage_class: str | None) -> list[str]:
+    """The pool that serves a class, or every pool that these nodes report."""
+    from agent.kube import classes, node
+
+    further = node.classes_by_pool(nodes)
+    if storage_class is None:
+        return [MAIN_POOL, *further]
+    if found := [pool for pool, names in further.items() if storage_class in names]:
+        return found
+    known = [each.name for each in classes.fetch_all(common.api) if each.is_ceph]
+    if storage_class not in known:
+        cure = f"choose from {', '.join(known)}" if known else "this cluster has none"
+        raise click.BadParameter(
+            printable(f"{storage_class} is no Ceph storage class; {cure}"), param_hint="--class"
+        )
+    return [MAIN_POOL]
 
 
 def named_node(common: Common, name: str) -> "Node":

@@ -9,14 +9,21 @@ from agent.policy.inputs import Tier
 @click.argument("name", metavar="NODE")
 @click.argument("tier", required=False, metavar="[TIER]", type=options.choice("local", "network", "remote"))
 @holds.hold_options
+@options.storage_class
 @options.common
 def command(
-    common: options.Common, name: str, tier: str | None, reason: str | None, duration: str, undo: bool
+    common: options.Common,
+    name: str,
+    tier: str | None,
+    reason: str | None,
+    duration: str,
+    undo: bool,
+    storage_class: str | None,
 ) -> None:
     """Hold a node at a tier, whatever the evidence says.
 
     TIER is local, network or remote. The enabled tier is how other nodes find storage, so it can be neither
-    given nor taken away.
+    given nor taken away. A node has one pin, which a new one replaces.
 
     \b
     Example:
@@ -27,11 +34,16 @@ def command(
         raise click.UsageError("give either a TIER or --undo")
     hold = holds.new_hold(reason, duration, Tier(tier)) if tier else None
     node = options.named_node(common, name)
-    if hold and node.tier is Tier.ENABLED:
+    pools = options.chosen_pools(common, [node], storage_class)
+    if hold and len(pools) < len(node.pools):
+        hold = hold.model_copy(update={"pool": pools[0]})
+    if hold and all(node.for_pool(pool).tier is Tier.ENABLED for pool in pools):
         raise click.ClickException(f"{name} runs OSDs, so it stays enabled; cordon it to keep pods away")
     holds.store(common, name, keys.PIN, hold)
-    click.echo(
-        f"{name} is pinned to {tier} until {record.stamp(hold.until)}." if hold else f"{name} is not pinned."
-    )
+    if hold:
+        which = f" for pool {hold.pool}" if hold.pool else ""
+        click.echo(f"{name} is pinned to {tier}{which} until {record.stamp(hold.until)}.")
+    else:
+        click.echo(f"{name} is not pinned.")
     if not node.record or node.silent:
         click.echo("Its agent is not reporting, so this takes effect when it does.", err=True)

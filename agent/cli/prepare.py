@@ -1,6 +1,6 @@
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +12,7 @@ from agent.config.load import ConfigError
 from agent.kube.errors import ApiError
 from agent.policy.units import listed
 from probes.ceph import image
+from probes.ceph.access import Access
 from probes.ceph.client import NotOurs, Splitting
 from probes.results import ProbeError
 from probes.text import printable
@@ -39,26 +40,51 @@ def _patiently(attempt: Callable[[], T], wait: float) -> T:
             time.sleep(RETRY_PAUSE)
 
 
+def _each(attempts: Mapping[str, Callable[[], T]]) -> dict[str, T]:
+    """One pool's trouble does not keep the others waiting."""
+    done, errors = {}, []
+    for name, attempt in attempts.items():
+        try:
+            done[name] = attempt()
+        except (ProbeError, ApiError, ConfigError) as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return done
+
+
 def _keep(common: options.Common, wait: int, ready_file: Path | None) -> None:
     from agent.provisioning import keeper, placement
 
     process.supervise(on_signal=0, on_crash=1)
     process.log_to_stderr("text")
-    ceph, last = common.config.ceph, None
-    attempt = partial(image.prepare, ceph.access())
-    if ceph.rook_namespace:
-        attempt = partial(keeper.prepare, ceph.access(), common.api, ceph.rook_namespace)
-    while True:
+    config, last = common.config, dict[str, tuple[str, ...]]()
+
+    def prepare(name: str, access: Access) -> None:
         try:
-            done = _patiently(attempt, wait)
+            namespace = config.ceph.rook_namespace
+            done = (
+                keeper.prepare(name, access, config.classes(), common.api, namespace)
+                if namespace
+                else image.prepare(access)
+            )
         except placement.Unplaceable as error:
             raise ConfigError(str(error)) from error
-        if done.written or done.hosts != last:
-            log.info("the image has %d MiB and covers %s", done.size >> 20, listed(done.hosts, 8))
-        last = done.hosts
+        if done.written or done.hosts != last.get(name):
+            log.info(
+                "the image in %s has %d MiB and covers %s",
+                access.pool,
+                done.size >> 20,
+                listed(done.hosts, 8),
+            )
+        last[name] = done.hosts
+
+    attempts = {name: partial(prepare, name, access) for name, access in config.accesses().items()}
+    while True:
+        _patiently(partial(_each, attempts), wait)
         if ready_file:
             ready_file.touch()
-        time.sleep(min(common.config.intervals.map, LONGEST_ROUND))
+        time.sleep(min(config.intervals.map, LONGEST_ROUND))
 
 
 @click.command("prepare")
@@ -77,7 +103,7 @@ def command(common: options.Common, remove: bool, wait: int, keep: bool, ready_f
     """Create and fill the probe image. Safe to run again.
 
     It needs a key that can write to the probe pool, which the agents must not have. It refuses a pool that
-    holds anything else.
+    holds anything else. It covers every pool in the config, and with probes.writes adds a scratch image.
 
     \b
     Example:
@@ -87,15 +113,19 @@ def command(common: options.Common, remove: bool, wait: int, keep: bool, ready_f
         raise click.UsageError("--keep and --remove are opposites; give one")
     if keep:
         return _keep(common, wait, ready_file)
-    access = common.config.ceph.access()
-    name = f"{access.pool}/{access.image}"
+    accesses = common.config.accesses().values()
+    for access in accesses:
+        name = f"{access.pool}/{access.image}"
+        if remove:
+            removed = _patiently(partial(image.remove, access), wait)
+            click.echo(f"Removed {name}." if removed else f"{name} does not exist.")
+            continue
+        done = _patiently(partial(image.prepare, access), wait)
+        click.echo(f"{name} is ready: {done.size >> 20} MiB, {done.written >> 20} MiB written now.")
+        click.echo(printable(f"It covers every running OSD host: {listed(done.hosts, 8)}."))
     if remove:
-        removed = _patiently(partial(image.remove, access), wait)
-        return click.echo(f"Removed {name}." if removed else f"{name} does not exist.")
-    done = _patiently(partial(image.prepare, access), wait)
-    caps = image.agent_caps(access.pool)
-    click.echo(f"{name} is ready: {done.size >> 20} MiB, {done.written >> 20} MiB written now.")
-    click.echo(printable(f"It covers every running OSD host: {listed(done.hosts, 8)}."))
+        return None
+    caps = image.agent_caps(*(access.pool for access in accesses), writes=common.config.probes.writes)
     click.echo("The agents need only these caps:")
     grant = f"mon '{caps['mon']}' osd '{caps['osd']}'"
     return click.echo(f"  ceph auth get-or-create client.storage-proximity {grant}")

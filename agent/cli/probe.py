@@ -99,11 +99,9 @@ def _show_table(verdict: Verdict, evidence: Evidence, pool: str) -> None:
         )
         for figure in state.figures
     ]
-    local = " (* local)" if cohosted else ""
-    paths = terminal.table(
-        (f"OSD HOST{local}", "VIA", "RTT", "LOSS", "4K READ", "THROUGHPUT", "UPLOAD"), rows
-    )
-    ending = [("Tier", verdict.tier or "unknown")]
+    paths = terminal.table(("OSD HOST", "VIA", "RTT", "LOSS", "4K READ", "THROUGHPUT", "UPLOAD"), rows)
+    ending = [("*", "On this node or its hypervisor")] if cohosted else []
+    ending += [("Tier", verdict.tier or "unknown")]
     if (volume := state.volume).read or volume.problem:
         told = units.volume(volume.read, volume.write, volume.write_at_most, volume.write_latency)
         ending.append(("Volume", told if volume.read else volume.problem))

@@ -1,5 +1,7 @@
 import threading
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +35,8 @@ def _summary(node: "Node", stranded: "list[Stranded] | None") -> dict[str, Any]:
     """The figures are those of the slowest path that the node is judged on."""
     saved = node.record
     paths = [p for p in saved.paths if p.host in (saved.local_osd_hosts or [p.host])] if saved else []
-    pods = [f"{pod.namespace}/{pod.name}" for pod in stranded or [] if pod.node == node.name]
+    pods = [f"{p.namespace}/{p.name}" for p in stranded or [] if p.node == node.name and node.pool in p.pools]
+    volume = (saved and saved.volume) or record.VolumeFigures()
     holds = {"pin": node.hold(keys.PIN), "pause": node.hold(keys.PAUSE)}
     return {
         "name": node.name,
@@ -45,6 +48,7 @@ def _summary(node: "Node", stranded: "list[Stranded] | None") -> dict[str, Any]:
         "throughputBitsPerSecond": min(
             filter(None, (p.throughput_bits_per_second for p in paths)), default=None
         ),
+        "volume": volume.model_dump(mode="json", by_alias=True, exclude={"problem", "replicas"}),
         "evidenceAgeSeconds": (record.now() - saved.time).total_seconds() if saved else None,
         "strandedPods": None if stranded is None else pods,
         **{
@@ -54,39 +58,64 @@ def _summary(node: "Node", stranded: "list[Stranded] | None") -> dict[str, Any]:
     }
 
 
-def _show(nodes: "list[Node]", stranded: "list[Stranded] | None", output: str, one_line: bool) -> None:
+def _row(title: terminal.Cell, summary: dict[str, Any]) -> tuple[terminal.Cell, ...]:
+    age, pods = summary["evidenceAgeSeconds"], summary["strandedPods"]
+    return (
+        title,
+        summary["tier"] or "-",
+        terminal.text(summary["health"], "green" if summary["health"] == "ok" else "red"),
+        units.seconds(summary["rttSeconds"]),
+        units.rate(summary["throughputBitsPerSecond"]),
+        "-" if age is None else units.age(age),
+        "?" if pods is None else str(len(pods)),
+    )
+
+
+def _notes(node: "Node", pools: list[str], stranded: "list[Stranded] | None") -> Iterator[str]:
+    yield from (f"tainted {key}:{effect}" for key, effect in node.taints.items())
+    yield from filter(None, dict.fromkeys(node.for_pool(pool).override().note for pool in pools))
+    stuck = [
+        f"{p.namespace}/{p.name}" for p in stranded or [] if p.node == node.name and {*pools} & {*p.pools}
+    ]
+    if stuck:
+        yield f"stranded: {units.listed(stuck)}"
+
+
+def _show(
+    nodes: "list[Node]", pools: list[str], stranded: "list[Stranded] | None", output: str, one_line: bool
+) -> None:
+    """A node's own row or fields are those of the first of `pools`."""
+
+    def hypervisor(node: "Node") -> str:
+        return node.record.hypervisor.name if node.record and node.record.hypervisor else ""
+
     def order(node: "Node") -> tuple[bool, str, int, str]:
-        here = node.record and node.record.hypervisor
-        return not here, here.name if here else "", [*Tier, None].index(node.tier), node.name
+        return (
+            not hypervisor(node),
+            hypervisor(node),
+            [*Tier, None].index(node.for_pool(pools[0]).tier),
+            node.name,
+        )
 
     nodes = sorted(nodes, key=order)
-    summaries = [_summary(node, stranded) for node in nodes]
+    summaries = {node.name: [_summary(node.for_pool(pool), stranded) for pool in pools] for node in nodes}
     if output == "json":
-        terminal.show_json({"schemaVersion": 1, "nodes": summaries}, one_line)
+        for first, *further in summaries.values():
+            if further:
+                first["pools"] = [
+                    each | {"name": pool} for pool, each in zip(pools[1:], further, strict=True)
+                ]
+        terminal.show_json({"schemaVersion": 1, "nodes": [each[0] for each in summaries.values()]}, one_line)
         return
     rows: list[tuple[terminal.Cell, ...]] = []
-    for hypervisor, group in groupby(summaries, key=lambda summary: summary["hypervisor"]):
-        rows.append((terminal.text(hypervisor or "(unknown)", "bold"),))
-        for each in group:
-            age = each["evidenceAgeSeconds"]
-            rows.append(
-                (
-                    terminal.indented(each["name"]),
-                    each["tier"] or "-",
-                    terminal.text(each["health"], "green" if each["health"] == "ok" else "red"),
-                    units.seconds(each["rttSeconds"]),
-                    units.rate(each["throughputBitsPerSecond"]),
-                    "-" if age is None else units.age(age),
-                    "?" if stranded is None else str(len(each["strandedPods"])),
-                )
-            )
     notes: dict[str, list[str]] = {}
-    for node, each in zip(nodes, summaries, strict=True):
-        stuck = each["strandedPods"] and f"stranded: {units.listed(each['strandedPods'])}"
-        for note in filter(
-            None, (*(f"tainted {k}:{e}" for k, e in node.taints.items()), node.override().note, stuck)
-        ):
-            notes.setdefault(note, []).append(node.name)
+    for name, group in groupby(nodes, key=hypervisor):
+        rows.append((terminal.text(name or "(unknown)", "bold"),))
+        for node in group:
+            titles = [terminal.indented(node.name), *(terminal.indented(f"pool {p}", 2) for p in pools[1:])]
+            rows += map(_row, titles, summaries[node.name])
+            for note in _notes(node, pools, stranded):
+                notes.setdefault(note, []).append(node.name)
     footer = [terminal.fields(("*", f"{units.listed(names)}: {note}") for note, names in notes.items())]
     headers = ("HYPERVISOR/NODE", "TIER", "HEALTH", "RTT", "THROUGHPUT", "AGE", "STRANDED")
     terminal.show(terminal.table(headers, rows), *(footer if notes else []))
@@ -95,8 +124,9 @@ def _show(nodes: "list[Node]", stranded: "list[Stranded] | None", output: str, o
 @click.command("status")
 @options.output
 @click.option("--watch", is_flag=True, help="Print again whenever a verdict changes.")
+@options.storage_class
 @options.common
-def command(common: options.Common, output: str, watch: bool) -> None:
+def command(common: options.Common, output: str, watch: bool, storage_class: str | None) -> None:
     """Show every node, grouped by hypervisor.
 
     \b
@@ -116,7 +146,7 @@ def command(common: options.Common, output: str, watch: bool) -> None:
             if error.status != 403:  # someone who may read only nodes still gets the rest
                 raise
             pods = None
-        _show(nodes, pods, output, one_line=watch)
+        _show(nodes, options.chosen_pools(common, nodes, storage_class), pods, output, one_line=watch)
 
     if not watch:
         report(node.fetch_all(common.api))
@@ -130,7 +160,17 @@ def command(common: options.Common, output: str, watch: bool) -> None:
         time.sleep(0.2)  # a change arrives as two writes
         changed.clear()
         nodes = informer.values()
-        gist = [(n.peer(), _health(n), n.taints, n.override(), n.record and n.record.measured) for n in nodes]
+        views = (each.for_pool(pool) for each in nodes for pool in each.pools)
+        gist = [
+            (
+                replace(n.peer(), uploads={}),
+                _health(n),
+                n.taints,
+                n.override(),
+                n.record and n.record.measured,
+            )
+            for n in views
+        ]
         if gist != shown:
             if output == "table":
                 click.clear() if terminal.console().is_terminal else click.echo("-" * 80)

@@ -61,5 +61,5 @@ def show_json(document: object, one_line: bool = False) -> None:
     print(json.dumps(document, indent=None if one_line else 2), flush=True)
 
 
-def indented(value: str) -> Text:
-    return Text("  ") + text(value)
+def indented(value: str, steps: int = 1) -> Text:
+    return Text("  " * steps) + text(value)

@@ -3,7 +3,7 @@
 import functools
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,8 +15,8 @@ from agent.config.values import Values
 from agent.kube import rook
 from agent.kube.api import Api
 from agent.kube.installation import Release
-from agent.kube.node import Node
-from agent.policy.inputs import Effect
+from agent.kube.node import Node, classes_by_pool
+from agent.policy.inputs import MAIN_POOL, Effect
 
 Level = Literal["ok", "warning", "error"]
 PRESET_EFFECTS = {"taints": Effect.HARD, "akash": Effect.NONE}
@@ -27,7 +27,7 @@ class Variable(str):
 
 
 # Chart values by their path. None restores the default.
-Settings = Mapping[tuple[str, ...], str | bool | list[str] | None]
+Settings = Mapping[tuple[str, ...], str | bool | list[str] | list[dict[str, object]] | None]
 IMAGE = Variable("${IMAGE:?set it to where you pushed the image}")
 
 
@@ -102,6 +102,19 @@ class DoctorContext:
     def cluster(self) -> rook.CephCluster | None:
         return next(iter(rook.clusters(self.api, self.namespace)), None)
 
+    def by_pool(self) -> Iterator[tuple[str, list[Node]]]:
+        """The nodes as they stand to each pool, after the words that begin a message about it."""
+        further = classes_by_pool(self.nodes)
+        for pool in (MAIN_POOL, *further):
+            yield f"Pool {pool}: " if further else "", [node.for_pool(pool) for node in self.nodes]
+
+    def enable_read_affinity(self) -> str:
+        if self.cluster is None:
+            return "kubectl get configmap -A --field-selector metadata.name=ceph-csi-config -o yaml"
+        return self.patch(
+            f"cephcluster/{self.cluster.name}", {"spec": {"csi": {"readAffinity": {"enabled": True}}}}
+        )
+
     def kubectl(self, *words: str, namespace: str = "") -> str:
         return shlex.join(["kubectl", "-n", namespace or self.namespace, *words])
 
@@ -140,5 +153,7 @@ def _flag(path: tuple[str, ...], value: object) -> str:
         return f'--set "{key}={value}"'
     if isinstance(value, str):
         return f"--set-string {shlex.quote(f'{key}={value}')}"
+    if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+        return f"--set-json {shlex.quote(f'{key}={json.dumps(value)}')}"
     text = "{" + ",".join(value) + "}" if isinstance(value, list) else json.dumps(value)
     return f"--set {shlex.quote(f'{key}={text}')}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agent.kube import keys
+from agent.kube import keys, record
 from agent.kube.node import Node
 from agent.kube.record import Limits, PathFigures, Record
 from agent.policy import units
@@ -52,7 +52,21 @@ def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tu
     yield "4k read", units.seconds(path.read_latency_seconds), "-", "-"
 
 
-def taints(node: Node, saved: Record) -> Iterator[str]:
+def volume(saved: Record) -> Iterator[str]:
+    found = saved.volume
+    if found and found.measured_at:
+        writes = found.write_bits_per_second, found.write_at_most_bits_per_second, found.write_latency_seconds
+        age = units.age((record.now() - found.measured_at).total_seconds())
+        yield f"It {units.volume(found.read_bits_per_second, *writes)}. Measured {age} ago."
+    else:
+        yield "Not measured yet."
+    if found and found.problem:
+        yield f"The last run failed: {found.problem}."
+    if saved.slow_links:
+        yield f"The link to {units.listed(saved.slow_links)} is slow, which holds back every volume."
+
+
+def taints(node: Node, saved: Record, several_pools: bool) -> Iterator[str]:
     reasons = {
         keys.REMOTE: "the node is remote",
         keys.DEGRADED: "its path is degraded, and another agent showed that its own is good",
@@ -65,6 +79,8 @@ def taints(node: Node, saved: Record) -> Iterator[str]:
         yield f"Held back: {saved.held_back}."
     elif saved.limits and saved.limits.effect is Effect.NONE and (node.tier is Tier.REMOTE or node.degraded):
         yield "Held back: taints.effect is None."
+    elif several_pools and not node.taints and (node.tier is Tier.REMOTE or node.degraded):
+        yield "None, since another pool is usable here. A preset's fence keeps this pool's tenants away."
     elif not node.taints:
         yield "None is called for."
 

@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agent.diagnose.context import DoctorContext, Finding
+from agent.kube import keys
+from agent.kube.node import Node
 from agent.policy.inputs import NEAR, Tier
 from agent.policy.units import listed
-from agent.steering.rules import hard_taintable
+from agent.steering.rules import closed_pools
 from probes.ceph import osdmap
+from probes.ceph.access import Access
 from probes.identity.names import same_host
 from probes.results import Cause
 
@@ -35,27 +38,30 @@ def agents(doctor: DoctorContext) -> Iterator[Finding]:
 
 def ceph(doctor: DoctorContext) -> Iterator[Finding]:
     faults = defaultdict(list)
-    for node in doctor.nodes:
-        if node.record and node.record.fault:
-            faults[node.record.fault.reason, node.record.fault.message].append(node.name)
-    for (reason, message), names in faults.items():
+    for which, nodes in doctor.by_pool():
+        for node in nodes:
+            if node.record and node.record.fault:
+                faults[which, node.record.fault.reason, node.record.fault.message].append(node.name)
+    for (which, reason, message), names in faults.items():
         yield Finding(
-            "error", f"{reason} on {listed(names)}: {message}.", _next_step(doctor, reason, names[0])
+            "error", f"{which}{reason} on {listed(names)}: {message}.", _next_step(doctor, reason, names[0])
         )
     settings = doctor.config.ceph
     if settings.conf or settings.monitors or settings.monitors_file:
-        found = osdmap.read(settings.access())
-        missed = [host.name for host in found.hosts or () if host.uncovered]
-        if found.error:
-            cure = _next_step(doctor, found.error.cause, "")
-            yield Finding("error", f"From this machine: {found.error}.", cure)
-        elif missed:
-            cure = _next_step(doctor, Cause.IMAGE_COVERAGE, "")
-            yield Finding("error", f"The probe image has no object on {listed(missed)}.", cure)
-        else:
-            yield Finding("ok", "The key in --config works, and the probe image covers every OSD host.")
+        yield from (_from_here(doctor, access) for access in doctor.config.accesses().values())
     elif not faults and any(node.record and node.record.probes_known for node in doctor.nodes):
         yield Finding("ok", "The agents read the probe image, which covers every OSD host.")
+
+
+def _from_here(doctor: DoctorContext, access: Access) -> Finding:
+    found = osdmap.read(access)
+    image = f"probe image in {access.pool}" if doctor.config.pools else "probe image"
+    if error := found.error or found.write_error:
+        return Finding("error", f"From this machine: {error}.", _next_step(doctor, error.cause, ""))
+    if missed := [host.name for host in found.hosts or () if host.uncovered]:
+        cure = _next_step(doctor, Cause.IMAGE_COVERAGE, "")
+        return Finding("error", f"The {image} has no object on {listed(missed)}.", cure)
+    return Finding("ok", f"The key in --config works, and the {image} covers every OSD host.")
 
 
 def _next_step(doctor: DoctorContext, reason: str, node: str) -> str:
@@ -89,8 +95,13 @@ def identity(doctor: DoctorContext) -> Iterator[Finding]:
 
 
 def redundancy(doctor: DoctorContext) -> Iterator[Finding]:
+    for which, nodes in doctor.by_pool():
+        yield from _sharing_hypervisors(which, nodes)
+
+
+def _sharing_hypervisors(which: str, nodes: list[Node]) -> Iterator[Finding]:
     sharing: dict[str, list[str]] = {}
-    for node in doctor.nodes:
+    for node in nodes:
         if node.record and node.record.hypervisor and node.record.osd_hosts:
             name = node.record.hypervisor.name
             name = next((known for known in sharing if same_host(known, name)), name)
@@ -99,43 +110,44 @@ def redundancy(doctor: DoctorContext) -> Iterator[Finding]:
         if len(hosts) > 1:
             yield Finding(
                 "warning",
-                f"OSD hosts {listed(hosts)} share hypervisor {hypervisor}, so they fail together. "
+                f"{which}OSD hosts {listed(hosts)} share hypervisor {hypervisor}, so they fail together. "
                 "Migrate one; manifests/examples/spread-osds.yaml keeps OSD pods apart.",
-                "kubectl get nodes -l storage.node/tier=enabled -L storage.node/hypervisor",
+                f"kubectl get nodes -l {keys.of_pool(keys.TIER, nodes[0].pool)}=enabled -L {keys.HYPERVISOR}",
             )
 
 
 def read_affinity(doctor: DoctorContext) -> Iterator[Finding]:
-    partly = [
-        n.name
-        for n in doctor.nodes
-        if n.record and 0 < len(n.record.local_osd_hosts) < n.record.osd_host_count
-    ]
+    records = [(node.name, node.record) for _, nodes in doctor.by_pool() for node in nodes if node.record]
+    if any(saved.slow_links for _, saved in records):
+        return  # the check of links says so, with what it costs
+    partly = list(
+        {name: 0 for name, saved in records if 0 < len(saved.local_osd_hosts) < saved.osd_host_count}
+    )
     if partly and doctor.cluster and not doctor.cluster.read_affinity:
         yield Finding(
             "warning",
             f"Read affinity is off, so {listed(partly)} may pass over a replica on their hypervisor. "
             "It also needs a CRUSH location label, such as topology.rook.io/chassis, "
             "that a hypervisor's nodes share.",
-            doctor.patch(
-                f"cephcluster/{doctor.cluster.name}", {"spec": {"csi": {"readAffinity": {"enabled": True}}}}
-            ),
+            doctor.enable_read_affinity(),
         )
 
 
 def under_no_schedule(doctor: DoctorContext) -> Iterator[Finding]:
-    if not any(node.tier for node in doctor.nodes):
-        return
-    if not any(node.peer().eligible for node in doctor.nodes):
-        cordoned = [node.name for node in doctor.nodes if node.cordoned and node.tier in NEAR]
-        yield Finding(
+    for which, nodes in doctor.by_pool():
+        if any(node.tier for node in nodes):
+            yield _closed(which, nodes)
+
+
+def _closed(which: str, nodes: list[Node]) -> Finding:
+    if not any(node.peer().eligible for node in nodes):
+        cordoned = [node.name for node in nodes if node.cordoned and node.tier in NEAR]
+        return Finding(
             "error",
-            "No node is eligible for storage pods, so no taint is harder than PreferNoSchedule.",
+            f"{which}No node is eligible for storage pods, so no taint is harder than PreferNoSchedule.",
             shlex.join(["kubectl", "uncordon", cordoned[0]]) if cordoned else "kubectl proximity status",
         )
-        return
-    names = sorted(hard_taintable(doctor.nodes))
-    near = sum(node.tier is not Tier.REMOTE and node.peer().eligible for node in doctor.nodes)
-    yield Finding(
-        "ok", f"NoSchedule would taint {listed(names, 20) or 'no node'}, and leave {near} eligible."
-    )
+    names = listed(sorted(closed_pools(nodes, [nodes[0].pool])), 20) or "no node"
+    near = sum(node.tier is not Tier.REMOTE and node.peer().eligible for node in nodes)
+    means = "A preset would keep its tenants off" if which else "NoSchedule would taint"
+    return Finding("ok", f"{which}{means} {names}, and leave {near} eligible.")

@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
+from agent.diagnose import further_pools
 from agent.diagnose.context import DoctorContext, Finding, Level, Settings, Variable
-from agent.kube import blockpools, installation, rook
+from agent.kube import blockpools, classes, rook
 from agent.kube.blockpools import FORCE_DELETION, BlockPool, Placement, Request
 from agent.kube.rook import CephCluster
+from agent.policy.inputs import MAIN_POOL
 from agent.policy.units import listed
-from agent.provisioning import placement
+from agent.provisioning import discovery, placement
 from probes.ceph.image import agent_caps
 
 TENANT_POOL, KEY_TYPE = ("rook", "tenantPool"), ("rook", "keyType")
@@ -19,10 +21,11 @@ MONITORS = Variable("{${MONITORS:?set it to their addresses, with commas}}")
 
 def pool(doctor: DoctorContext) -> Iterator[Finding]:
     name, cluster = doctor.intent.config.ceph.pool, doctor.cluster
-    classes = installation.rbd_pools_by_class(doctor.api)
+    storage_classes = classes.fetch_all(doctor.api)
+    named = [pool for each in storage_classes for pool in each.rbd_pools]
     pools = blockpools.fetch_all(doctor.api, doctor.namespace)
     ours = next((each for each in pools if each.name == name), None)
-    if name in classes.values() or (ours and not ours.ours):
+    if name in named or (ours and not ours.ours):
         yield Finding(
             "error",
             f"Pool {name} is a tenants' pool, and the agents' key would read its data.",
@@ -34,7 +37,7 @@ def pool(doctor: DoctorContext) -> Iterator[Finding]:
         yield from _no_cluster(doctor)
     elif cluster.external and not any(each.ready for each in pools):
         cause = "Rook is in external mode, and cannot make a pool or a key."
-        yield _external(doctor, "error", cause, next(iter(classes.values()), ""))
+        yield _external(doctor, "error", cause, next(iter(named), ""))
     elif ours and ours.leaving:
         yield Finding(
             "error",
@@ -42,7 +45,7 @@ def pool(doctor: DoctorContext) -> Iterator[Finding]:
             doctor.kubectl("annotate", "--overwrite", "cephblockpool", name, f"{FORCE_DELETION}=true"),
         )
     else:
-        yield _placement(doctor, cluster, pools, ours, classes)
+        yield from _placement(doctor, cluster, pools, ours, discovery.behind(storage_classes, pools, cluster))
 
 
 def _no_cluster(doctor: DoctorContext) -> Iterator[Finding]:
@@ -68,7 +71,7 @@ def _external(doctor: DoctorContext, level: Level, cause: str, tenants: str) -> 
         f"{{ kubectl get namespace {namespace} || kubectl create namespace {namespace}; }}",
     ]
     for secret, user, caps in (
-        (AGENT_SECRET, ceph.user, agent_caps(ceph.pool)["osd"]),
+        (AGENT_SECRET, ceph.user, agent_caps(ceph.pool, writes=doctor.intent.config.probes.writes)["osd"]),
         (PREPARE_SECRET, "storage-proximity-prepare", f"allow rwx pool={ceph.pool}"),
     ):
         store = doctor.kubectl("create", "secret", "generic", secret, "--from-file=userKey=/dev/stdin")
@@ -114,32 +117,48 @@ def _placement(
     cluster: CephCluster,
     pools: Sequence[BlockPool],
     ours: BlockPool | None,
-    classes: Mapping[str, str],
-) -> Finding:
-    request, count = _request(doctor, pools, ours), _counter(rook.osd_labels(doctor.api, doctor.namespace))
+    backing: Mapping[str, BlockPool],
+) -> Iterator[Finding]:
+    osds = rook.osd_labels(doctor.api, doctor.namespace)
+    request, count = _request(doctor, pools, ours), _counter(osds)
     standing = ours.placement if ours and ours.placement.replicas else None
     # The pools that storage classes name are the likeliest to be the tenants'.
-    tenants = sorted((p.name for p in placement.tenant_pools(pools)), key=lambda p: p not in classes.values())
+    tenants = [pool.name for pool in (*backing.values(), *placement.tenant_pools(pools))]
+    likely = pools
+    if not (request.tenant_pool or request.crush_root or request.device_class):
+        further = doctor.intent.config.classes()
+        likely = discovery.candidates(MAIN_POOL, standing or Placement(0), further, backing, pools, cluster)
+    # Where Helm reads the cluster, it gives the first probe pool to the default class.
+    first = [pool.placement for pool in backing.values() if pool in likely][:1]
     try:
         if standing and not doctor.foreseeing and ours and not ours.placed:
             wanted = standing
         else:
-            now = placement.steps(standing, cluster) if standing else None
-            wanted = placement.choose(request, pools, cluster, now, count)
+            now = next((placement.steps(each, cluster) for each in filter(None, (standing, *first))), None)
+            wanted = placement.choose(request, likely, cluster, now, count)
     except placement.Unplaceable as error:
         named = bool(request.tenant_pool) or isinstance(error, placement.Ambiguous)
         settings: Settings = {TENANT_POOL: next(iter(tenants), "")} if named else NO_PLACEMENT
-        return Finding("error", _sentence(error), settings=settings)
+        yield Finding("error", _sentence(error), settings=settings)
+        return
     try:
         if wanted not in [each.placement for each in placement.tenant_pools(pools)]:
             placement.check_fits(wanted, cluster, count)
     except placement.Unplaceable as error:
-        return Finding("error", f"{_sentence(error)} Its unclean groups block drains.", settings=NO_PLACEMENT)
+        yield Finding("error", f"{_sentence(error)} Its unclean groups block drains.", settings=NO_PLACEMENT)
+        return
     if doctor.foreseeing:
-        return Finding(
-            "ok", f"Rook is here, and will make the probe pool with {placement.described(wanted)}."
-        )
-    return _progress(doctor, ours, wanted)
+        yield Finding("ok", f"Rook is here, and will make the probe pool with {placement.described(wanted)}.")
+    else:
+        yield _progress(doctor, ours, wanted)
+    kinds = {each.get("device-class", "") for each in osds}
+    sole = kinds.pop() if len(kinds) == 1 else ""
+    yield from further_pools.check(
+        doctor,
+        pools,
+        backing,
+        discovery.uncovered(wanted, doctor.intent.config.classes(), backing, cluster, sole),
+    )
 
 
 def _progress(doctor: DoctorContext, ours: BlockPool | None, wanted: Placement) -> Finding:

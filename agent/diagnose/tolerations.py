@@ -99,7 +99,7 @@ def daemons(doctor: DoctorContext) -> Iterator[Finding]:
     hard = {taint for taint in possible if taint[1] == Effect.HARD}
     # Also those that a later choice of NoSchedule would bring.
     feared = hard | {(keys.REMOTE, Effect.HARD), (keys.DEGRADED, Effect.HARD)}
-    mutated = installation.rook_pods_get_tolerations(doctor.api)
+    mutated = installation.has_policy(doctor.api, "storage-proximity")
     fine = True
     for workload in workloads.node_bound(doctor.api, doctor.namespace):
         missing = _missing(workload.tolerations, feared)

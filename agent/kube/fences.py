@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from agent.config.schema import Steering
+from agent.kube import keys
 from agent.kube.api import Api, Json
 from agent.kube.errors import ApiError
 from agent.kube.informer import Informer
@@ -31,31 +32,36 @@ def _fence(raw: Json) -> Fence:
     )
 
 
-def _term(selector: str) -> Json:
+def _term(selector: str, pool: str | None) -> Json:
     tests = [
         {"key": key, "operator": "In", "values": [value]} if value else {"key": key, "operator": "Exists"}
         for key, _, value in (part.partition("=") for part in selector.split(","))
     ]
+    # This also fits where the label is absent, since the class is not known yet.
+    needing = [{"key": keys.NEEDS_POOL + pool, "operator": "NotIn", "values": ["false"]}] if pool else []
     return {
-        "labelSelector": {"matchExpressions": tests},
-        "namespaceSelector": {},
+        "labelSelector": {"matchExpressions": tests + needing},
+        "namespaceSelector": {"matchExpressions": needing} if pool else {},
         "topologyKey": "kubernetes.io/hostname",
     }
 
 
 class Fences:
-    def __init__(self, api: Api, settings: Steering, changed: Callable[[], None]) -> None:
-        self._api, self._settings = api, settings
+    def __init__(
+        self, api: Api, settings: Steering, pools: Sequence[str], changed: Callable[[], None]
+    ) -> None:
+        self._api, self._settings, self._pools = api, settings, set(pools)
         self._pods = f"/api/v1/namespaces/{settings.namespace}/pods"
         selector = ",".join(f"{key}={value}" for key, value in LABELS.items())
         self.informer = Informer(api, "fences", self._pods, {"labelSelector": selector}, _fence, changed)
 
-    def name(self, node: str) -> str:
+    def name(self, node: str, closed: Sequence[str]) -> str:
         """The same from every copy of `steer`, and different when the pod would be."""
-        digest = hashlib.sha256(json.dumps(self._spec(node)).encode()).hexdigest()[:8]
+        digest = hashlib.sha256(json.dumps(self._spec(node, closed)).encode()).hexdigest()[:8]
         return f"storage-fence-{node[:40].replace('.', '-')}-{digest}"
 
-    def create(self, node: str) -> bool:
+    def create(self, node: str, closed: Sequence[str]) -> bool:
+        """Against the tenants of the `closed` pools."""
         settings = self._settings
         owner = self._api.get(
             f"/apis/apps/v1/namespaces/{settings.namespace}/deployments/{settings.deployment}"
@@ -68,11 +74,11 @@ class Fences:
             "controller": True,
         }
         metadata = {
-            "name": self.name(node),
+            "name": self.name(node, closed),
             "labels": LABELS,
             "ownerReferences": [reference | {"uid": owner["metadata"]["uid"]}],
         }
-        return self._unless(409, "POST", self._pods, {"metadata": metadata, "spec": self._spec(node)})
+        return self._unless(409, "POST", self._pods, {"metadata": metadata, "spec": self._spec(node, closed)})
 
     def delete(self, fence: Fence) -> bool:
         return self._unless(404, "DELETE", f"{self._pods}/{fence.name}", {"gracePeriodSeconds": 0})
@@ -86,7 +92,7 @@ class Fences:
             return False
         return True
 
-    def _spec(self, node: str) -> Json:
+    def _spec(self, node: str, closed: Sequence[str]) -> Json:
         settings = self._settings
         restricted = {
             "runAsUser": 65534,
@@ -97,7 +103,8 @@ class Fences:
             "seccompProfile": {"type": "RuntimeDefault"},
         }
         container = {"name": "fence", "image": settings.fence.image, "command": ["sleep", "infinity"]}
-        terms = [_term(selector) for selector in settings.storage_pods]
+        pools = [None] if set(closed) == self._pools else closed
+        terms = [_term(selector, pool) for selector in settings.storage_pods for pool in pools]
         return {
             # Bound directly, since the scheduler would preempt tenants to satisfy the anti-affinity.
             "nodeName": node,

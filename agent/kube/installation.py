@@ -74,17 +74,13 @@ def serves_mutating_policies(api: Api) -> bool:
     return any(map(api.find, _admission_paths("mutatingadmissionpolicies?limit=1")))
 
 
-def rook_pods_get_tolerations(api: Api) -> bool:
-    return any(map(api.find, _admission_paths("mutatingadmissionpolicies/storage-proximity")))
+def has_policy(api: Api, name: str) -> bool:
+    return any(map(api.find, _admission_paths(f"mutatingadmissionpolicies/{name}")))
 
 
-def rbd_pools_by_class(api: Api) -> dict[str, str]:
-    """The Ceph pool behind each of Ceph CSI's RBD storage classes."""
-    return {
-        raw["metadata"]["name"]: dig(raw, "parameters").get("pool", "")
-        for raw in api.items("/apis/storage.k8s.io/v1/storageclasses")
-        if raw["provisioner"].endswith("rbd.csi.ceph.com")
-    }
+def has_fences(api: Api, namespace: str) -> bool:
+    path = f"/api/v1/namespaces/{namespace}/pods"
+    return any(api.items(path, metadata_only=True, labelSelector="app.kubernetes.io/component=fence"))
 
 
 def akash_inventory(api: Api, namespace: str) -> Inventory | None:

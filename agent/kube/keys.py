@@ -1,4 +1,4 @@
-"""The names that we put on Nodes."""
+"""The names that we put on Nodes and pods."""
 
 from agent.policy.inputs import MAIN_POOL, Tier
 
@@ -18,6 +18,8 @@ PIN = "storage.node/pin"
 PAUSE = "storage.node/pause"
 REASSESS = "storage.node/reassess"
 ANNOTATIONS = (EVIDENCE, PIN, PAUSE, REASSESS)
+
+NEEDS_POOL = "storage.node/needs-pool."  # on a pod or namespace, followed by the pool's name
 
 SILENT = "AgentSilent"  # the reason that `steer` gives the conditions of a node whose agent has stopped
 

@@ -1,6 +1,6 @@
 """A Node, reduced to what we use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from urllib.parse import quote
@@ -105,9 +105,10 @@ class Node:
 
     def override(self) -> Override:
         pin, pause = self.hold(keys.PIN), self.hold(keys.PAUSE)
+        which = f" for pool {printable(pin.pool, 40)}" if pin and pin.pool else ""
         notes = [
             f"{what} until {stamp(hold.until)}: {printable(hold.reason, 200)}"
-            for what, hold in ((f"pinned to {pin and pin.tier}", pin), ("paused", pause))
+            for what, hold in ((f"pinned to {pin and pin.tier}{which}", pin), ("paused", pause))
             if hold
         ]
         asked = Reassess.parse(self.annotations.get(keys.REASSESS))
@@ -145,6 +146,11 @@ class Node:
 def _condition(raw: Json) -> Condition:
     status = next((status for status in Status if status == raw.get("status")), Status.UNKNOWN)
     return Condition(raw["type"], status, raw.get("reason", ""), raw.get("message", ""))
+
+
+def classes_by_pool(nodes: Iterable[Node]) -> dict[str, tuple[str, ...]]:
+    """The further pools that the agents report, and their storage classes."""
+    return {name: pool.storage_classes for n in nodes if n.record for name, pool in n.record.pools.items()}
 
 
 def path_of(name: str) -> str:

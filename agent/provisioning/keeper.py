@@ -1,11 +1,14 @@
 """One round of `prepare --keep`: have Rook shape the pool, then fill the image."""
 
 import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from agent.kube import blockpools, rook
+from agent.kube import blockpools, classes, rook
 from agent.kube.api import Api
 from agent.kube.blockpools import BlockPool, Change
-from agent.provisioning import placement
+from agent.policy.inputs import MAIN_POOL
+from agent.provisioning import discovery, placement
 from agent.provisioning.placement import Unplaceable
 from probes.ceph import image, layout
 from probes.ceph.access import Access
@@ -13,10 +16,11 @@ from probes.ceph.client import NotOurs
 from probes.results import Cause, ProbeError
 
 log = logging.getLogger(__name__)
+Classes = Mapping[str, Sequence[str]]  # of each further pool
 
 
-def prepare(access: Access, api: Api, namespace: str) -> image.Prepared:
-    pool = _shaped(access, api, namespace)
+def prepare(name: str, access: Access, further: Classes, api: Api, namespace: str) -> image.Prepared:
+    pool = _shaped(name, access, further, api, namespace)
     try:
         done = image.prepare(access)
     except NotOurs:
@@ -33,7 +37,7 @@ def _waiting(what: str) -> ProbeError:
     return ProbeError(Cause.POOL_MISSING, f"{what}; if this lasts, see the log of Rook's operator")
 
 
-def _shaped(access: Access, api: Api, namespace: str) -> BlockPool:
+def _shaped(name: str, access: Access, further: Classes, api: Api, namespace: str) -> BlockPool:
     pools, clusters = blockpools.fetch_all(api, namespace), rook.clusters(api, namespace)
     pool = next((each for each in pools if each.name == access.pool), None)
     if not pool or pool.leaving or not clusters:
@@ -41,11 +45,22 @@ def _shaped(access: Access, api: Api, namespace: str) -> BlockPool:
         raise _waiting(f"namespace {namespace} has no {missing}")
     if not pool.ours:
         raise Unplaceable(f"CephBlockPool {pool.name} is not ours", "set config.ceph.pool to a new name")
+    request = pool.request or blockpools.Request()
+    if further or (len(placement.tenant_pools(pools)) > 1 and not request.tenant_pool):
+        backing = discovery.behind(classes.fetch_all(api), pools, clusters[0])
+        if not (request.tenant_pool or request.crush_root or request.device_class):
+            pools = discovery.candidates(name, pool.placement, further, backing, pools, clusters[0])
+    if name != MAIN_POOL and not pools:
+        if not pool.placement.replicas:
+            raise Unplaceable(
+                f"no CephBlockPool is behind the storage classes of {name}", "correct config.pools"
+            )
+        pool = replace(pool, placed=False)  # it stays where its tenants were
     # Read after the pools, so that it shows whatever Rook had applied by then.
     found = layout.read(access)
     if change := placement.next_change(pool, pools, clusters[0], found):
         blockpools.alter(api, namespace, pool, change)
-        log.info("asked Rook for %s", _described(change))
+        log.info("asked Rook for %s in %s", _described(change), pool.name)
     if change or not pool.ready:
         raise _waiting(f"Rook has not applied CephBlockPool {pool.name} yet")
     return pool

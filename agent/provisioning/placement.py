@@ -85,7 +85,8 @@ def tenant_pool(
     if len(best) > 1:
         names = listed(sorted(pool.name for pool in best), 8)
         raise Ambiguous(
-            f"CephBlockPools {names} use different OSDs", "set rook.tenantPool to the tenants' one"
+            f"CephBlockPools {names} use different OSDs",
+            "list all but one in config.pools, or set rook.tenantPool to the tenants' one",
         )
     return best[0] if best else None
 

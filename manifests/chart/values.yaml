@@ -8,11 +8,12 @@ imagePullSecrets: []
 preset: ""
 
 # The agents' config file (docs/configuration.md). The chart fills in Ceph access and steering.
+# With Rook it also finds `pools`, unless you list them; `pools: []` means none.
 config: {}
 
 rook:
   enabled: true
-  # The CephBlockPool whose placement the probe pool copies. Needed only if the pools use different OSDs.
+  # The CephBlockPool whose placement the first probe pool copies. Empty: the default storage class's.
   tenantPool: ""
   # For when Helm sees no CephBlockPool to copy; `prepare` works out what is left empty. See docs/install.md.
   placement:

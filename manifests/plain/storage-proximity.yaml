@@ -112,6 +112,7 @@ spec:
     - message: storage-proximity may change only its own labels
       expression: >-
         variables.both.all(p, p[0].metadata.?labels.orValue({}).all(k, k in variables.labels ||
+        (variables.agent && (k.startsWith('storage.node/tier.') || k.startsWith('storage.node/degraded.'))) ||
         p[1].metadata.?labels[?k] == optional.of(p[0].metadata.labels[k])))
     - message: storage-proximity may change only its own annotations
       expression: >-
@@ -316,6 +317,25 @@ kind: ServiceAccount
 metadata:
   name: storage-proximity-prepare
   namespace: rook-ceph
+---
+# Source: storage-proximity/templates/prepare.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: storage-proximity-prepare
+rules:
+  - apiGroups: ["storage.k8s.io"]
+    resources: [storageclasses]
+    verbs: [list]
+---
+# Source: storage-proximity/templates/prepare.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: storage-proximity-prepare
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: storage-proximity-prepare}
+subjects:
+  - {kind: ServiceAccount, name: storage-proximity-prepare, namespace: rook-ceph}
 ---
 # Source: storage-proximity/templates/prepare.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -58,6 +58,9 @@ def test_each_pattern_agrees_with_the_parser(name, data):
     assert bool(re.fullmatch(rule["pattern"], text) and positive) == accepted, text
 
 
+HDD = {"name": "hdd", "pool": "probe-hdd", "storageClasses": ["beta1"]}
+
+
 @pytest.mark.parametrize(
     "config",
     [
@@ -77,6 +80,18 @@ def test_each_pattern_agrees_with_the_parser(name, data):
         {"identity": {"sources": ["vsphere"], "vsphere": {"url": "https://v", "user": "u"}}},
         {"identity": {"proxmox": {"url": "https://me:hunter2@pve1"}}},
         {"identity": {"file": ["a"]}},
+        {"probes": {"writes": True}, "pools": []},
+        {"probes": {"writes": "maybe"}},
+        {"pools": [HDD, {"name": "cold", "pool": "cold", "storageClasses": "one"}]},
+        {"pools": [HDD | {"name": "default"}]},
+        {"pools": [HDD | {"name": "Big_Disks"}]},
+        {"pools": [HDD | {"pool": "storage-proximity"}]},
+        {"pools": [HDD | {"pool": "a b"}]},
+        {"pools": [HDD | {"storageClasses": []}]},
+        {"pools": [HDD | {"clases": []}]},
+        {"pools": [{"name": "hdd"}]},
+        {"pools": [HDD, HDD | {"name": "other", "pool": "other"}]},
+        {"pools": [HDD, HDD | {"storageClasses": ["other"], "pool": "other"}]},
     ],
     ids=json.dumps,
 )
@@ -91,6 +106,6 @@ def test_helm_and_the_agent_agree(tmp_path, config):
     else:
         (files,) = [each["data"] for each in render("-f", values) if each["kind"] == "ConfigMap"]
         written = parse(files["agent.yaml"], "agent.yaml")
-        for part in ("thresholds", "taints", "recovery_delay", "probes"):
+        for part in ("thresholds", "taints", "recovery_delay", "probes", "pools"):
             assert getattr(written, part) == getattr(direct, part)
         assert written.identity.sources == direct.identity.sources

@@ -94,7 +94,7 @@ def test_built_in_and_leaving_pools_and_our_own_are_no_tenants():
 
 def test_it_will_not_guess_between_pools_but_a_later_one_does_not_unsettle_it():
     both = pools(fast=SSD, archive=HDD)
-    with pytest.raises(Ambiguous, match=r"archive, fast use different OSDs; set rook\.tenantPool"):
+    with pytest.raises(Ambiguous, match=r"archive, fast use different OSDs; list all but one"):
         chosen(both)
     assert chosen(both, tenant_pool="archive") == chosen(both, device_class="hdd") == HDD
     assert chosen(both, now=Steps(("default~ssd",), ("host",))) == SSD

@@ -24,8 +24,18 @@ app.kubernetes.io/component: {{ . }}
 {{ include "sp.switch" (list .Values.admission.enabled (eq (include "sp.preset" .) "taints")) }}
 {{- end }}
 
+{{/* A taint cannot tell one pool's tenants from another's, so with several pools both presets have fences. */}}
 {{- define "sp.fence" -}}
-{{ include "sp.switch" (list .Values.fence.enabled (eq (include "sp.preset" .) "akash")) }}
+{{- $presets := ternary (list "akash" "taints") (list "akash") (eq (include "sp.severalPools" .) "true") }}
+{{- include "sp.switch" (list .Values.fence.enabled (has (include "sp.preset" .) $presets)) }}
+{{- end }}
+
+{{- define "sp.writes" -}}{{ if dig "probes" "writes" false .Values.config }}true{{ end }}{{- end }}
+
+{{- define "sp.poolsConfig" -}}
+{{- with include "sp.pools" . | fromJsonArray }}
+pools: {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{- define "sp.reserve" -}}
@@ -82,6 +92,10 @@ monitors: {{ toJson .Values.external.monitors }}
 ceph:
   user: {{ ternary (printf "%s-prepare" (include "sp.user" .)) .Values.external.prepareUser .Values.rook.enabled | quote }}
   {{- include "sp.ceph" . | nindent 2 }}
+{{- include "sp.poolsConfig" . }}
+{{- if include "sp.writes" . }}
+probes: {writes: true}
+{{- end }}
 {{- with dig "intervals" "map" "" .Values.config }}
 intervals:
   map: {{ quote . }}
@@ -91,6 +105,8 @@ intervals:
 {{- define "sp.agentConfig" -}}
 {{- $config := deepCopy .Values.config }}
 {{- $_ := set $config "ceph" (set (include "sp.ceph" . | fromYaml) "user" (include "sp.user" .)) }}
+{{- $_ = unset $config "pools" }}
+{{- with include "sp.pools" . | fromJsonArray }}{{ $_ = set $config "pools" . }}{{ end }}
 {{- $identity := $config.identity | default dict }}
 {{- $_ = set $identity "file" (printf "/host%s" (include "sp.identityFile" .)) }}
 {{- $_ = set $identity "fwCfgFile" "/host/sys/firmware/qemu_fw_cfg/by_name/opt/storage.node/hypervisor/raw" }}
@@ -115,6 +131,11 @@ steering:
     enabled: {{ include "sp.fence" . | default "false" }}
     image: {{ include "sp.image" . | quote }}
     imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+{{- if include "sp.severalPools" . }}
+ceph:
+  pool: {{ include "sp.pool" . | quote }}
+{{- include "sp.poolsConfig" . }}
+{{- end }}
 {{- end }}
 
 {{/* (list root name) -> the start of a container that has no privileges. */}}

@@ -12,6 +12,11 @@ agent/provisioning/placement.py makes the same choice as these do.
 {{- dict "items" $items | toJson }}
 {{- end }}
 
+{{- define "sp.crushRoot" -}}
+{{- $cluster := first (include "sp.lookup" (list . "CephCluster") | fromJson).items | default dict }}
+{{- (((($cluster.spec | default dict).storage) | default dict).config | default dict).crushRoot | default "default" }}
+{{- end }}
+
 {{/* A CephBlockPool's spec -> the fields that place it, without those that are empty. */}}
 {{- define "sp.placement" -}}
 {{- $replicated := pick (.replicated | default dict) "size" "hybridStorage" "replicasPerFailureDomain" "subFailureDomain" }}
@@ -37,7 +42,9 @@ agent/provisioning/placement.py makes the same choice as these do.
 {{- $wanted := .Values.rook.tenantPool | default "" }}
 {{- $pools := (include "sp.lookup" (list . "CephBlockPool") | fromJson).items }}
 {{- $cluster := first (include "sp.lookup" (list . "CephCluster") | fromJson).items | default dict }}
-{{- $root := (((($cluster.spec | default dict).storage) | default dict).config | default dict).crushRoot | default "default" }}
+{{- $root := include "sp.crushRoot" . }}
+{{- $main := (include "sp.discovered" . | fromJson).main }}
+{{- $mainOsds := "" }}
 
 {{- $given := dict }}
 {{- range $key, $value := .Values.rook.placement }}{{ if $value }}{{ $_ := set $given $key $value }}{{ end }}{{ end }}
@@ -52,13 +59,15 @@ agent/provisioning/placement.py makes the same choice as these do.
 {{- $anyReady = or $anyReady (eq (dig "status" "phase" "" .) "Ready") }}
 {{- if eq (dig "metadata" "labels" "app.kubernetes.io/name" "" .) "storage-proximity" }}
 {{- if eq .metadata.name $name }}{{ $ours = . }}{{ end }}
-{{- else if eq .metadata.name $name }}
-{{- fail (printf "Pool %s is not ours, and the agents' key would read its data: set config.ceph.pool to a new name." $name) }}
+{{- else if has .metadata.name (include "sp.cephPools" $ | fromJsonArray) }}
+{{- $key := ternary "config.ceph.pool" "its entry in config.pools" (eq .metadata.name $name) }}
+{{- fail (printf "Pool %s is not ours, and the agents' key would read its data: set %s to a new name." .metadata.name $key) }}
 {{- /* spec.name is set only on Ceph's built-in pools. */}}
 {{- else if and $placement.replicated.size (not .spec.name) (not .metadata.deletionTimestamp) (has $wanted (list "" .metadata.name)) }}
 {{- /* Of the pools on one set of OSDs, the sturdiest. */}}
 {{- $rank := printf "%t %03d %s" (eq $placement.failureDomain "osd") (sub 999 $placement.replicated.size) .metadata.name }}
 {{- $osds := include "sp.osds" (list $placement $root) }}
+{{- if eq .metadata.name $main }}{{ $mainOsds = $osds }}{{ end }}
 {{- if lt $rank (dig $osds "rank" "~" $found) }}{{ $_ := set $found $osds (dict "rank" $rank "placement" $placement) }}{{ end }}
 {{- end }}
 {{- end }}
@@ -69,10 +78,11 @@ agent/provisioning/placement.py makes the same choice as these do.
 {{- $current := include "sp.placement" ($ours.spec | default dict) | fromJson }}
 {{- $osds := include "sp.osds" (list $current $root) }}
 {{- if and $current.replicated.size (hasKey $found $osds) }}{{ $found = pick $found $osds }}{{ end }}
+{{- if hasKey $found $mainOsds }}{{ $found = pick $found $mainOsds }}{{ end }}
 
 {{- $result := dict }}
 {{- if gt (len $found) 1 }}
-{{- fail "The CephBlockPools in this namespace use different OSDs: set rook.tenantPool to the one that tenants use." }}
+{{- fail "The CephBlockPools in this namespace use different OSDs, and no storage class names any: set rook.tenantPool to the one that tenants use." }}
 {{- else if $found }}
 {{- $given = dict }}
 {{- $result = dict "placement" (first (values $found)).placement "copied" true }}

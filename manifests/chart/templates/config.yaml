@@ -1,4 +1,4 @@
-{{- include "sp.check" . -}}
+{{- include "sp.check" . }}{{ include "sp.checkPools" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

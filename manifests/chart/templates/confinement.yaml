@@ -39,6 +39,9 @@ spec:
     - message: storage-proximity may change only its own {{ . }}
       expression: >-
         variables.both.all(p, p[0].metadata.?{{ . }}.orValue({}).all(k, k in variables.{{ . }} ||
+        {{- if eq . "labels" }}
+        (variables.agent && (k.startsWith('storage.node/tier.') || k.startsWith('storage.node/degraded.'))) ||
+        {{- end }}
         p[1].metadata.?{{ . }}[?k] == optional.of(p[0].metadata.{{ . }}[k])))
     {{- end }}
     - message: storage-proximity may change only its own taints
@@ -101,5 +104,38 @@ metadata:
 spec:
   policyName: storage-proximity-fences
   validationActions: [Deny]
+{{- if include "sp.severalPools" . }}
+---
+# Whoever can patch a pod can change its image. `steer` can change only the labels that name the pools.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: storage-proximity-pool-labels
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, namespaces]}
+  matchConditions:
+    - name: steer
+      expression: request.userInfo.username == '{{ $account }}-steer'
+  validations:
+    - message: steer may change only the storage.node/needs-pool labels
+      expression: >-
+        object.spec == oldObject.spec && object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]].all(p,
+        p[0].metadata.?labels.orValue({}).all(k, k.startsWith('storage.node/needs-pool.') ||
+        p[1].metadata.?labels[?k] == optional.of(p[0].metadata.labels[k])))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: storage-proximity-pool-labels
+spec:
+  policyName: storage-proximity-pool-labels
+  validationActions: [Deny]
+{{- end }}
 {{- end }}
 {{- end }}

@@ -6,9 +6,10 @@ kind: ServiceAccount
 metadata:
   name: storage-proximity-prepare
   namespace: {{ $.Release.Namespace }}
-{{- $ownPool := dict "apiGroups" (list "ceph.rook.io") "resources" (list "cephblockpools") "resourceNames" (list (include "sp.pool" $)) "verbs" (list "patch") }}
+{{- $ownPool := dict "apiGroups" (list "ceph.rook.io") "resources" (list "cephblockpools") "resourceNames" (include "sp.cephPools" $ | fromJsonArray) "verbs" (list "patch") }}
 {{- $reads := dict "ceph.rook.io:cephblockpools" "list" "ceph.rook.io:cephclusters" "list" }}
 {{- include "sp.grant" (dict "root" $ "account" "storage-proximity-prepare" "namespace" $.Release.Namespace "rules" $reads "moreRules" (list $ownPool)) }}
+{{- include "sp.grant" (dict "root" $ "account" "storage-proximity-prepare" "rules" (dict "storage.k8s.io:storageclasses" "list")) }}
 ---
 {{- end }}
 # No hook: a hook that waits for the agents never runs while one node is dead, and runs only once.

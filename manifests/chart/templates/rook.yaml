@@ -25,9 +25,33 @@ metadata:
     {{- end }}
 spec:
   {{- merge (dict "quotas" (dict "maxSize" .Values.rook.quota) "parameters" $parameters) ($probe.placement | default dict) | toYaml | nindent 2 }}
-{{- $reader := printf "allow r class-read pool=%s, allow rw class-read pool=%s object_prefix rbd_header." $pool $pool }}
+{{- range include "sp.pools" . | fromJsonArray }}
+---
+apiVersion: ceph.rook.io/v1
+kind: CephBlockPool
+metadata:
+  name: {{ .pool | quote }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "sp.labels" "pool" | nindent 4 }}
+  annotations:
+    # `prepare` completes the spec from the CephBlockPool behind this pool's storage classes.
+    storage.node/placement: {{ pick $probe.request "placementGroups" | toJson | squote }}
+    {{- if hasPrefix "storage-proximity" .pool }}
+    rook.io/force-deletion: "true"
+    {{- end }}
+spec:
+  {{- dict "quotas" (dict "maxSize" $.Values.rook.quota) "parameters" (dict "pg_autoscale_mode" "off") | toYaml | nindent 2 }}
+{{- end }}
+{{- $reader := list }}
+{{- $writer := list }}
+{{- range include "sp.cephPools" . | fromJsonArray }}
+{{- $reader = append $reader (printf "allow r class-read pool=%s, allow rw class-read pool=%s object_prefix rbd_header." . .) }}
+{{- if include "sp.writes" $ }}{{ $reader = append $reader (printf "allow rw pool=%s object_prefix rbd_data.scratch." .) }}{{ end }}
+{{- $writer = append $writer (printf "allow rwx pool=%s" .) }}
+{{- end }}
 {{- $keyType := include "sp.keyType" . }}
-{{- range $suffix, $caps := dict "" $reader "-prepare" (printf "allow rwx pool=%s" $pool) }}
+{{- range $suffix, $caps := dict "" (join ", " $reader) "-prepare" (join ", " $writer) }}
 ---
 apiVersion: ceph.rook.io/v1
 kind: CephClient

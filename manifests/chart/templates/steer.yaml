@@ -6,6 +6,9 @@ metadata:
   namespace: {{ .Release.Namespace }}
 {{- $account := dict "root" . "account" "storage-proximity-steer" }}
 {{- $cluster := dict "nodes" "list, watch, patch" "nodes/status" "patch" "events" "create" "pods" "list" "persistentvolumeclaims" "list" "storage.k8s.io:storageclasses" "list" }}
+{{- if and (include "sp.severalPools" .) (include "sp.fence" .) }}
+{{- $cluster = merge (dict "pods" "list, watch, patch" "namespaces" "list, watch, patch" "persistentvolumeclaims" "list, watch" "storage.k8s.io:storageclasses" "list, watch") $cluster }}
+{{- end }}
 {{- include "sp.grant" (merge (dict "rules" $cluster) $account) }}
 {{- /* It may always delete, so that turning fences off removes them. */}}
 {{- $local := dict "pods" (ternary "list, watch, delete, create" "list, watch, delete" (eq (include "sp.fence" .) "true")) "apps:deployments" "get" }}
