@@ -117,3 +117,40 @@ tests:
         exp_samples:
           - {labels: 'ALERTS{alertname="StoragePodsStranded",alertstate="firing",node="a",severity="warning"}', value: 1}
       - {expr: ALERTS, eval_time: 8m}
+
+  - name: a slow link that three storage nodes see is one alert, with its cost
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_slow_link_bytes_per_second{node="a",from_host="s1",host="s2"}', values: 12e6x12 stale}
+      - {series: 'storage_proximity_slow_link_bytes_per_second{node="a",from_host="s1",host="s3"}', values: 13e6x12 stale}
+      - {series: 'storage_proximity_slow_link_bytes_per_second{node="b",from_host="s2",host="s1"}', values: 13e6x12 stale}
+      - {series: 'storage_proximity_volume_write_bytes_per_second{node="a"}', values: 8e6x12}
+      - {series: 'storage_proximity_volume_write_bytes_per_second{node="b"}', values: 7e6x12}
+    alert_rule_test:
+      - alertname: StorageLinkSlow
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Volumes span a slow link. Between OSD hosts s1 and s2 it carries 96Mbit/s.
+              description: >-
+                Placement cannot help. Replication crosses it, and so do reads unless read affinity is on.
+                No tenant writes at more than 64Mbit/s.
+              runbook_url: docs/runbooks.md#storagelinkslow
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="StorageLinkSlow"}', eval_time: 15m}
+
+  - name: a further pool with a degraded node and none that is eligible
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_eligible{node="a"}', values: 1x10}
+      - {series: 'storage_proximity_pool_eligible{node="a",pool="hdd"}', values: 0x10}
+      - {series: 'storage_proximity_pool_condition{node="a",pool="hdd",type="StoragePathDegraded",status="True"}', values: 1x10}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StoragePathDegraded",alertstate="firing",node="a",severity="warning"}', value: 1}
+          - {labels: 'ALERTS{alertname="StorageNoEligibleNode",alertstate="firing",pool="hdd",severity="critical"}', value: 1}

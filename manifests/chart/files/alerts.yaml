@@ -1,8 +1,9 @@
 groups:
   - name: storage-proximity
+    # A further pool's series have names that begin with pool_, and a pool label.
     rules:
       - record: node:storage_proximity_degraded
-        expr: max by (node) (storage_proximity_condition{type="StoragePathDegraded",status="True"})
+        expr: max by (node) ({__name__=~"storage_proximity_(pool_)?condition",type="StoragePathDegraded",status="True"})
       # Present only while at least two nodes, and more than half of them, are degraded.
       - record: cluster:storage_proximity_shared_outage
         expr: >-
@@ -30,12 +31,12 @@ groups:
 
       - alert: StorageProbesFailing
         expr: >-
-          count by (reason) (storage_proximity_condition{type="StorageProbeFailed",status="True"})
+          count by (reason, pool) ({__name__=~"storage_proximity_(pool_)?condition",type="StorageProbeFailed",status="True"})
           unless on () cluster:storage_proximity_shared_outage
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Probes fail with {{ $labels.reason }} on {{ $value }} nodes.
+          summary: Probes fail with {{ $labels.reason }} on {{ $value }} nodes{{ with $labels.pool }}, for pool {{ . }}{{ end }}.
           description: Tiers stay as they are meanwhile. Run `kubectl proximity doctor`.
           runbook_url: docs/runbooks.md#storageprobesfailing
 
@@ -60,21 +61,41 @@ groups:
           runbook_url: docs/runbooks.md#storageproximityagentstale
 
       - alert: StorageNoEligibleNode
-        expr: sum(storage_proximity_eligible) == 0 unless on () cluster:storage_proximity_shared_outage
+        expr: >-
+          sum by (pool) ({__name__=~"storage_proximity_(pool_)?eligible"}) == 0
+          unless on () cluster:storage_proximity_shared_outage
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No node is near storage, healthy and schedulable.
+          summary: No node is near storage{{ with $labels.pool }} pool {{ . }}{{ end }}, healthy and schedulable.
           description: Hard taints and fences have given way, so storage pods may land on remote nodes.
           runbook_url: docs/runbooks.md#storagenoeligiblenode
 
       - alert: StorageTierFlapping
-        expr: sum by (node) (increase(storage_proximity_tier_changes_total[30m])) > 3.5
+        expr: >-
+          max by (node) (increase({__name__=~"storage_proximity_(pool_)?tier_changes_total"}[30m])) > 3.5
         labels: {severity: warning}
         annotations:
           summary: Node {{ $labels.node }} keeps changing tier.
           description: It changed at least four times in 30 minutes.
           runbook_url: docs/runbooks.md#storagetierflapping
+
+      - alert: StorageLinkSlow
+        expr: count({__name__=~"storage_proximity_(pool_)?slow_link_bytes_per_second"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Volumes span a slow link.
+            {{- range query `bottomk by (pool) (1, 8 * {__name__=~"storage_proximity_(pool_)?slow_link_bytes_per_second"})` }}
+            Between OSD hosts {{ .Labels.from_host }} and {{ .Labels.host }} it carries {{ humanize .Value }}bit/s.
+            {{- end }}
+          description: >-
+            Placement cannot help. Replication crosses it, and so do reads unless read affinity is on.
+            {{- range query `8 * max by (pool) ({__name__=~"storage_proximity_(pool_)?volume_write(_bound)?_bytes_per_second"})` }}
+            No tenant{{ with .Labels.pool }} of pool {{ . }}{{ end }} writes at more than {{ humanize .Value }}bit/s.
+            {{- end }}
+          runbook_url: docs/runbooks.md#storagelinkslow
 
       - alert: StoragePodsStranded
         expr: count by (node) (max by (node, pod_namespace, pod_name) (storage_proximity_stranded_pod))
