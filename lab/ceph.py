@@ -164,8 +164,8 @@ class Ceph:
     def wait_up(self) -> None:
         wait_for("the OSDs to boot", lambda: self.ask("osd", "stat")["num_up_osds"] == len(self.osds))
 
-    def add_pool(self, name: str, rule: str = "replicated_rule", groups: int = 32) -> None:
-        self.do("osd", "pool", "create", name, groups, groups, "replicated", rule)
+    def add_pool(self, name: str, rule: str = "replicated_rule", groups: int = 32, replicas: int = 1) -> None:
+        self.do("osd", "pool", "create", name, groups, groups, "replicated", rule, "--size", replicas)
         self.do("osd", "pool", "application", "enable", name, "rbd")
 
     def add_rule(self, name: str, steps: list[str]) -> None:

@@ -10,6 +10,7 @@ from lab.sandbox import ENV, LabError, wait_for
 
 MACHINES = {"storage": "pve1", "worker-a": "pve1", "worker-b": "pve2", "worker-c": "pve3"}
 TIERS = {"storage": "enabled", "worker-a": "local", "worker-b": "network", "worker-c": "remote"}
+SETTINGS = {"probes": {"writes": True}, "intervals": {"speed": "5s"}}  # the first volume run waits that long
 COLUMNS = (
     r"NAME:.metadata.name,TIER:.metadata.labels.storage\.node/tier,"
     r"HYPERVISOR:.metadata.labels.storage\.node/hypervisor,TAINTS:.spec.taints[*].key"
@@ -49,6 +50,14 @@ def four_tiers(lab: Provider) -> None:
     show_nodes(lab)
     print()
     kubectl(lab, "describe", "node", "worker-c", until="Addresses:")
+
+
+def volumes(lab: Provider) -> None:
+    say("Each agent also reads and writes as a tenant's volume would.")
+    for name in MACHINES:
+        found = lab.wait(name, lambda view: "writeBitsPerSecond" in view.evidence.get("volume", {}))
+        reads, writes = (found.evidence["volume"][f"{kind}BitsPerSecond"] / 1e6 for kind in ("read", "write"))
+        print(f"{name:10} reads at {reads:5.0f} and writes at {writes:5.0f} Mbit/s", flush=True)
 
 
 def worker_moves(lab: Provider) -> None:
@@ -92,8 +101,9 @@ migrate() {{
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with Provider() as lab:
+        with Provider(SETTINGS) as lab:
             four_tiers(lab)
+            volumes(lab)
             worker_moves(lab)
             storage_moves(lab)
             if "--keep" in sys.argv:

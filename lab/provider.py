@@ -97,12 +97,16 @@ class Provider:
         self.rook.wait_idle()
         self.ceph.wait_clean()
 
-    def prepare(self) -> str:
-        """Run `prepare`, and give the agents a key with exactly the caps that it prints."""
-        self.ceph.add_pool(PROBE_POOL)
+    def run_prepare(self, settings: Mapping[str, Any], *flags: str) -> str:
         admin = {"ceph": {"conf": str(self.ceph.conf), "user": "admin", "keyring": str(self.ceph.keyring)}}
-        self.admin_config = self.box.write("admin.yaml", yaml.safe_dump(admin))
-        printed = self.ceph.run("storage-proximity", "prepare", "--config", self.admin_config)
+        self.admin_config = self.box.write("admin.yaml", yaml.safe_dump(merged(admin, settings)))
+        return self.ceph.run("storage-proximity", "prepare", "--config", self.admin_config, *flags)
+
+    def prepare(self, replicas: int = 1) -> str:
+        """Run `prepare`, and give the agents a key with exactly the caps that it prints."""
+        self.ceph.add_pool(PROBE_POOL, replicas=replicas)
+        writes = self.settings.get("probes", {}).get("writes")
+        printed = self.run_prepare({"probes": {"writes": True}} if writes else {})
         *_, user, _, mon, _, osd = shlex.split(printed.splitlines()[-1])
         self.keyring = self.ceph.add_client(user.removeprefix("client."), mon, osd)
         return printed

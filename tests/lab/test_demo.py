@@ -7,18 +7,21 @@ import shutil
 import sys
 
 import pytest
+import yaml
 
+from agent.config.values import merged
 from lab import demo
 from lab.install import REPO
 from lab.provider import Provider
 from lab.sandbox import ENV, run, wait_for
-from tests.lab.helpers import assert_steady, outward, probe, probe_json, proximity
+from tests.lab.helpers import BRISK, assert_steady, outward, probe, probe_json, proximity
 
 
 @pytest.fixture(scope="module")
 def lab():
-    with Provider() as lab:
+    with Provider(demo.SETTINGS) as lab:
         demo.four_tiers(lab)
+        demo.volumes(lab)  # which would get in the way of `probe`
         yield lab
 
 
@@ -140,10 +143,14 @@ def test_missing_pool_image_and_conf(lab):
     )
 
 
+def admin_config(lab, **ceph):
+    return json.dumps(merged(yaml.safe_load(lab.admin_config.read_text()), {"ceph": ceph}))
+
+
 def test_prepare_again_writes_nothing_and_spares_foreign_images(lab):
     assert "0 MiB written now" in lab.ceph.run("storage-proximity", "prepare", "--config", lab.admin_config)
     lab.ceph.run("rbd", "create", "--size=4M", "storage-proximity/tenant")
-    config = lab.box.write("foreign.yaml", lab.admin_config.read_text() + "  image: tenant\n")
+    config = lab.box.write("foreign.yaml", admin_config(lab, image="tenant"))
     for flags in ([], ["--remove"]):
         done = lab.ceph.machine.attempt("storage-proximity", "prepare", "--config", config, *flags)
         assert done.returncode == 2 and "is left alone" in done.stderr
@@ -167,7 +174,7 @@ def test_prepare_refuses_a_pool_with_anyone_elses_data(lab, name, making, what):
     lab.ceph.add_pool(name, groups=2)
     lab.ceph.run("sh", "-c", making)
     before = lab.ceph.run("rados", "-p", name, "ls", "--all")
-    config = lab.box.write("foreign.yaml", lab.admin_config.read_text() + f"  pool: {name}\n")
+    config = lab.box.write("foreign.yaml", admin_config(lab, pool=name))
     done = lab.ceph.machine.attempt("storage-proximity", "prepare", "--wait=600", "--config", config)
     assert (done.returncode, done.stdout) == (2, "") and f"someone else's data ({what}" in done.stderr
     assert lab.ceph.run("rados", "-p", name, "ls", "--all") == before
@@ -215,7 +222,7 @@ def test_restart_changes_nothing_and_writes_nothing(lab, history):
 def test_worker_moves_away_and_a_pod_avoids_it(lab, history):
     watching = lab.machines["worker-a"].spawn(
         "watch", "storage-proximity", "probe", "--watch", "-o", "json",
-        "--config", lab.config("watch"), "--kubeconfig", lab.kube.kubeconfig,
+        "--config", lab.config("watch", BRISK), "--kubeconfig", lab.kube.kubeconfig,
     )  # fmt: skip
     wait_for("--watch to report", lambda: '"tier": "local"' in watching.output())
     demo.worker_moves(lab)

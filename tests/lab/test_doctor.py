@@ -35,7 +35,7 @@ def lab(built):
     set_cluster(built, {"placement": {"all": {"tolerations": EVERYTHING}}})
     yield built
     built.kube.helm("uninstall", "storage-proximity", "--no-hooks", "--ignore-not-found")
-    kinds = "cephblockpools,daemonsets,deployments,prometheuses,drivers"
+    kinds = "cephblockpools,storageclasses,daemonsets,deployments,prometheuses,drivers"
     built.kube.kubectl("delete", kinds, "--all", "--all-namespaces", "--wait=false")
 
 
@@ -142,17 +142,39 @@ def test_two_pools_and_the_stacks_release_selector_are_cured_by_one_install(lab)
     )
     for name, device_class in (("archive", "hdd"), ("fast", "ssd")):
         rook.create(lab.kube, "CephBlockPool", name, {"deviceClass": device_class, "replicated": {"size": 2}})
-    header = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "block"}}
-    lab.kube.apply(header | {"provisioner": "rook-ceph.rbd.csi.ceph.com", "parameters": {"pool": "fast"}})
     (pools,), selectors = found(lab, "pool"), found(lab, "monitoring")
     assert "archive, fast use different OSDs" in pools["message"]
     assert [each["cure"] for each in selectors] == [pools["cure"]] * 2
     with pytest.raises(LabError, match="where you pushed the image"):
         paste(lab, pools["cure"])
     paste(lab, pools["cure"], IMAGE="registry.example.com/x")
-    assert lab.kube.get(f"{rook.API}/cephblockpools/storage-proximity")["spec"]["deviceClass"] == "ssd"
+    assert lab.kube.get(f"{rook.API}/cephblockpools/storage-proximity")["spec"]["deviceClass"] == "hdd"
     assert found(lab, "monitoring") == []
+
+
+def test_a_class_that_comes_later_on_other_osds_gets_a_pool_by_its_cure(lab):
+    def add(name, device_class):
+        rook.create(lab.kube, "CephBlockPool", name, {"deviceClass": device_class, "replicated": {"size": 2}})
+        header = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}}
+        lab.kube.apply(header | {"provisioner": "rook-ceph.rbd.csi.ceph.com", "parameters": {"pool": name}})
+
+    def uncovered():
+        return [each for each in found(lab, "pool") if "tier of other OSDs" in each["message"]]
+
+    add("fast", "ssd")
     assert "tenants' pool" in found(lab, "pool", {"config": {"ceph": {"pool": "fast"}}})[0]["message"]
+    lab.kube.helm("install", "storage-proximity", CHART)
+    add("archive", "hdd")
+    (finding,) = uncovered()
+    paste(lab, finding["cure"])
+    pools = {
+        each["metadata"]["name"]: each["spec"] for each in lab.kube.get(f"{rook.API}/cephblockpools")["items"]
+    }
+    assert (pools["storage-proximity"]["deviceClass"], "storage-proximity-hdd" in pools, uncovered()) == (
+        "ssd",
+        True,
+        [],
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import json
 import re
 from pathlib import Path
 
-import psutil
 import pytest
 
 from lab import image, rook
@@ -21,8 +20,16 @@ from lab.prometheus import Prometheus
 from lab.provider import CHART, Provider
 from lab.sandbox import LabError, fetch, wait_for
 from tests.lab.helpers import assert_steady, doctor, dropping, outward, paste, problems, proximity
+from tests.lab.installed import (
+    PODS,
+    agent_pod,
+    agent_process,
+    helm,
+    in_agent,
+    stable,
+    wait_rolled_out,
+)
 
-PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 MACHINES = {"s1": "pve1", "s2": "pve1", "s3": "pve1", "archive": "pve3", "worker": "pve2"}
 UNREACHABLE = {"type": "Ready", "status": "Unknown"}
 VALUES = {
@@ -31,18 +38,9 @@ VALUES = {
         "thresholds": {"minThroughput": "300Mbit/s"},
         "recoveryDelay": "1s",
         "intervals": {"map": "4s"},
+        "probes": {"writes": True},
     },
 }
-
-
-def stable(node):
-    """A Node without what the kubelet and the API server keep changing."""
-    metadata = {
-        key: value
-        for key, value in node["metadata"].items()
-        if key not in ("resourceVersion", "managedFields")
-    }
-    return metadata, node["spec"], [condition["type"] for condition in node["status"]["conditions"]]
 
 
 @pytest.fixture(scope="module")
@@ -63,53 +61,6 @@ def lab():
         lab.ceph_before = lab.ceph.state()
         assert lab.ceph_before["health"] == {}
         yield lab
-
-
-def helm(lab, verb, *flags):
-    lab.kube.helm(verb, "storage-proximity", CHART, "-f", lab.values, *flags)
-    wait_rolled_out(lab)
-
-
-def wait_rolled_out(lab):
-    """`kubectl rollout status` would wait for the dead node's agent for ever."""
-    daemons = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/storage-proximity"
-
-    def updated():
-        found = lab.kube.get(daemons)
-        (pod,) = agent_pods(lab) or [None]
-        return (
-            pod
-            and pod["metadata"]["labels"]["pod-template-generation"] == str(found["metadata"]["generation"])
-            and any(
-                c["type"] == "Ready" and c["status"] == "True" for c in pod["status"].get("conditions", [])
-            )
-        )
-
-    wait_for("the agent", updated, 240, every=0.5)
-    lab.kube.kubectl(
-        "-n", NAMESPACE, "rollout", "status", "deployment/storage-proximity-prepare", "--timeout=240s"
-    )
-
-
-def agent_pods(lab):
-    chosen = "labelSelector=app.kubernetes.io/component=agent&fieldSelector=spec.nodeName=worker"
-    found = lab.kube.get(f"{PODS}?{chosen}")["items"]
-    return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
-
-
-def agent_pod(lab):
-    (pod,) = agent_pods(lab)
-    return pod["metadata"]["name"]
-
-
-def in_agent(lab, *args):
-    return "kubectl", "-n", NAMESPACE, "exec", agent_pod(lab), "--", "storage-proximity", *args
-
-
-def agent_process(lab):
-    family = psutil.process_iter(["cmdline"])
-    listening = f"--listen={lab.machines['worker'].management}:9847"
-    return next(process for process in family if listening in (process.info["cmdline"] or []))
 
 
 def test_doctor_before_the_install_gives_the_patch_that_rook_needs(lab):
@@ -263,8 +214,9 @@ def test_prometheus_fires_and_clears_the_alert_and_answers_the_dashboard(lab):
         assert (alert["alertname"], alert["node"]) == ("StoragePathDegraded", "worker")
     wait_for("the alert to clear", lambda: not prometheus.firing())
     lab.wait_tiers({"worker": "network"})
+    wait_for("a volume", lambda: prometheus.query("storage_proximity_volume_write_latency_seconds"), 180)
     for panel in panels:
-        query = panel["targets"][0]["expr"].replace("$node", ".*")
+        query = panel["targets"][0]["expr"].replace("$node", ".*").replace("$pool", ".*")
         assert prometheus.query(f"last_over_time(({query})[5m:1s])"), panel["title"]
     prometheus.process.kill()
 

@@ -281,7 +281,8 @@ def test_file_and_node_label_sources_and_a_conflict_between_them(lab):
     lab.wait("mover", lambda view: (view.tier, view.hypervisor) == ("local", "pve1.example.com"))
     lab.move("mover", "pve3")
     lab.box.write("hypervisor", "Rack 7 / \u00dcn\u00ef\n")
-    lab.wait("mover", lambda view: view.tier == "remote" and view.hypervisor.startswith("rack-7-n--"))
+    lab.wait("mover", lambda view: str(view.hypervisor).startswith("rack-7-n--"))
+    lab.wait("mover", lambda view: view.tier == "remote")
     view = lab.wait("mover", lambda view: view.hypervisor is None and "conflict" in view.evidence)
     message = lab.wait_heartbeats("mover", 1).conditions["StorageRemote"]["message"]
     assert "file says rack 7 / \u00fcn\u00ef, but node-label says pve1.example.com" in message

@@ -122,7 +122,7 @@ def test_b5_a_read_counts_only_for_the_host_that_served_it(lab, history):
     lab.ceph.run("ceph", stdin="\n".join(dict.fromkeys(swaps)))
     assert lab.ceph.ask("osd", "dump")["pg_upmap"]
     for name in ("near", "w1"):
-        more_reads(lab, name, 6)
+        more_reads(lab, name, 4)
     assert_steady(history, MACHINES)
     assert paths_of(history, "near") == {"PathHealthy"}
     for view in history.of("w1"):

@@ -74,7 +74,8 @@ def test_explain_a_remote_node(lab):
     text = shown(lab, "explain", "far")
     assert "Hypervisor pve3, from lldp" in text
     assert re.search(
-        r"throughput [\d.]+ Mbit/s >= 300 Mbit/s misses round trip [\d.]+ ms <= 2 ms meets", text
+        r"throughput [\d.]+ Mbit/s >= 300 Mbit/s misses upload .* misses round trip [\d.]+ ms <= 2 ms meets",
+        text,
     )
     assert "storage.node/remote:NoSchedule, because the node is remote." in text
     assert "Migrate it to pve1, pve2 to make it local" in text

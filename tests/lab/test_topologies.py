@@ -90,6 +90,7 @@ def test_a_slow_disk_is_not_a_slow_path(lab):
     status, found = probe_json(lab, "worker")
     assert (status, found["tier"]) == (0, "network")
     assert disk_reads() >= 2**20
+    assert found["volume"]["readBitsPerSecond"] < found["paths"][0]["throughputBitsPerSecond"] / 2
 
 
 def test_an_osd_on_the_pod_network_makes_its_node_enabled(lab):

@@ -50,8 +50,9 @@ class Tenant:
         }
         self.kube.request("POST", "/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": spec})
 
-    def claim(self, name, storage_class=CEPH):
-        self.volume(name, storage_class)
+    def claim(self, name, storage_class=CEPH, provisioned=True):
+        if provisioned:
+            self.volume(name, storage_class)
         body = {"metadata": {"name": name}, "spec": claim_spec(storage_class)}
         self.kube.request("POST", f"{self.api}/persistentvolumeclaims", body)
 
@@ -59,7 +60,7 @@ class Tenant:
         body = {"metadata": {"name": name, **(metadata or {})}, "spec": pod_spec(**spec)}
         return self.kube.request("POST", f"{self.api}/pods{'?dryRun=All' * dry_run}", body)
 
-    def akash_service(self, name, persistent):
+    def akash_service(self, name, persistent, storage_class=CEPH, provisioned=True):
         """As Akash builds them: a StatefulSet if it has storage, else a Deployment; no tolerations."""
         labels = {
             "akash.network": "true",
@@ -77,9 +78,10 @@ class Tenant:
             "spec": pod_spec(affinity=affinity, automountServiceAccountToken=False),
         }
         spec = {"replicas": 1, "selector": {"matchLabels": labels}, "template": template}
+        if persistent and provisioned:
+            self.volume(f"data-{name}-0", storage_class)
         if persistent:
-            self.volume(f"data-{name}-0")
-            spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim_spec(CEPH)}]
+            spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim_spec(storage_class)}]
         kind = "statefulsets" if persistent else "deployments"
         body = {"metadata": {"name": name, "labels": labels}, "spec": spec}
         self.kube.request("POST", f"/apis/apps/v1/namespaces/{self.name}/{kind}", body)
