@@ -4,19 +4,22 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import accuracy, cost, histories, reaction, scale, soak
+from benchmarks import accuracy, cost, histories, reaction, scale, soak, traffic
 
 PARTS = {
     "reaction": reaction.run,
     "accuracy": accuracy.run,
     "cost": cost.run,
+    "traffic": traffic.run,
     "hosts": scale.osd_hosts,
     "nodes": scale.nodes,
     "histories": histories.run,
     "soak": soak.run,
 }
 
-parser = argparse.ArgumentParser(prog="make bench ARGS=", description="All parts take about 100 minutes.")
+parser = argparse.ArgumentParser(
+    prog="make bench ARGS=", description="All parts take about two and a half hours."
+)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
 chosen = parser.parse_args().parts or list(PARTS)
 if unknown := set(chosen) - set(PARTS):

@@ -1,8 +1,9 @@
-"""The probe's throughput figure beside iperf3 and a long fio run on the same link."""
+"""The probe's throughput figure beside iperf3 and a long fio run on the same link, and the volume's."""
 
 import json
 import statistics
 
+from benchmarks import volumes
 from benchmarks.meter import table
 from lab.provider import Provider
 from lab.sandbox import wait_for
@@ -40,3 +41,4 @@ def run() -> None:
             rows.append((megabits, *megas, median / iperf, median / long, f"{error:.1%}"))
     headers = ("link", "iperf3", "long fio", "probe", "probe/iperf3", "probe/fio", "worst error of 5")
     table("Throughput, in Mbit/s (target: within 5%)", headers, rows)
+    volumes.run()

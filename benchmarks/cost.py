@@ -1,4 +1,4 @@
-"""One real hour at default settings with three OSD hosts, beside two simpler ways to watch the same paths."""
+"""One real hour with three OSD hosts and writes on, beside two simpler ways to watch the same paths."""
 
 import os
 import time
@@ -23,9 +23,9 @@ BLACKBOX = "modules: {icmp: {prober: icmp, icmp: {preferred_ip_protocol: ip4}}}"
 
 
 def run() -> None:
-    with Provider() as lab:
+    with Provider({"probes": {"writes": True}}) as lab:
         lab.start({**dict.fromkeys(OSDS), "agent": "pve2"}, osds=OSDS)
-        lab.wait_tiers({"agent": "network"})
+        lab.wait("agent", lambda view: "writeBitsPerSecond" in view.evidence.get("volume", {}), timeout=180)
         hosts = [lab.machines[name].address for name in OSDS]
         lab.add_hypervisor("pve4", FAST)
         loop, blackbox = lab.add_machine("loop", "pve1"), lab.add_machine("blackbox", "pve4")
@@ -55,12 +55,12 @@ def run() -> None:
         }
         writes = lab.metric("agent", "node_writes_total") - writes
         figures = {
-            "CPU, children included, millicores": (3, [usage.millicores() for usage in used.values()]),
+            "CPU, children included, millicores": (2, [usage.millicores() for usage in used.values()]),
             "probe traffic, MiB/h": (
                 50,
                 [usage.hourly(usage.storage_bytes / MIB) for usage in used.values()],
             ),
-            "resident memory, MiB": (60, [resident(process) for process in subjects.values()]),
+            "resident memory, MiB": (70, [resident(process) for process in subjects.values()]),
         }
         rows = [(name, target, a, b, a / b, c, a / c) for name, (target, (a, b, c)) in figures.items()]
         headers = ("figure", "target", "agent", "ping-and-fio loop", "ratio", "blackbox-exporter", "ratio")

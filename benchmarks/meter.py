@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from lab.network import Machine
@@ -53,7 +54,7 @@ def accelerated(factor: int) -> dict[str, Any]:
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n{title}\n")
-    for row in (headers, ["---"] * len(headers), *rows):
+    for row in chain((headers, ["---"] * len(headers)), rows):
         print(
             "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row) + " |",
             flush=True,

@@ -9,7 +9,7 @@ from lab.provider import Provider
 
 OSDS = ["s1", "s2", "s3"]
 WEEK = 7 * 86400
-GOALS = {"pings": WEEK * len(OSDS), "fio runs": WEEK // 2800, "writes": WEEK // 300}
+GOALS = {"pings": WEEK * len(OSDS), "fio runs": WEEK // 5400, "writes": WEEK // 300}
 
 
 def run() -> None:

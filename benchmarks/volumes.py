@@ -1,0 +1,99 @@
+"""Our volume figures beside a tenant's own fio, on an image of its own in a pool of its own."""
+
+import json
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.meter import table
+from lab.ceph import PROBE_POOL, TENANT_POOL
+from lab.network import shape
+from lab.provider import Provider
+
+OSDS = ("s1", "s2", "s3")
+# Small objects, so that this image is spread as evenly as a volume of 2 GiB.
+IMAGE = ("--size=512M", "--object-size=1M")
+HEADERS = (
+    "network",
+    "replicas",
+    "link",
+    *(f"{who} {what}" for what in ("read", "write", "4k") for who in ("tenant", "our")),
+    "rate error",
+    "4k error",
+)
+
+
+def tenant(lab: Provider, *job: str) -> Any:
+    report = lab.machines["worker"].run(
+        "fio", "--output-format=json", "--ioengine=rbd", "--clientname=admin", "--direct=1",
+        f"--pool={TENANT_POOL}", "--rbdname=volume", "--name=tenant", *job, env=lab.ceph.env,
+    )  # fmt: skip
+    return json.loads(report[report.index("{") :])["jobs"][0]
+
+
+def latency(lab: Provider) -> float:
+    job = tenant(lab, "--rw=randwrite", "--bs=4k", "--iodepth=1", "--time_based", "--runtime=1")
+    return float(job["write"]["clat_ns"]["percentile"]["50.000000"]) / 1e3
+
+
+def compare(lab: Provider, seconds: int) -> list[object]:
+    """Mbit/s and microseconds: theirs and ours for each figure, then the errors."""
+    large = ("--bs=256k", "--iodepth=16", "--time_based", f"--runtime={seconds}")
+    theirs = [
+        tenant(lab, f"--rw=rand{kind}", *large)[kind]["bw_bytes"] * 8 / 1e6 for kind in ("read", "write")
+    ]
+    before = latency(lab)
+    command = ["storage-proximity", "probe", "-o", "json", "--wait=0", "--config", str(lab.config("worker"))]
+    found = json.loads(lab.machines["worker"].attempt(*command).stdout)["volume"]
+    theirs.append(statistics.mean((before, latency(lab))))
+    scales = {"readBitsPerSecond": 1e-6, "writeBitsPerSecond": 1e-6, "writeLatencySeconds": 1e6}
+    pairs = list(zip(theirs, ((found[key] or 0) * scale for key, scale in scales.items()), strict=True))
+    *rates, delay = (abs(ours / tenants - 1) for tenants, ours in pairs)
+    return [*(round(each) for pair in pairs for each in pair), f"{max(rates):.0%}", f"{delay:.0%}"]
+
+
+def links(lab: Provider) -> Iterator[str]:
+    """Sets up each in turn."""
+    uplink = lab.hypervisors["pve2"]
+    for megabits in (100, 1000, 2500):
+        uplink.set_rate(f"{megabits}mbit")
+        yield str(megabits)
+    uplink.set_rate("1000mbit")
+    shape(uplink, "uplink", "20mbit")
+    yield "1000, upload 20"
+    uplink.set_rate("1000mbit")
+    for name in OSDS[1:]:
+        lab.machines[name].set_rate("100mbit")
+    yield "1000, two OSD hosts 100"
+    for name in OSDS[1:]:
+        lab.machines[name].set_rate(None)
+
+
+def rows(overlay: bool) -> Iterator[list[object]]:
+    # A low threshold, since the tier is not what is measured here.
+    settings = {"probes": {"writes": True}, "thresholds": {"minThroughput": "5Mbit/s"}}
+    with Provider(settings) as lab:
+        lab.build({**dict.fromkeys(OSDS), "worker": "pve2"}, osds=[])
+        everyone = [lab.ceph.machine, *lab.machines.values()]
+        for machine in everyone if overlay else ():
+            machine.join_overlay(everyone)
+        for machine in map(lab.machines.__getitem__, OSDS):
+            lab.ceph.add_osd(machine, address=machine.overlay_address if overlay else None)
+        lab.ceph.wait_up()
+        for replicas in (1, 3):
+            lab.hypervisors["pve2"].set_rate(None)
+            lab.ceph.add_pool(TENANT_POOL, groups=64, replicas=replicas)
+            lab.prepare(replicas)
+            lab.ceph.run("rbd", "create", f"{TENANT_POOL}/volume", *IMAGE)
+            tenant(lab, "--rw=write", "--bs=1M", "--iodepth=8")
+            for link in links(lab):
+                # Over unlike hosts, a short run's speed depends on which blocks it happened to draw.
+                seconds = 8 if "OSD hosts" in link else 3
+                yield ["VXLAN" if overlay else "plain", replicas, link, *compare(lab, seconds)]
+            for pool in (TENANT_POOL, PROBE_POOL):
+                lab.ceph.do("osd", "pool", "rm", pool, pool, "--yes-i-really-really-mean-it")
+
+
+def run() -> None:
+    found = (row for overlay in (False, True) for row in rows(overlay))
+    table("Volumes, in Mbit/s and microseconds (target: within 15%)", HEADERS, found)
