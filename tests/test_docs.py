@@ -84,13 +84,22 @@ def test_links_lead_somewhere_and_commands_parse(path):
         cli.get_command(click.Context(cli), name).make_context(name, arguments)
 
 
+def rendered(file, name):
+    """The agents' config under the first values on that page."""
+    file.write_text(re.search(r"```yaml\n(.*?)```", page(name), re.S)[1])
+    (settings,) = [each for each in render("-f", file) if each["kind"] == "ConfigMap"]
+    file.write_text(settings["data"]["agent.yaml"])
+    return load(str(file))
+
+
 def test_examples_are_the_ones_that_are_tested(tmp_path):
     assert FW_CFG in page("platforms")
-    assert all(agent_caps("storage-proximity")["osd"] in page(name) for name in ("install", "security"))
+    assert agent_caps("storage-proximity", writes=True)["osd"] in page("install")
+    assert all(
+        cap in page("security") for cap in agent_caps("storage-proximity", writes=True)["osd"].split(", ")
+    )
     example = tmp_path / "example.yaml"
     example.write_text(re.search(r"```yaml\n(.*?)```", page("configuration"), re.S)[1])
     assert load(str(example)).thresholds.min_throughput == 5e9
-    example.write_text(re.search(r"```yaml\n(.*?)```", page("platforms"), re.S)[1])
-    (settings,) = [each for each in render("-f", example) if each["kind"] == "ConfigMap"]
-    example.write_text(settings["data"]["agent.yaml"])
-    assert load(str(example)).identity.sources == ("lldp", "proxmox")
+    assert rendered(example, "platforms").identity.sources == ("lldp", "proxmox")
+    assert rendered(example, "pools").classes() == {"hdd": ("beta1",)}
