@@ -128,7 +128,9 @@ def settle(
         if _awaits_identity(placement, site, evidence, fleet, knows_hypervisor, rules, clock):
             return placement, "a hypervisor's name, since some OSD host may be on this one"
         return _settled(placement, Tier.REMOTE, clock), ""
-    if stale := [host for host, each in proofs.items() if each.grade is Grade.SLOW]:
+    # A host that was slow and is down now holds up only a tier that rests on it.
+    heeded = proofs if placement.tier is Tier.REMOTE else readings
+    if stale := [host for host in heeded if proofs[host].grade is Grade.SLOW]:
         lacking = [readings[host] for host in stale if host in readings]
     elif not lacking and any(each.path.readable for each in deciding):
         return _settled(placement, Tier.NETWORK, clock), ""

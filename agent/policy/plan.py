@@ -185,7 +185,9 @@ def _for_proof(host: Host, rules: Rules) -> ProbeRequest | None:
     if proof.grade is Grade.SLOW and reading.latency is Speed.FAST and reading.last_read_at <= proof.slow_at:
         if reading.throughput is not Speed.SLOW:
             return ProbeRequest("it no longer looks slow", proof.slow_at)
-        if len(reading.slow_reads) == speed.CONFIRMING_READS and not reading.capped:
+        # Reads from before a repair must not help to confirm those that other nodes spoilt after it.
+        speeds = [read.speed for read in reading.slow_reads]
+        if (len(speeds) == speed.CONFIRMING_READS or max(speeds) > 2 * speeds[0]) and not reading.capped:
             return ProbeRequest("for a second opinion, since fio alone made it slow")
     if reading.throughput is Speed.SUSPECT:
         return ProbeRequest("to confirm a slow read", urgent=host.hurried)

@@ -225,6 +225,7 @@ def test_remote_ends_only_with_new_proof_about_the_slow_host_or_its_leaving():
     assert settle(reopened, good(), down("b"))[::2] == (Tier.REMOTE, "an OSD host that is up and can be read")
     assert settle(placed(Tier.REMOTE, b=STALE_SLOW), good(), cut) == (Tier.REMOTE, Phase.SETTLED, "")
     assert settle(reopened, good(), good("b"))[0] is Tier.NETWORK
+    assert settle(placed(None, Phase.OPEN, b=STALE_SLOW), good(), down("b"))[0] is Tier.NETWORK
     assert settle(placed(Tier.REMOTE), path())[:2] == (Tier.REMOTE, Phase.MOVED)
     assert settle(placed(Tier.REMOTE, Phase.MOVED), path(), now=310)[0] is None
     assert settle(placed(Tier.NETWORK), path())[:2] == (Tier.NETWORK, Phase.SETTLED)

@@ -155,6 +155,7 @@ CALM = ProbeRequest("the load has gone", 25, patient=True)
 SPOILT = ProbeRequest("load or a queue spoilt the last read")
 UNTIL_FAST = ProbeRequest("to learn when the path is fast again")
 STARVED = slow_reads(starved=True)
+SECOND_OPINION = ProbeRequest("for a second opinion, since fio alone made it slow")
 BY_FIO = {"reads": slow_reads()}
 
 
@@ -203,6 +204,8 @@ BY_FIO = {"reads": slow_reads()}
         (good(**BY_FIO), {"proof": SLOW}, ProbeRequest("for a second opinion, since fio alone made it slow")),
         (good(reads=slow_reads(4, at=19)), {"proof": SLOW}, None),
         (far(**BY_FIO), {"proof": SLOW}, None),
+        (good(reads=(read(1, 250 * M), *slow_reads())), {"proof": SLOW}, None),
+        (good(reads=(read(1, 249 * M), *slow_reads())), {"proof": SLOW}, SECOND_OPINION),
         (good(reads=slow_reads(1)), {}, ProbeRequest("to confirm a slow read")),
         (good(reads=slow_reads(1)), HURRIED, ProbeRequest("to confirm a slow read", urgent=True)),
         (good(reads=slow_reads(latency=0.1)), {}, ProbeRequest("to learn when the OSD is fast again")),
