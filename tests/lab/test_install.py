@@ -6,6 +6,7 @@ The tests run in order.
 import base64
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -217,7 +218,8 @@ def test_prometheus_fires_and_clears_the_alert_and_answers_the_dashboard(lab):
     wait_for("a volume", lambda: prometheus.query("storage_proximity_volume_write_latency_seconds"), 180)
     for panel in panels:
         query = panel["targets"][0]["expr"].replace("$node", ".*").replace("$pool", ".*")
-        assert prometheus.query(f"last_over_time(({query})[5m:1s])"), panel["title"]
+        # A subquery steps on whole seconds, so it does not yet see the scrape that has just come.
+        wait_for(panel["title"], partial(prometheus.query, f"last_over_time(({query})[5m:1s])"), 180)
     prometheus.process.kill()
 
 
