@@ -1,6 +1,6 @@
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -40,17 +40,16 @@ def _patiently(attempt: Callable[[], T], wait: float) -> T:
             time.sleep(RETRY_PAUSE)
 
 
-def _each(attempts: Mapping[str, Callable[[], T]]) -> dict[str, T]:
+def _each(attempts: Sequence[Callable[[], None]]) -> None:
     """One pool's trouble does not keep the others waiting."""
-    done, errors = {}, []
-    for name, attempt in attempts.items():
+    errors = []
+    for attempt in attempts:
         try:
-            done[name] = attempt()
+            attempt()
         except (ProbeError, ApiError, ConfigError) as error:
             errors.append(error)
     if errors:
         raise errors[0]
-    return done
 
 
 def _keep(common: options.Common, wait: int, ready_file: Path | None) -> None:
@@ -79,7 +78,7 @@ def _keep(common: options.Common, wait: int, ready_file: Path | None) -> None:
             )
         last[name] = done.hosts
 
-    attempts = {name: partial(prepare, name, access) for name, access in config.accesses().items()}
+    attempts = [partial(prepare, name, access) for name, access in config.accesses().items()]
     while True:
         _patiently(partial(_each, attempts), wait)
         if ready_file:

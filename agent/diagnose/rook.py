@@ -125,7 +125,7 @@ def _placement(
     # The pools that storage classes name are the likeliest to be the tenants'.
     tenants = [pool.name for pool in (*backing.values(), *placement.tenant_pools(pools))]
     likely = pools
-    if not (request.tenant_pool or request.crush_root or request.device_class):
+    if not request.names_osds:
         further = doctor.intent.config.classes()
         likely = discovery.candidates(MAIN_POOL, standing or Placement(0), further, backing, pools, cluster)
     # Where Helm reads the cluster, it gives the first probe pool to the default class.

@@ -68,6 +68,10 @@ class Request(Stored):
     replicas: int = 0
     placement_groups: int = 32
 
+    @property
+    def names_osds(self) -> bool:
+        return bool(self.tenant_pool or self.crush_root or self.device_class)
+
 
 @dataclass(frozen=True)
 class BlockPool:

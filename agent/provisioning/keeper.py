@@ -48,7 +48,7 @@ def _shaped(name: str, access: Access, further: Classes, api: Api, namespace: st
     request = pool.request or blockpools.Request()
     if further or (len(placement.tenant_pools(pools)) > 1 and not request.tenant_pool):
         backing = discovery.behind(classes.fetch_all(api), pools, clusters[0])
-        if not (request.tenant_pool or request.crush_root or request.device_class):
+        if not request.names_osds:
             pools = discovery.candidates(name, pool.placement, further, backing, pools, clusters[0])
     if name != MAIN_POOL and not pools:
         if not pool.placement.replicas:

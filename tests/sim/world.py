@@ -5,10 +5,6 @@ from typing import NamedTuple
 
 FAST, SLOW, CRAWL, SAME_HOST = 9.4e9, 0.94e9, 0.094e9, 40e9
 NEAR_RTT, FAR_RTT = 0.0002, 0.005
-# What can be wrong with a hypervisor's uplink, with a machine, and with the whole provider.
-UPLINK_FAULTS = ("slowed", "one-way", "delayed", "congested")
-MACHINE_FAULTS = ("cut", "lossy", "mtu", "loaded", "starved", "dead", "nameless")
-OSD_FAULTS = ("down", "out", "frozen", "sluggish", "vanished")
 EVERYWHERE, MAIN = "*", "default"
 
 
