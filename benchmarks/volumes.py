@@ -11,15 +11,15 @@ from lab.network import shape
 from lab.provider import Provider
 
 OSDS = ("s1", "s2", "s3")
-# Small objects, so that this image is spread as evenly as a volume of 2 GiB.
-IMAGE = ("--size=512M", "--object-size=1M")
+# Small objects, so that this image is spread as evenly as a volume of 2 GiB. The feature is the one that
+# Rook's storage class gives a tenant's image.
+IMAGE = ("--size=512M", "--object-size=1M", "--image-feature=layering")
+ROUNDS = 3
 HEADERS = (
     "network",
     "replicas",
     "link",
-    *(f"{who} {what}" for what in ("read", "write", "4k") for who in ("tenant", "our")),
-    "rate error",
-    "4k error",
+    *(title for what in ("read", "write", "4k") for title in (f"tenant {what}", "ours", "error")),
 )
 
 
@@ -36,20 +36,27 @@ def latency(lab: Provider) -> float:
     return float(job["write"]["clat_ns"]["percentile"]["50.000000"]) / 1e3
 
 
-def compare(lab: Provider, seconds: int) -> list[object]:
-    """Mbit/s and microseconds: theirs and ours for each figure, then the errors."""
+def round_of(lab: Provider, seconds: int) -> list[tuple[float, float]]:
+    """Theirs and ours for each figure, in Mbit/s and microseconds."""
     large = ("--bs=256k", "--iodepth=16", "--time_based", f"--runtime={seconds}")
     theirs = [
         tenant(lab, f"--rw=rand{kind}", *large)[kind]["bw_bytes"] * 8 / 1e6 for kind in ("read", "write")
     ]
-    before = latency(lab)
+    theirs.append(latency(lab))
     command = ["storage-proximity", "probe", "-o", "json", "--wait=0", "--config", str(lab.config("worker"))]
     found = json.loads(lab.machines["worker"].attempt(*command).stdout)["volume"]
-    theirs.append(statistics.mean((before, latency(lab))))
     scales = {"readBitsPerSecond": 1e-6, "writeBitsPerSecond": 1e-6, "writeLatencySeconds": 1e6}
-    pairs = list(zip(theirs, ((found[key] or 0) * scale for key, scale in scales.items()), strict=True))
-    *rates, delay = (abs(ours / tenants - 1) for tenants, ours in pairs)
-    return [*(round(each) for pair in pairs for each in pair), f"{max(rates):.0%}", f"{delay:.0%}"]
+    return list(zip(theirs, ((found[key] or 0) * scale for key, scale in scales.items()), strict=True))
+
+
+def compare(lab: Provider, seconds: int) -> list[object]:
+    """For each figure, the two medians and our error."""
+    cells: list[object] = []
+    for pairs in zip(*(round_of(lab, seconds) for _ in range(ROUNDS)), strict=True):
+        theirs, ours = map(statistics.median, zip(*pairs, strict=True))
+        strays = (max(abs(each / theirs - 1) for each in side) for side in zip(*pairs, strict=True))
+        cells += [round(theirs), round(ours), "{:+.0%} ({:.0%}, {:.0%})".format(ours / theirs - 1, *strays)]
+    return cells
 
 
 def links(lab: Provider) -> Iterator[str]:
@@ -96,4 +103,8 @@ def rows(overlay: bool) -> Iterator[list[object]]:
 
 def run() -> None:
     found = (row for overlay in (False, True) for row in rows(overlay))
-    table("Volumes, in Mbit/s and microseconds (target: within 15%)", HEADERS, found)
+    title = (
+        f"Volumes, in Mbit/s and microseconds: medians of {ROUNDS} rounds (target: within 15%). In brackets, "
+        "how far the tenant's worst round and ours are from the tenant's median."
+    )
+    table(title, HEADERS, found)
