@@ -4,8 +4,9 @@ import socket
 import socketserver
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from http.server import BaseHTTPRequestHandler
+from typing import NamedTuple
 
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
@@ -20,6 +21,16 @@ from agent.config.load import ConfigError
 from agent.config.quantities import host_and_port
 
 STALLED_AFTER = 120.0
+LARGEST_BODY = 64 << 10
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    kind: str = CONTENT_TYPE_PLAIN_0_0_4
+
+
+Route = Callable[[str, bytes | None], Reply | None]  # it is given the path, and the body of a POST
 
 
 def family(name: str, text: str, rows: Iterable[tuple[Mapping[str, str], float | None]]) -> Metric:
@@ -33,8 +44,8 @@ def family(name: str, text: str, rows: Iterable[tuple[Mapping[str, str], float |
 
 
 class Endpoints:
-    def __init__(self, listen: str, metrics: Collector) -> None:
-        self.ready = False
+    def __init__(self, listen: str, metrics: Collector, more: Route | None = None) -> None:
+        self.ready, self._more = False, more
         self._beat = time.monotonic()
         self._registry = CollectorRegistry()
         self._registry.register(metrics)
@@ -46,16 +57,16 @@ class Endpoints:
         """The main loop is alive."""
         self._beat = time.monotonic()
 
-    def _answer(self, path: str) -> tuple[int, bytes]:
-        match path.partition("?")[0]:
+    def _answer(self, target: str, body: bytes | None) -> Reply:
+        match path := target.partition("?")[0]:
             case "/metrics":
-                return 200, generate_latest(self._registry)
+                return Reply(200, generate_latest(self._registry))
             case "/healthz":
                 alive = time.monotonic() - self._beat < STALLED_AFTER
-                return (200, b"ok\n") if alive else (503, b"the main loop has stalled\n")
+                return Reply(200, b"ok\n") if alive else Reply(503, b"the main loop has stalled\n")
             case "/readyz":
-                return (200, b"ok\n") if self.ready else (503, b"waiting for the API server\n")
-        return 404, b"try /metrics, /healthz or /readyz\n"
+                return Reply(200, b"ok\n") if self.ready else Reply(503, b"waiting for the API server\n")
+        return (self._more and self._more(path, body)) or Reply(404, b"try /metrics, /healthz or /readyz\n")
 
     def _serve(self, listen: str) -> None:
         host, port = host_and_port(listen)
@@ -65,12 +76,21 @@ class Endpoints:
             timeout = 10
 
             def do_GET(self) -> None:
-                status, body = answer(self.path)
-                self.send_response_only(status)
-                self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
-                self.send_header("Content-Length", str(len(body)))
+                self._send(answer(self.path, None))
+
+            def do_POST(self) -> None:
+                size = self.headers.get("Content-Length", "")
+                if size.isascii() and size.isdecimal() and len(size) < 9 and int(size) <= LARGEST_BODY:
+                    self._send(answer(self.path, self.rfile.read(int(size))))
+                else:
+                    self._send(Reply(413, b"send a Content-Length of at most %d\n" % LARGEST_BODY))
+
+            def _send(self, reply: Reply) -> None:
+                self.send_response_only(reply.status)
+                self.send_header("Content-Type", reply.kind)
+                self.send_header("Content-Length", str(len(reply.body)))
                 self.end_headers()
-                self.wfile.write(body)
+                self.wfile.write(reply.body)
 
             def log_message(self, format: str, *args: object) -> None:
                 pass
@@ -78,6 +98,7 @@ class Endpoints:
         class Server(socketserver.ThreadingTCPServer):
             address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
             allow_reuse_address = daemon_threads = True
+            request_queue_size = 64  # Akash runs up to 32 price scripts at once
 
             def handle_error(self, request: object, client_address: object) -> None:
                 pass  # a scraper that hung up

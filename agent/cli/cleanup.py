@@ -23,7 +23,7 @@ def command(common: options.Common, namespace: str | None) -> None:
     Example:
       kubectl proximity cleanup
     """
-    from agent.kube import node, teardown, writes
+    from agent.kube import node, runtimeclasses, teardown, writes
 
     if namespace and (left := teardown.stop_writers(common.api, namespace)):
         raise click.ClickException(f"{', '.join(left)} did not stop; delete them and run this again")
@@ -37,5 +37,6 @@ def command(common: options.Common, namespace: str | None) -> None:
                 click.echo(f"Could not clean {each.name}.", err=True)
                 failure = error
     click.echo(f"Cleaned {cleaned} node{'' if cleaned == 1 else 's'}.")
+    runtimeclasses.remove_tolerations(common.api)
     if failure:
         raise failure

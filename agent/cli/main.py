@@ -13,8 +13,8 @@ from probes.secrets import redacted
 from probes.text import printable
 
 COMMANDS = (
-    "status", "explain", "doctor", "pin", "pause", "reassess", "akash", "probe", "config", "prepare",
-    "cleanup", "run", "steer",
+    "status", "explain", "doctor", "pin", "pause", "reassess", "akash", "price-script", "probe", "config",
+    "prepare", "cleanup", "run", "steer",
 )  # fmt: skip
 
 
@@ -23,7 +23,8 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"agent.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        module = f"agent.cli.{cmd_name.replace('-', '_')}"
+        return import_module(module).command if cmd_name in COMMANDS else None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

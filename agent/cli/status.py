@@ -16,9 +16,9 @@ from agent.policy.outputs import DEGRADED, PROBE_FAILED, Status
 
 if TYPE_CHECKING:
     from agent.kube.node import Node
-    from agent.kube.stranded import Stranded
+    from agent.kube.pods import Pod
 
-AKASH_STORAGE_PODS = "akash.network=true,statefulset.kubernetes.io/pod-name"
+    Stranded = tuple[Pod, set[str]]
 
 
 def _health(node: "Node") -> str:
@@ -35,7 +35,7 @@ def _summary(node: "Node", stranded: "list[Stranded] | None") -> dict[str, Any]:
     """The figures are those of the slowest path that the node is judged on."""
     saved = node.record
     paths = [p for p in saved.paths if p.host in (saved.local_osd_hosts or [p.host])] if saved else []
-    pods = [f"{p.namespace}/{p.name}" for p in stranded or [] if p.node == node.name and node.pool in p.pools]
+    pods = [pod.title for pod, far in stranded or [] if pod.node == node.name and node.pool in far]
     volume = (saved and saved.volume) or record.VolumeFigures()
     holds = {"pin": node.hold(keys.PIN), "pause": node.hold(keys.PAUSE)}
     return {
@@ -74,9 +74,7 @@ def _row(title: terminal.Cell, summary: dict[str, Any]) -> tuple[terminal.Cell, 
 def _notes(node: "Node", pools: list[str], stranded: "list[Stranded] | None") -> Iterator[str]:
     yield from (f"tainted {key}:{effect}" for key, effect in node.taints.items())
     yield from filter(None, dict.fromkeys(node.for_pool(pool).override().note for pool in pools))
-    stuck = [
-        f"{p.namespace}/{p.name}" for p in stranded or [] if p.node == node.name and {*pools} & {*p.pools}
-    ]
+    stuck = [pod.title for pod, far in stranded or [] if pod.node == node.name and {*pools} & far]
     if stuck:
         yield f"stranded: {units.listed(stuck)}"
 
@@ -133,15 +131,14 @@ def command(common: options.Common, output: str, watch: bool, storage_class: str
     Example:
       kubectl proximity status --watch
     """
-    from agent.kube import node, stranded
+    from agent.kube import cluster, node
     from agent.kube.api import NODES
     from agent.kube.informer import Informer
 
     def report(nodes: "list[Node]") -> None:
         try:
-            pods = stranded.find(
-                common.api, nodes, [*common.config.steering.storage_pods, AKASH_STORAGE_PODS]
-            )
+            selectors = [*common.config.steering.storage_pods, cluster.AKASH_STORAGE_PODS]
+            pods = cluster.with_far_pods(common.api, nodes, selectors).stranded
         except ApiError as error:
             if error.status != 403:  # someone who may read only nodes still gets the rest
                 raise

@@ -8,7 +8,7 @@ from agent.cli import options, process
 @options.log_format
 @options.common
 def command(common: options.Common, listen: str | None, log_format: str) -> None:
-    """Run the optional controller: fences and the reserve.
+    """Run the optional controller: fences, the reserve, rescues, bids and GPU nodes.
 
     It also reports stranded pods, and marks the nodes whose agents have gone silent.
 

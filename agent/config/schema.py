@@ -228,17 +228,54 @@ class Fence(Section):
     priority_class: str = "storage-proximity-fence"
 
 
+class Rescue(Section):
+    enabled: bool = False
+    # Longer than a VM is usually away for a hypervisor's reboot.
+    after: float = _quantity(quantities.duration, "10m")
+    timeout: float = _quantity(quantities.interval, "10m")
+    dry_run: bool = False
+
+
+class Bids(Section):
+    enabled: bool = False
+    # For leases that are won and not yet deployed, which nothing shows.
+    margin: float = _quantity(quantities.share, "10%")
+    premium: float = _quantity(quantities.share, "0%")
+
+
+class Gpu(Section):
+    reserve: bool = False
+    runtime_classes: Names = ("nvidia",)
+    when_fenced: Annotated[Literal["decline", "allow"], _in_any_case(("decline", "allow"))] = "decline"
+
+
 class Steering(Section):
     namespace: str = "rook-ceph"
     deployment: str = "storage-proximity-steer"
     storage_pods: Names = ("storage.node/needs-storage=true",)
     fence: Fence = Field(default_factory=Fence)
     reserve: Annotated[str, BeforeValidator(_count_or_share)] = "0"
+    reserve_max: Annotated[str, BeforeValidator(_count_or_share)] = "0"
+    reserve_headroom: float = _quantity(quantities.share, "25%")
+    reserve_cooldown: float = _quantity(quantities.duration, "5m")
+    reserve_soft: bool = False
+    rescue: Rescue = Field(default_factory=Rescue)
+    bids: Bids = Field(default_factory=Bids)
+    gpu: Gpu = Field(default_factory=Gpu)
+
+    @property
+    def reserve_follows_demand(self) -> bool:
+        return self.reserve_max not in ("0", "0%")
+
+    @property
+    def reserves(self) -> bool:
+        return self.reserve_follows_demand or self.reserve not in ("0", "0%")
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if self.fence.enabled and not self.fence.image:
-            raise ValueError("fences need steering.fence.image; set it to an image that has `sleep`")
+        for on, what in ((self.fence.enabled, "fences"), (self.rescue.enabled, "rescues")):
+            if on and not self.fence.image:
+                raise ValueError(f"{what} need steering.fence.image; set it to an image that has `sleep`")
         for selector in self.storage_pods:
             if not re.fullmatch(r"[\w./-]+(=[\w.-]+)?(,[\w./-]+(=[\w.-]+)?)*", selector, re.ASCII):
                 raise ValueError(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic.alias_generators import to_camel
 
 from agent.config.load import ConfigError
+from agent.policy.inputs import Effect
 from probes.text import UnreadableFile, read_text
 
 
@@ -47,6 +48,10 @@ class Monitoring(Switch):
     labels: dict[str, str] = {}
 
 
+class Gpu(Part):
+    reserve: bool = False
+
+
 class Values(Part):
     image: Image = Field(default_factory=Image)
     preset: str = ""
@@ -54,7 +59,17 @@ class Values(Part):
     rook: Rook = Field(default_factory=Rook)
     admission: Switch = Field(default_factory=Switch)
     reserve: str = "0"
+    reserve_max: str = "0"
+    gpu: Gpu = Field(default_factory=Gpu)
     monitoring: Monitoring = Field(default_factory=Monitoring)
+
+    @property
+    def reserve_effect(self) -> Effect:
+        """The hardest that its taint gets. The chart decides the same (sp.softReserve)."""
+        fixed, follows = (size not in ("0", "0%") for size in (self.reserve, self.reserve_max))
+        if follows and self.preset.lower() == "akash":
+            return Effect.SOFT
+        return Effect.HARD if fixed or follows else Effect.NONE
 
 
 def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:

@@ -47,14 +47,15 @@ class Intent:
     problem: str  # why the agents refuse their config
     rook: bool
     effect: Effect
-    reserve: bool
+    reserve: Effect
+    gpu: bool
 
     @classmethod
     def of_values(cls, values: Values) -> "Intent":
         config, problem = _config(yaml.safe_dump(values.config), "config")
         effect = PRESET_EFFECTS.get(values.preset.lower(), Effect.SOFT)
         effect = config.taints.effect if "effect" in config.taints.model_fields_set else effect
-        return cls(config, problem, values.rook.enabled, effect, values.reserve not in ("0", "0%"))
+        return cls(config, problem, values.rook.enabled, effect, values.reserve_effect, values.gpu.reserve)
 
     @classmethod
     def of_release(cls, release: Release) -> "Intent":
@@ -66,7 +67,8 @@ class Intent:
             problem,
             "rookNamespace:" in text,
             config.taints.effect,
-            steering.reserve not in ("0", "0%"),
+            Effect.NONE if not steering.reserves else Effect.SOFT if steering.reserve_soft else Effect.HARD,
+            steering.gpu.reserve,
         )
 
 

@@ -71,6 +71,7 @@ def taints(node: Node, saved: Record, several_pools: bool) -> Iterator[str]:
         keys.REMOTE: "the node is remote",
         keys.DEGRADED: "its path is degraded, and another agent showed that its own is good",
         keys.RESERVED: "`steer` keeps this node for storage pods",
+        keys.GPU: "`steer` keeps this node for GPU pods",
         keys.UNPROBED: "the kubelet registered it, and there is no verdict yet",
     }
     for key, effect in node.taints.items():

@@ -9,7 +9,7 @@ from agent.kube import keys
 from agent.kube.node import Node
 from agent.policy.inputs import NEAR, Tier
 from agent.policy.units import listed
-from agent.steering.rules import closed_pools
+from agent.steering.fences import closed_pools
 from probes.ceph import osdmap
 from probes.ceph.access import Access
 from probes.identity.names import same_host

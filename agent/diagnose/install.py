@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from agent.diagnose.context import DoctorContext, Finding
 from agent.kube import installation, workloads
 from agent.kube.installation import Permission
+from agent.policy.inputs import Effect
 from agent.policy.units import listed
 
 OLDEST_KUBERNETES = (1, 30)
@@ -70,7 +71,7 @@ def values(doctor: DoctorContext) -> Iterator[Finding]:
             "This API server does not serve MutatingAdmissionPolicy. Fences need none.",
             settings={("preset",): "akash", ("admission", "enabled"): False, ("reserve",): "0"},
         )
-    elif doctor.intent.reserve and not admission:
+    elif doctor.intent.reserve is Effect.HARD and not admission:
         message = "The reserve needs the admission policy, which gives storage pods its toleration."
         yield Finding("error", message, settings={("admission", "enabled"): True})
 

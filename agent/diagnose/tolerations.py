@@ -22,8 +22,10 @@ def _possible(doctor: DoctorContext) -> set[Taint]:
     # A hard taint is softened on a storage node.
     effects = (effects | {Effect.SOFT} if Effect.HARD in effects else effects) - {Effect.NONE}
     taints: set[Taint] = {(key, effect) for key in (keys.REMOTE, keys.DEGRADED) for effect in effects}
-    if doctor.intent.reserve:
-        taints |= {(keys.RESERVED, Effect.HARD), (keys.RESERVED, Effect.SOFT)}
+    if doctor.intent.reserve is not Effect.NONE:
+        taints |= {(keys.RESERVED, doctor.intent.reserve), (keys.RESERVED, Effect.SOFT)}
+    if doctor.intent.gpu:
+        taints.add((keys.GPU, Effect.SOFT))
     return taints | {taint for node in doctor.nodes for taint in node.taints.items()}
 
 
@@ -32,7 +34,7 @@ def _missing(tolerations: Sequence[Json], taints: Iterable[Taint]) -> list[str]:
 
 
 def _extended(tolerations: Sequence[Json]) -> list[Json]:
-    """With all four of ours, so that a later change of preset needs no second patch."""
+    """With all of ours, so that a later change of preset needs no second patch."""
     every = [(key, effect) for key in keys.TAINTS for effect in (Effect.SOFT, Effect.HARD)]
     return [*tolerations, *({"key": key, "operator": "Exists"} for key in _missing(tolerations, every))]
 

@@ -3,7 +3,7 @@
 import json
 import random
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
@@ -90,6 +90,16 @@ class Api:
             if error.status != 404:
                 raise
             return None
+
+    def unless(self, moot: Container[int], method: str, path: str, body: Json) -> bool:
+        """A write that may have been made already, or have lost its object. Returns whether we made it."""
+        try:
+            self.call(method, path, body, content_type=MERGE if method == "PATCH" else "application/json")
+        except ApiError as error:
+            if error.status not in moot:
+                raise
+            return False
+        return True
 
     def pages(self, path: str, query: Mapping[str, str], metadata_only: bool = False) -> Iterator[Json]:
         query = {"limit": str(PAGE), **query}

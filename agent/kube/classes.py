@@ -76,6 +76,9 @@ class Needs:
     def mounts_ceph(self, volumes: Volumes) -> bool:
         return any(self._is_ceph.get(self._claims.get(claim) or "") for claim in volumes.claims)
 
+    def classes(self, volumes: Volumes) -> set[str]:
+        return {name for claim in volumes.claims if (name := self._claims.get(claim))}
+
     def pools(self, volumes: Volumes) -> set[str] | None:
         """Those that a storage pod must be near, or None while the class of some claim is not known."""
         names = [name for claim in volumes.claims if (name := self._claims.get(claim)) is not None]

@@ -56,7 +56,7 @@ class Informer(Generic[T]):
         items: dict[str, T] = {}
         for page in self._api.pages(self._path, self._query, self._metadata_only):
             items |= {item["metadata"]["uid"]: self._convert(item) for item in page["items"]}
-        self._items = items
+        self._items, self.error = items, None
         self.synced.set()
         self._changed()
         return str(page["metadata"]["resourceVersion"])

@@ -11,7 +11,8 @@ LABELS = (TIER, HYPERVISOR, DEGRADED, *TIER_FLAGS.values())
 REMOTE = "storage.node/remote"
 UNPROBED = "storage.node/unprobed"
 RESERVED = "storage.node/reserved"
-TAINTS = (REMOTE, DEGRADED, UNPROBED, RESERVED)
+GPU = "storage.node/gpu"
+TAINTS = (REMOTE, DEGRADED, UNPROBED, RESERVED, GPU)
 
 EVIDENCE = "storage.node/evidence"
 PIN = "storage.node/pin"
@@ -20,6 +21,7 @@ REASSESS = "storage.node/reassess"
 ANNOTATIONS = (EVIDENCE, PIN, PAUSE, REASSESS)
 
 NEEDS_POOL = "storage.node/needs-pool."  # on a pod or namespace, followed by the pool's name
+RESCUE = "storage.node/rescue"  # a label or annotation of a pod, or a label of its namespace
 
 SILENT = "AgentSilent"  # the reason that `steer` gives the conditions of a node whose agent has stopped
 

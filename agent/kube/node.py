@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from urllib.parse import quote
 
-from agent.kube import keys
+from agent.kube import keys, resources
 from agent.kube.api import NODES, Api, Json
 from agent.kube.record import Hold, Reassess, Record, stamp
 from agent.policy.inputs import MAIN_POOL, Override, Peer, Tier
@@ -32,6 +32,7 @@ class Node:
     heartbeat: datetime | None
     # Taints are one atomic list, so a write must send everyone's back exactly as they came.
     raw_taints: tuple[Json, ...] = field(repr=False)
+    allocatable: resources.Amounts = field(repr=False)
     pool: str = MAIN_POOL  # the one that its tier, conditions and record describe
 
     @classmethod
@@ -56,6 +57,7 @@ class Node:
             record=Record.of(metadata["name"], annotations),
             heartbeat=datetime.fromisoformat(beat) if beat else None,
             raw_taints=tuple(taints),
+            allocatable=resources.amounts(status.get("allocatable")),
         )
 
     @property

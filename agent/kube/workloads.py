@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from agent.kube import record
+from agent.kube import record, selectors
 from agent.kube.api import Api, Json
 from agent.kube.rook import dig
 
@@ -33,12 +33,7 @@ class Ailment:
 
 
 def tolerates(tolerations: Sequence[Json], key: str, effect: str) -> bool:
-    return any(
-        each.get("effect", "") in ("", effect)
-        and each.get("key", "") in ("", key)
-        and (each.get("operator") == "Exists" or each.get("value") == "true")
-        for each in tolerations
-    )
+    return selectors.tolerates(map(selectors.Toleration.of, tolerations), key, "true", effect)
 
 
 def _workload(kind: str, raw: Json) -> Workload:

@@ -1,4 +1,4 @@
-"""Every write to a Node. Each touches only our keys, and fails rather than overwrite a newer Node."""
+"""Writes to Nodes, labels and Events. Each touches only our keys, and never overwrites a newer Node."""
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -99,11 +99,12 @@ def emit(
         "lastTimestamp": now,
         "count": 1,
     }
-    try:
-        api.call("POST", f"/api/v1/namespaces/{namespace}/events", event)
-    except ApiError as error:
-        if error.status != 409:
-            raise
+    api.unless({409}, "POST", f"/api/v1/namespaces/{namespace}/events", event)
+
+
+def label(api: Api, path: str, uid: str, labels: Mapping[str, str]) -> None:
+    """Of a pod or namespace. With the uid, a later object of the same name is not touched."""
+    api.unless({404}, "PATCH", path, {"metadata": {"uid": uid, "labels": labels}})
 
 
 def node_subject(name: str) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""The optional cluster-wide controller: fences, the reserve, stranded pods and silent agents."""
+"""The optional cluster-wide controller. One file for each duty: a pure decision and a thin loop."""

@@ -78,6 +78,29 @@ fence:
   storagePods: []
 # How many near nodes to keep for storage pods: a number, or a share such as "25%".
 reserve: 0
+# Above 0, the reserve follows demand, from `reserve` up to this.
+reserveMax: 0
+reserveHeadroom: 25%
+reserveCooldown: 5m
+
+# Moves stranded pods near their storage. It needs a preset. See docs/rescue.md.
+rescue:
+  enabled: false
+  after: 10m
+  timeout: 10m  # for the replacement to be Ready
+  dryRun: false
+
+# Answers Akash's price script. See docs/akash.md.
+bids:
+  enabled: null
+  margin: 10%
+  premium: 0%
+
+gpu:
+  reserve: false  # a soft taint on GPU nodes
+  runtimeClasses: [nvidia]  # these get its toleration
+  # For a storage pod whose GPUs are all on fenced nodes: "decline" or "allow".
+  whenFenced: decline
 
 steer:
   enabled: null  # null: whenever any steering is on

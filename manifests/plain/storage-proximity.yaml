@@ -99,7 +99,7 @@ spec:
     - name: taints
       expression: >-
         variables.agent ? ['storage.node/remote', 'storage.node/degraded', 'storage.node/unprobed']
-        : ['storage.node/reserved']
+        : ['storage.node/reserved', 'storage.node/gpu']
     - name: conditions
       expression: "['StorageRemote', 'StoragePathDegraded', 'StorageProbeFailed']"
     - name: both

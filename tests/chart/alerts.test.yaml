@@ -154,3 +154,22 @@ tests:
         exp_samples:
           - {labels: 'ALERTS{alertname="StoragePathDegraded",alertstate="firing",node="a",severity="warning"}', value: 1}
           - {labels: 'ALERTS{alertname="StorageNoEligibleNode",alertstate="firing",pool="hdd",severity="critical"}', value: 1}
+
+  - name: with rescues on, a stranded pod alerts only once it cannot be moved
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_stranded_pod{node="a",pod_namespace="t",pod_name="db"}', values: 1x30}
+      - {series: 'storage_proximity_rescue_waiting_pods{node="b"}', values: 0x9 1x7 0x12}
+      - {series: 'storage_proximity_rescue_halted{node="b"}', values: 0x21 1x3 0x4}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 9m}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 16m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StoragePodsStranded",alertstate="firing",node="a",severity="warning"}', value: 1}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 23m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StorageRescueHalted",alertstate="firing",severity="warning"}', value: 1}
+      - {expr: ALERTS, eval_time: 28m}

@@ -35,7 +35,7 @@ UNITS = {
 
 def test_every_quantity_and_source_has_its_rule():
     parsers = {
-        f"config.{key}": check.func.__name__
+        f"config.{key}".removeprefix("config.steering."): check.func.__name__
         for key, field in known_keys().items()
         for check in field.metadata
         if check.func in quantities.SHOW

@@ -9,8 +9,8 @@ from lab import rook
 from lab.kube import NAMESPACE
 from lab.provider import CHART, Provider
 from lab.sandbox import LabError, wait_for
+from lab.tenants import pod_spec
 from tests.lab.helpers import doctor, paste
-from tests.lab.workloads import pod_spec
 
 MONITORING = "/apis/monitoring.coreos.com/v1/namespaces/monitoring/prometheuses"
 EVERYTHING = [{"operator": "Exists"}]
@@ -65,7 +65,7 @@ def keys(tolerations):
     return {each["key"].removeprefix("storage.node/") for each in tolerations}
 
 
-ALL_KEYS = {"example.com/theirs", "remote", "degraded", "reserved", "unprobed"}
+ALL_KEYS = {"example.com/theirs", "remote", "degraded", "reserved", "unprobed", "gpu"}
 
 
 @pytest.mark.parametrize("only_osd_placement", [False, True])

@@ -98,10 +98,21 @@ groups:
           runbook_url: docs/runbooks.md#storagelinkslow
 
       - alert: StoragePodsStranded
-        expr: count by (node) (max by (node, pod_namespace, pod_name) (storage_proximity_stranded_pod))
+        # Where rescues are on, only while some pod cannot be moved.
+        expr: >-
+          count by (node) (max by (node, pod_namespace, pod_name) (storage_proximity_stranded_pod)) unless on ()
+          max(storage_proximity_rescue_waiting_pods + storage_proximity_rescue_halted) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} storage pods run on remote node {{ $labels.node }}."
-          description: Nothing evicts them. Read the runbook before you move them.
+          summary: "{{ $value }} storage pods run on {{ $labels.node }}, far from their storage."
+          description: Nothing is moving them. Read the runbook before you move them.
           runbook_url: docs/runbooks.md#storagepodsstranded
+
+      - alert: StorageRescueHalted
+        expr: max(storage_proximity_rescue_halted) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A rescue failed, so no stranded pod is being moved.
+          description: Run `kubectl get events -A --field-selector reason=RescueFailed`.
+          runbook_url: docs/runbooks.md#storagerescuehalted

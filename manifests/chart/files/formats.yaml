@@ -5,6 +5,7 @@ choices:
   agent.logFormat: [text, json]
   agent.logLevel: ["", debug, info, warning]
   rook.keyType: ["", aes, aes256k]
+  gpu.whenFenced: [decline, allow]
   config.taints.effect: [PreferNoSchedule, NoSchedule, None]
   config.identity.sources: [lldp, fw-cfg, hyperv, file, node-label, proxmox, vsphere]
 
@@ -32,6 +33,8 @@ formats:
       - config.identity.holdTime
       - config.identity.conflictTimeout
       - config.identity.wait
+      - rescue.after
+      - reserveCooldown
   interval:
     quantity: true
     pattern: *duration
@@ -47,11 +50,12 @@ formats:
       - config.intervals.map
       - config.intervals.heartbeat
       - config.intervals.turn
+      - rescue.timeout
   share:
     quantity: true
     pattern: '\s*(0*(100(\.0*)?|\d\d?(\.\d*)?)|\.\d+)\s*%\s*'
     example: 50%, from 0% to 100%
-    keys: [config.thresholds.maxLoss, config.safety.maxDegraded]
+    keys: [config.thresholds.maxLoss, config.safety.maxDegraded, reserveHeadroom, bids.margin, bids.premium]
   url:
     pattern: 'https://[^/@\s]+(/\S*)?'
     example: https://pve1.example.com:8006, with no password

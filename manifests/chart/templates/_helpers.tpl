@@ -38,17 +38,6 @@ pools: {{ toJson . }}
 {{- end }}
 {{- end }}
 
-{{- define "sp.reserve" -}}
-{{ if not (has (toString .Values.reserve) (list "0" "0%")) }}true{{ end }}
-{{- end }}
-
-{{- define "sp.steer" -}}
-{{- $needed := or (include "sp.fence" .) (include "sp.reserve" .) }}
-{{- $on := include "sp.switch" (list .Values.steer.enabled (or $needed (include "sp.admission" .))) }}
-{{- if and $needed (not $on) }}{{ fail "Fences and the reserve are kept by steer: remove steer.enabled=false." }}{{ end }}
-{{- $on }}
-{{- end }}
-
 {{- define "sp.pool" -}}{{ dig "ceph" "pool" "storage-proximity" .Values.config }}{{- end }}
 
 {{- define "sp.user" -}}{{ dig "ceph" "user" "storage-proximity" .Values.config | trimPrefix "client." }}{{- end }}
@@ -102,6 +91,11 @@ intervals:
 {{- end }}
 {{- end }}
 
+{{- define "sp.effect" -}}
+{{- $effect := get (dict "taints" "NoSchedule" "akash" "None") (include "sp.preset" .) | default "PreferNoSchedule" }}
+{{- include "sp.choice" (list . "config.taints.effect" (dig "effect" $effect (.Values.config.taints | default dict))) }}
+{{- end }}
+
 {{- define "sp.agentConfig" -}}
 {{- $config := deepCopy .Values.config }}
 {{- $_ := set $config "ceph" (set (include "sp.ceph" . | fromYaml) "user" (include "sp.user" .)) }}
@@ -113,29 +107,8 @@ intervals:
 {{- $_ = set $identity "hypervFile" "/host/var/lib/hyperv/.kvp_pool_3" }}
 {{- if hasKey $identity "sources" }}{{ $_ = set $identity "sources" (include "sp.sources" . | fromJsonArray) }}{{ end }}
 {{- $_ = set $config "identity" $identity }}
-{{- $effect := get (dict "taints" "NoSchedule" "akash" "None") (include "sp.preset" .) | default "PreferNoSchedule" }}
-{{- $_ = set $config "taints" (set ($config.taints | default dict) "effect" (include "sp.choice" (list . "config.taints.effect" (dig "taints" "effect" $effect $config)))) }}
+{{- $_ = set $config "taints" (set ($config.taints | default dict) "effect" (include "sp.effect" .)) }}
 {{- toYaml $config }}
-{{- end }}
-
-{{- define "sp.steerConfig" -}}
-{{- $akash := list "akash.network=true,statefulset.kubernetes.io/pod-name" }}
-{{- $preset := concat (list "storage.node/needs-storage=true") (ternary $akash list (eq (include "sp.preset" .) "akash")) -}}
-intervals:
-  heartbeat: {{ dig "intervals" "heartbeat" "5m" .Values.config | quote }}
-steering:
-  namespace: {{ .Release.Namespace }}
-  storagePods: {{ .Values.fence.storagePods | default $preset | toJson }}
-  reserve: {{ toString .Values.reserve | quote }}
-  fence:
-    enabled: {{ include "sp.fence" . | default "false" }}
-    image: {{ include "sp.image" . | quote }}
-    imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-{{- if include "sp.severalPools" . }}
-ceph:
-  pool: {{ include "sp.pool" . | quote }}
-{{- include "sp.poolsConfig" . }}
-{{- end }}
 {{- end }}
 
 {{/* (list root name) -> the start of a container that has no privileges. */}}

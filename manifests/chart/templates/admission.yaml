@@ -1,4 +1,4 @@
-{{- if and (include "sp.reserve" .) (not (include "sp.admission" .)) }}
+{{- if and (include "sp.reserve" .) (not (include "sp.softReserve" .)) (not (include "sp.admission" .)) }}
 {{- fail "The reserve needs the admission policy, which gives storage pods its toleration: set admission.enabled=true." }}
 {{- end }}
 {{- $steers := include "sp.admission" . }}

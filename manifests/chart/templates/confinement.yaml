@@ -25,7 +25,7 @@ spec:
     - name: taints
       expression: >-
         variables.agent ? ['storage.node/remote', 'storage.node/degraded', 'storage.node/unprobed']
-        : ['storage.node/reserved']
+        : ['storage.node/reserved', 'storage.node/gpu']
     - name: conditions
       expression: "['StorageRemote', 'StoragePathDegraded', 'StorageProbeFailed']"
     - name: both
@@ -70,72 +70,4 @@ metadata:
 spec:
   policyName: storage-proximity
   validationActions: [Deny]
-{{- if include "sp.fence" . }}
----
-# Whoever can make any pod in Rook's namespace can mount Ceph's admin key. `steer` can make only fences.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: storage-proximity-fences
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, DELETE], resources: [pods]}
-  matchConditions:
-    - name: steer
-      expression: request.userInfo.username == '{{ $account }}-steer'
-  validations:
-    - message: steer may create and delete only fences
-      expression: >-
-        (object == null ? oldObject : object).metadata.?labels[?'app.kubernetes.io/component'] == optional.of('fence')
-    - message: a fence only sleeps, with no volumes, secrets or privileges
-      expression: >-
-        object == null || (!has(object.spec.volumes) && !has(object.spec.initContainers) &&
-        !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) &&
-        object.spec.containers.all(c, c.image == '{{ include "sp.image" . }}' && c.command == ['sleep', 'infinity'] &&
-        dyn(c).all(k, k in ['name', 'image', 'imagePullPolicy', 'command', 'resources', 'securityContext',
-        'terminationMessagePath', 'terminationMessagePolicy']) && c.securityContext.allowPrivilegeEscalation == false))
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: storage-proximity-fences
-spec:
-  policyName: storage-proximity-fences
-  validationActions: [Deny]
-{{- if include "sp.severalPools" . }}
----
-# Whoever can patch a pod can change its image. `steer` can change only the labels that name the pools.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: storage-proximity-pool-labels
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, namespaces]}
-  matchConditions:
-    - name: steer
-      expression: request.userInfo.username == '{{ $account }}-steer'
-  validations:
-    - message: steer may change only the storage.node/needs-pool labels
-      expression: >-
-        object.spec == oldObject.spec && object.metadata.?annotations == oldObject.metadata.?annotations &&
-        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
-        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-        [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]].all(p,
-        p[0].metadata.?labels.orValue({}).all(k, k.startsWith('storage.node/needs-pool.') ||
-        p[1].metadata.?labels[?k] == optional.of(p[0].metadata.labels[k])))
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: storage-proximity-pool-labels
-spec:
-  policyName: storage-proximity-pool-labels
-  validationActions: [Deny]
-{{- end }}
-{{- end }}
 {{- end }}

@@ -5,14 +5,30 @@ metadata:
   name: storage-proximity-steer
   namespace: {{ .Release.Namespace }}
 {{- $account := dict "root" . "account" "storage-proximity-steer" }}
-{{- $cluster := dict "nodes" "list, watch, patch" "nodes/status" "patch" "events" "create" "pods" "list" "persistentvolumeclaims" "list" "storage.k8s.io:storageclasses" "list" }}
-{{- if and (include "sp.severalPools" .) (include "sp.fence" .) }}
-{{- $cluster = merge (dict "pods" "list, watch, patch" "namespaces" "list, watch, patch" "persistentvolumeclaims" "list, watch" "storage.k8s.io:storageclasses" "list, watch") $cluster }}
+{{- $rescue := include "sp.rescue" . }}
+{{- $cluster := dict "nodes" "list, watch, patch" "nodes/status" "patch" "events" "create" }}
+{{- range list "pods" "persistentvolumeclaims" "persistentvolumes" "namespaces" "storage.k8s.io:storageclasses" }}
+{{- $_ := set $cluster . "list, watch" }}
 {{- end }}
-{{- include "sp.grant" (merge (dict "rules" $cluster) $account) }}
+{{- $more := list }}
+{{- if and (include "sp.severalPools" .) (include "sp.fence" .) }}
+{{- $cluster = merge (dict "pods" "list, watch, patch" "namespaces" "list, watch, patch") $cluster }}
+{{- end }}
+{{- if include "sp.binds" . }}{{ $_ := set $cluster "pods/binding" "create" }}{{ end }}
+{{- if $rescue }}
+{{- $cluster = merge (dict "pods/eviction" "create" "pods/status" "patch" "replicationcontrollers" "get") $cluster }}
+{{- $more = append $more (dict "apiGroups" (list "apps") "resources" (list "statefulsets" "replicasets") "verbs" (list "get")) }}
+{{- end }}
+{{- if include "sp.gpuReserve" . }}{{ $_ := set $cluster "node.k8s.io:runtimeclasses" "list, watch, patch" }}{{ end }}
+{{- include "sp.grant" (merge (dict "rules" $cluster "moreRules" $more) $account) }}
 {{- /* It may always delete, so that turning fences off removes them. */}}
-{{- $local := dict "pods" (ternary "list, watch, delete, create" "list, watch, delete" (eq (include "sp.fence" .) "true")) "apps:deployments" "get" }}
-{{- include "sp.grant" (merge (dict "namespace" .Release.Namespace "rules" $local) $account) }}
+{{- $local := dict "pods" (ternary "list, watch, delete, create" "list, watch, delete" (eq (include "sp.makesPods" .) "true")) "apps:deployments" "get" }}
+{{- $lease := list }}
+{{- if $rescue }}
+{{- $_ := set $local "coordination.k8s.io:leases" "create" }}
+{{- $lease = list (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "storage-proximity-rescue") "verbs" (list "get" "list" "watch" "patch" "delete")) }}
+{{- end }}
+{{- include "sp.grant" (merge (dict "namespace" .Release.Namespace "rules" $local "moreRules" $lease) $account) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -70,7 +86,20 @@ spec:
           configMap:
             name: storage-proximity
             items: [{key: steer.yaml, path: config.yaml}]
-{{- if include "sp.fence" . }}
+{{- if include "sp.bids" . }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: storage-proximity-steer
+  namespace: {{ .Release.Namespace }}
+spec:
+  selector:
+    {{- include "sp.labels" "steer" | nindent 4 }}
+  ports:
+    - {name: bids, port: 80, targetPort: metrics}
+{{- end }}
+{{- if include "sp.makesPods" . }}
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

@@ -7,7 +7,9 @@ metadata:
   namespace: {{ .Release.Namespace }}
   annotations: {{ toJson $first }}
 {{- $account := dict "root" . "account" "storage-proximity-uninstall" "annotations" $first }}
-{{- include "sp.grant" (merge (dict "rules" (dict "nodes" "get, list, patch" "nodes/status" "patch")) $account) }}
+{{- $rules := dict "nodes" "get, list, patch" "nodes/status" "patch" }}
+{{- if include "sp.gpuReserve" . }}{{ $_ := set $rules "node.k8s.io:runtimeclasses" "list, patch" }}{{ end }}
+{{- include "sp.grant" (merge (dict "rules" $rules) $account) }}
 {{- include "sp.grant" (merge (dict "namespace" .Release.Namespace "rules" (dict "pods" "list" "apps:daemonsets" "delete" "apps:deployments" "delete")) $account) }}
 ---
 apiVersion: batch/v1

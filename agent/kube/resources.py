@@ -1,0 +1,66 @@
+"""What nodes offer and pods request. CPU is counted in millicores, and all else in whole units."""
+
+import functools
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from decimal import Decimal
+
+from agent.kube.api import Json
+
+Amounts = Mapping[str, int]
+CPU, MEMORY, DISK, PODS = "cpu", "memory", "ephemeral-storage", "pods"
+GPUS = ("nvidia.com/gpu", "amd.com/gpu")
+_FACTORS = {
+    **{suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)},
+    **{f"{suffix}i": Decimal(1024) ** power for power, suffix in enumerate("KMGTPE", 1)},
+}
+_QUANTITY = re.compile(r"\+?([0-9]{1,30}(?:\.[0-9]{0,30})?(?:[eE][-+]?[0-9]{1,2})?)([A-Za-z]{0,2})")
+# Kubernetes stops counting here. A request that cannot be read is taken for this, and so fits nowhere.
+MOST = 2**63 - 1
+
+
+@functools.lru_cache(maxsize=1024)
+def _amount(name: str, text: str) -> int:
+    match = _QUANTITY.fullmatch(text)
+    if not match or match[2] not in _FACTORS:
+        return MOST
+    return min(math.ceil(Decimal(match[1]) * _FACTORS[match[2]] * (1000 if name == CPU else 1)), MOST)
+
+
+def amounts(raw: Mapping[str, object] | None) -> Counter[str]:
+    return Counter({name: _amount(name, str(value)) for name, value in (raw or {}).items()})
+
+
+def quantities(wanted: Amounts) -> dict[str, str]:
+    return {name: f"{amount}m" if name == CPU else str(amount) for name, amount in wanted.items()}
+
+
+def gpus(some: Amounts) -> int:
+    return sum(some.get(name, 0) for name in GPUS)
+
+
+def requests(spec: Json, status: Json) -> dict[str, int]:
+    """What a pod takes of its node, its slot included."""
+    statuses = (*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ()))
+    actual = {each["name"]: _asked(each) for each in statuses}  # more than the spec's, during a resize
+
+    def of(container: Json) -> Counter[str]:
+        return _asked(container) | actual.get(container["name"], Counter())
+
+    sidecars, peak = Counter[str](), Counter[str]()
+    for container in spec.get("initContainers") or ():
+        if container.get("restartPolicy") == "Always":
+            sidecars += of(container)
+        else:
+            peak |= sidecars + of(container)
+    total = sum(map(of, spec["containers"]), sidecars) | peak
+    total |= amounts((spec.get("resources") or {}).get("requests"))
+    return {**(total + amounts(spec.get("overhead"))), PODS: 1}
+
+
+def _asked(container: Json) -> Counter[str]:
+    """In a template, a limit stands for the request that is left out."""
+    resources = container.get("resources") or {}
+    return amounts({**(resources.get("limits") or {}), **(resources.get("requests") or {})})

@@ -1,0 +1,62 @@
+"""The pods that `steer` makes. They only sleep: the scheduler's regard for them does the work."""
+
+from agent.config.schema import Steering
+from agent.kube.api import Api, Json
+
+# Cluster Autoscaler then removes a node with one as it would without, and the descheduler passes it over.
+ANNOTATIONS = {
+    "cluster-autoscaler.kubernetes.io/daemonset-pod": "true",
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": "true",
+}
+RESTRICTED = {
+    "runAsUser": 65534,
+    "runAsNonRoot": True,
+    "allowPrivilegeEscalation": False,
+    "readOnlyRootFilesystem": True,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
+
+def labels(component: str) -> dict[str, str]:
+    return {"app.kubernetes.io/name": "storage-proximity", "app.kubernetes.io/component": component}
+
+
+def path(settings: Steering) -> str:
+    return f"/api/v1/namespaces/{settings.namespace}/pods"
+
+
+def spec(settings: Steering, component: str, node: str, **container: object) -> Json:
+    container |= {"name": component, "image": settings.fence.image, "command": ["sleep", "infinity"]}
+    return {
+        # Bound directly, since the scheduler would preempt tenants for it.
+        "nodeName": node,
+        "priorityClassName": settings.fence.priority_class,
+        "tolerations": [{"operator": "Exists"}],
+        "terminationGracePeriodSeconds": 0,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "imagePullSecrets": [{"name": name} for name in settings.fence.image_pull_secrets],
+        "containers": [container | {"securityContext": RESTRICTED}],
+    }
+
+
+def owner(api: Api, settings: Steering) -> Json:
+    """A controller reference lets `kubectl drain` evict a pod, and removes an object with the Deployment."""
+    found = api.get(f"/apis/apps/v1/namespaces/{settings.namespace}/deployments/{settings.deployment}")
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": settings.deployment}
+    return reference | {"uid": found["metadata"]["uid"], "controller": True}
+
+
+def create(api: Api, settings: Steering, name: str, pod_spec: Json) -> bool:
+    metadata = {
+        "name": name,
+        "labels": labels(pod_spec["containers"][0]["name"]),
+        "annotations": ANNOTATIONS,
+        "ownerReferences": [owner(api, settings)],
+    }
+    return api.unless({409}, "POST", path(settings), {"metadata": metadata, "spec": pod_spec})
+
+
+def delete(api: Api, settings: Steering, name: str) -> bool:
+    return api.unless({404}, "DELETE", f"{path(settings)}/{name}", {"gracePeriodSeconds": 0})

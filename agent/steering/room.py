@@ -1,0 +1,51 @@
+"""The room that is left near each storage class, once the pods that wait for it have theirs."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from agent.kube import resources
+from agent.kube.cluster import Cluster
+from agent.kube.node import Node
+from agent.kube.pods import Pod
+from agent.policy.inputs import MAIN_POOL
+from agent.steering import labels
+from agent.steering.fit import NodeFit
+
+SHOWN = (resources.CPU, resources.MEMORY, resources.PODS, *resources.GPUS)
+
+
+def as_provisioned(pod: Pod, cluster: Cluster) -> Pod:
+    """The pod as it will be once its volumes exist and it is labelled with its pools."""
+    pools = labels.for_pools(cluster, cluster.needs.pools(pod.volumes) or cluster.pools)
+    bound = tuple(claim for claim in pod.volumes.claims if claim in cluster.reach)
+    return replace(pod, labels={**pod.labels, **pools}, volumes=pod.volumes._replace(claims=bound))
+
+
+def promised(cluster: Cluster, awaited: Collection[str] = ()) -> NodeFit:
+    """With the Pending storage pods placed, and those whose uids are `awaited`."""
+    fit = NodeFit(cluster)
+    for pod, pools in sorted(cluster.tenants, key=lambda each: (each[0].created, each[0].uid)):
+        waits = pod.uid in awaited or not (pod.node or pod.nominated)
+        if waits and (node := fit.near(pod := as_provisioned(pod, cluster), pools)):
+            fit.place(pod, node)
+    return fit
+
+
+def pool_by_class(cluster: Cluster) -> dict[str, str]:
+    further = {name: pool for pool, names in cluster.further.items() for name in names}
+    return {each.name: further.get(each.name, MAIN_POOL) for each in cluster.classes if each.is_ceph}
+
+
+def open_nodes(cluster: Cluster, pools: Collection[str]) -> list[Node]:
+    return [node for node in cluster.near(pools) if not node.cordoned and not node.repelled]
+
+
+def free_on(fit: NodeFit, nodes: Iterable[Node]) -> Counter[str]:
+    return sum((+fit.free[node.name] for node in nodes), Counter[str]())
+
+
+def share_in_use(fit: NodeFit, nodes: Collection[Node]) -> float:
+    """Of CPU or of memory, whichever is scarcer."""
+    free, whole = free_on(fit, nodes), sum((Counter(node.allocatable) for node in nodes), Counter[str]())
+    return max(1 - free[kind] / (whole[kind] or 1) for kind in (resources.CPU, resources.MEMORY))

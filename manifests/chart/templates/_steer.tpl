@@ -1,0 +1,83 @@
+{{/* What `steer` is asked to do. Values that an older release stored lack the newer sections. */}}
+
+{{- define "sp.followsDemand" -}}
+{{ if not (has (toString (.Values.reserveMax | default 0)) (list "0" "0%")) }}true{{ end }}
+{{- end }}
+
+{{- define "sp.reserve" -}}
+{{ if or (include "sp.followsDemand" .) (not (has (toString .Values.reserve) (list "0" "0%"))) }}true{{ end }}
+{{- end }}
+
+{{/* Akash counts a tainted node's room as free, so a taint there must not make it unusable. */}}
+{{- define "sp.softReserve" -}}
+{{ if and (include "sp.followsDemand" .) (eq (include "sp.preset" .) "akash") }}true{{ end }}
+{{- end }}
+
+{{- define "sp.rescue" -}}
+{{- if (.Values.rescue | default dict).enabled }}
+{{- if not (or (include "sp.fence" .) (eq (include "sp.effect" .) "NoSchedule")) }}
+{{- fail "A rescue needs something that keeps the replacement off far nodes: set preset=taints or preset=akash." }}
+{{- end }}true{{ end }}
+{{- end }}
+
+{{- define "sp.bids" -}}
+{{- $preset := and (eq (include "sp.preset" .) "akash") (not (include "sp.firstImage" .)) (ne (toString .Values.steer.enabled) "false") }}
+{{- include "sp.switch" (list (.Values.bids | default dict).enabled $preset) }}
+{{- end }}
+
+{{- define "sp.gpuReserve" -}}{{ if (.Values.gpu | default dict).reserve }}true{{ end }}{{- end }}
+
+{{- define "sp.gpuAllowed" -}}
+{{ if eq (include "sp.choice" (list . "gpu.whenFenced" ((.Values.gpu | default dict).whenFenced | default "decline"))) "allow" }}true{{ end }}
+{{- end }}
+
+{{- define "sp.makesPods" -}}{{ if or (include "sp.fence" .) (include "sp.rescue" .) }}true{{ end }}{{- end }}
+
+{{- define "sp.binds" -}}{{ if or (include "sp.gpuAllowed" .) (include "sp.rescue" .) }}true{{ end }}{{- end }}
+
+{{- define "sp.steer" -}}
+{{- $needed := or (include "sp.makesPods" .) (include "sp.binds" .) (include "sp.reserve" .) (include "sp.bids" .) (include "sp.gpuReserve" .) }}
+{{- $on := include "sp.switch" (list .Values.steer.enabled (or $needed (include "sp.admission" .))) }}
+{{- if and $needed (not $on) }}{{ fail "Fences, the reserve, rescues, bids and GPU nodes are kept by steer: remove steer.enabled=false." }}{{ end }}
+{{- $on }}
+{{- end }}
+
+{{- define "sp.storagePods" -}}
+{{- $akash := list "akash.network=true,statefulset.kubernetes.io/pod-name" }}
+{{- $preset := concat (list "storage.node/needs-storage=true") (ternary $akash list (eq (include "sp.preset" .) "akash")) }}
+{{- .Values.fence.storagePods | default $preset | toJson }}
+{{- end }}
+
+{{/* A duty that is off adds no key, since an older image would refuse it. */}}
+{{- define "sp.steerConfig" -}}
+intervals:
+  heartbeat: {{ dig "intervals" "heartbeat" "5m" .Values.config | quote }}
+steering:
+  namespace: {{ .Release.Namespace }}
+  storagePods: {{ include "sp.storagePods" . }}
+  reserve: {{ toString .Values.reserve | quote }}
+  {{- if include "sp.followsDemand" . }}
+  reserveMax: {{ toString .Values.reserveMax | quote }}
+  reserveHeadroom: {{ .Values.reserveHeadroom | toJson }}
+  reserveCooldown: {{ .Values.reserveCooldown | toJson }}
+  reserveSoft: {{ include "sp.softReserve" . | default "false" }}
+  {{- end }}
+  fence:
+    enabled: {{ include "sp.fence" . | default "false" }}
+    image: {{ include "sp.image" . | quote }}
+    imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+  {{- if include "sp.rescue" . }}
+  rescue: {{ toJson .Values.rescue }}
+  {{- end }}
+  {{- if include "sp.bids" . }}
+  bids: {{ set (deepCopy (.Values.bids | default dict)) "enabled" true | toJson }}
+  {{- end }}
+  {{- if or (include "sp.gpuReserve" .) (include "sp.gpuAllowed" .) }}
+  gpu: {{ toJson .Values.gpu }}
+  {{- end }}
+{{- if include "sp.severalPools" . }}
+ceph:
+  pool: {{ include "sp.pool" . | quote }}
+{{- include "sp.poolsConfig" . }}
+{{- end }}
+{{- end }}

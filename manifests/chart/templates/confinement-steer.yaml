@@ -1,0 +1,188 @@
+{{- if .Values.confinement.enabled }}
+{{- $account := printf "system:serviceaccount:%s:storage-proximity" .Release.Namespace }}
+{{- if include "sp.makesPods" . }}
+---
+# Whoever can make any pod in Rook's namespace can mount Ceph's admin key. `steer` can make only fences and holds.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: storage-proximity-fences
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, DELETE], resources: [pods]}
+  matchConditions:
+    - name: steer
+      expression: request.userInfo.username == '{{ $account }}-steer'
+  validations:
+    - message: steer may create and delete only fences and holds
+      expression: >-
+        (object == null ? oldObject : object).metadata.?labels[?'app.kubernetes.io/component'].orValue('') in ['fence', 'hold']
+    - message: a fence only sleeps, with no volumes, secrets or privileges
+      expression: >-
+        object == null || (!has(object.spec.volumes) && !has(object.spec.initContainers) &&
+        !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) &&
+        object.spec.containers.all(c, c.image == '{{ include "sp.image" . }}' && c.command == ['sleep', 'infinity'] &&
+        dyn(c).all(k, k in ['name', 'image', 'imagePullPolicy', 'command', 'resources', 'securityContext',
+        'terminationMessagePath', 'terminationMessagePolicy']) && c.securityContext.allowPrivilegeEscalation == false))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: storage-proximity-fences
+spec:
+  policyName: storage-proximity-fences
+  validationActions: [Deny]
+{{- end }}
+{{- if and (include "sp.fence" .) (include "sp.severalPools" .) }}
+---
+# Whoever can patch a pod can change its image. `steer` can change only the labels that name the pools.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: storage-proximity-pool-labels
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, namespaces]}
+  matchConditions:
+    - name: steer
+      expression: request.userInfo.username == '{{ $account }}-steer'
+  validations:
+    - message: steer may change only the storage.node/needs-pool labels
+      expression: >-
+        object.spec == oldObject.spec && object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]].all(p,
+        p[0].metadata.?labels.orValue({}).all(k, k.startsWith('storage.node/needs-pool.') ||
+        p[1].metadata.?labels[?k] == optional.of(p[0].metadata.labels[k])))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: storage-proximity-pool-labels
+spec:
+  policyName: storage-proximity-pool-labels
+  validationActions: [Deny]
+{{- end }}
+{{- if include "sp.binds" . }}
+{{- $tests := list }}
+{{- range include "sp.storagePods" . | fromJsonArray }}
+{{- $parts := list }}
+{{- range splitList "," . }}
+{{- $pair := splitList "=" . }}
+{{- $label := printf "params.metadata.?labels[?'%s']" (first $pair) }}
+{{- $parts = append $parts (ternary (printf "%s == optional.of('%s')" $label (last $pair)) (printf "%s.hasValue()" $label) (contains "=" .)) }}
+{{- end }}
+{{- $tests = append $tests (printf "(%s)" (join " && " $parts)) }}
+{{- end }}
+---
+# An Eviction or a Binding shows nothing of its pod, so the next policy takes the namespace's pods as
+# parameters. That must cost no one else's requests anything, so `steer` has to mark its own.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: storage-proximity-marks
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction, pods/binding]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}
+  matchConditions:
+    - name: steer
+      expression: request.userInfo.username == '{{ $account }}-steer'
+  validations:
+    - message: steer must mark an eviction or binding as its own, and add nothing else
+      expression: >-
+        request.subResource == 'status' || (!has(object.metadata.annotations) &&
+        object.metadata.?labels.orValue({}) == {'storage.node/moved-by': 'steer'})
+    - message: steer may change only the node that a waiting pod is nominated for
+      expression: >-
+        request.subResource != 'status' || (!has(dyn(object).spec.nodeName) &&
+        [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]].all(p,
+        p[0].status.all(k, k == 'nominatedNodeName' || (k in p[1].status && p[0].status[k] == p[1].status[k])) &&
+        p[0].metadata.?labels == p[1].metadata.?labels && p[0].metadata.?annotations == p[1].metadata.?annotations &&
+        p[0].metadata.?finalizers == p[1].metadata.?finalizers))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: storage-proximity-marks
+spec:
+  policyName: storage-proximity-marks
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: storage-proximity-moves
+spec:
+  failurePolicy: Fail
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    objectSelector:
+      matchLabels: {storage.node/moved-by: steer}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction, pods/binding]}
+  matchConditions:
+    - name: this-pod
+      expression: params.metadata.name == request.name
+  validations:
+    - message: steer may move only storage pods
+      expression: >-
+        request.namespace != '{{ .Release.Namespace }}' &&
+        !params.metadata.?ownerReferences.orValue([]).exists(o, o.kind in ['DaemonSet', 'Node']) &&
+        ({{ join " || " $tests }}
+        {{- if eq (include "sp.effect" .) "NoSchedule" }}
+        {{- /* A hard taint also keeps away a pod that is older than the admission policy, and has no label. */}} ||
+        (!params.metadata.?annotations[?'storage.node/steered'].hasValue() &&
+        params.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim)))
+        {{- end }})
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: storage-proximity-moves
+spec:
+  policyName: storage-proximity-moves
+  paramRef: {selector: {}, parameterNotFoundAction: Deny}
+  validationActions: [Deny]
+{{- end }}
+{{- if include "sp.gpuReserve" . }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: storage-proximity-runtimes
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [node.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [runtimeclasses]}
+  matchConditions:
+    - name: steer
+      expression: request.userInfo.username == '{{ $account }}-steer'
+  validations:
+    - message: steer may change only its own toleration in a RuntimeClass
+      expression: >-
+        [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]].all(p,
+        p[0].?scheduling.?tolerations.orValue([]).all(t, t.?key.orValue('') == 'storage.node/gpu' ||
+        t in p[1].?scheduling.?tolerations.orValue([])) &&
+        p[0].?scheduling.?nodeSelector == p[1].?scheduling.?nodeSelector && p[0].?overhead == p[1].?overhead &&
+        p[0].metadata.?labels == p[1].metadata.?labels && p[0].metadata.?annotations == p[1].metadata.?annotations &&
+        p[0].metadata.?finalizers == p[1].metadata.?finalizers &&
+        p[0].metadata.?ownerReferences == p[1].metadata.?ownerReferences)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: storage-proximity-runtimes
+spec:
+  policyName: storage-proximity-runtimes
+  validationActions: [Deny]
+{{- end }}
+{{- end }}
