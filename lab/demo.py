@@ -1,4 +1,4 @@
-"""`make demo`: four tiers, a worker that migrates, and a storage VM that migrates."""
+"""`make demo`: four tiers, a worker and a storage VM that migrate, and a database that is rescued."""
 
 import shlex
 import signal
@@ -6,7 +6,10 @@ import sys
 import time
 
 from lab.provider import Provider
+from lab.runner import PodRunner
 from lab.sandbox import ENV, LabError, wait_for
+from lab.steer import Steer
+from lab.tenants import Tenant, add_storage_classes
 
 MACHINES = {"storage": "pve1", "worker-a": "pve1", "worker-b": "pve2", "worker-c": "pve3"}
 TIERS = {"storage": "enabled", "worker-a": "local", "worker-b": "network", "worker-c": "remote"}
@@ -78,6 +81,27 @@ def storage_moves(lab: Provider) -> None:
     move(lab, "storage", "pve3", TIERS | {"worker-a": "local", "worker-b": "remote", "worker-c": "local"})
 
 
+def rescue(lab: Provider) -> None:
+    say("Now `steer` runs too, with fences and with rescues after 3 s. A database starts on worker-c.")
+    Steer(lab).start("--set=fence.enabled=true,rescue.enabled=true,rescue.after=3s")
+    add_storage_classes(lab.kube)
+    tenant, where = Tenant(lab.kube), "custom-columns=NAME:.metadata.name,NODE:.spec.nodeName"
+    with PodRunner(lab.kube):
+        term = {
+            "matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["worker-c"]}]
+        }
+        liking = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
+        tenant.database("postgres", {"storage.node/needs-storage": "true"}, affinity={"nodeAffinity": liking})
+        tenant.scheduled(1)
+        kubectl(lab, "-n", tenant.name, "get", "pods", "-o", where)
+        say("worker-c migrates away from the storage, and the database comes back by itself.")
+        lab.move("worker-c", "pve1")
+        wait_for("the rescue", lambda: any(reason == "Rescued" for _, reason, _ in tenant.events()))
+    for _, reason, message in tenant.events():
+        print(f"{reason:14} {message}")
+    kubectl(lab, "-n", tenant.name, "get", "pods", "-o", where)
+
+
 def playground(lab: Provider) -> None:
     prefix = lab.box.id
     ports = " ".join(f"{name}) port={machine.port};;" for name, machine in lab.machines.items())
@@ -106,6 +130,7 @@ def main() -> None:
             volumes(lab)
             worker_moves(lab)
             storage_moves(lab)
+            rescue(lab)
             if "--keep" in sys.argv:
                 playground(lab)
     except KeyboardInterrupt:

@@ -17,7 +17,8 @@ DEMO_PACKAGES = [
     "nftables", "openssl", "procps", "python3-rados", "python3-rbd",
 ]  # fmt: skip
 TEST_PACKAGES = [
-    *DEMO_PACKAGES, "buildah", "busybox-static", "ceph-mgr", "containerd", "containernetworking-plugins",
+    *DEMO_PACKAGES, "bc", "curl", "jq",
+    "buildah", "busybox-static", "ceph-mgr", "containerd", "containernetworking-plugins",
     "cpio", "e2fsprogs", "git", "golang-github-vmware-govmomi-dev", "golang-go", "iperf3", "iputils-ping",
     "kmod", "mmdebstrap", "netavark", "prometheus", "prometheus-blackbox-exporter", "qemu-system-x86", "runc",
 ]  # fmt: skip

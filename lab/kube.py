@@ -142,9 +142,9 @@ class Kube:
             "apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
         )
 
-    def add_node(self, name: str, taints: list[dict[str, str]] | None = None) -> None:
+    def add_node(self, name: str, taints: list[dict[str, str]] | None = None, **more: str) -> None:
         """A Node with no kubelet: the scheduler binds pods to it, and they never run."""
-        room = {"cpu": "16", "memory": "64Gi", "pods": "250"}
+        room = {"cpu": "16", "memory": "64Gi", "pods": "250", **more}
         beat = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         ready = {"type": "Ready", "status": "True", "reason": "LabNode", "lastHeartbeatTime": beat}
         node = {

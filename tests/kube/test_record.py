@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
+from agent.steering.rules import reserve
 
 from agent.kube import checkpoint
 from agent.kube.node import Node
 from agent.kube.record import Record
 from agent.policy.inputs import Tier
 from agent.policy.state import Grade, State
-from agent.steering.rules import reserve
 from probes.results import Cause
 
 VERSION_1 = (Path(__file__).parent.parent / "samples/evidence-v1.json").read_text()

@@ -5,7 +5,7 @@ import pytest
 from lab.kube import NAMESPACE
 from lab.provider import Provider
 from lab.sandbox import wait_for
-from tests.lab.workloads import CEPH, OTHER, Tenant, claim_spec, mount, pod_spec
+from lab.tenants import CEPH, OTHER, Tenant, claim_spec, mount, pod_spec
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ from lab import rook
 from lab.kube import NAMESPACE
 from lab.provider import Provider
 from lab.sandbox import wait_for
+from lab.tenants import pod_spec
 from tests.lab.helpers import BRISK, assert_untroubled, dropping, proximity
-from tests.lab.workloads import pod_spec
 
 LONG = "a-worker-with-a-rather-long-name.dc1.example.com"
 MACHINES = {"s1": "pve1", "s2": "pve1", "s3": "pve2", "near": "pve1", "far": "pve3"}

@@ -11,8 +11,8 @@ from lab.ceph import TENANT_POOL
 from lab.kube import NAMESPACE, Refused
 from lab.provider import CHART, Provider
 from lab.sandbox import LabError, fetch, wait_for
+from lab.tenants import Tenant, label_for_akash, mount
 from tests.lab.helpers import BRISK, doctor, dropping, probe_json, proximity
-from tests.lab.workloads import Tenant, mount
 
 MACHINES = {"nvme": "pve1", "a": "pve1", "b": "pve2", "hdd": "pve3", "c": "pve3"}
 CLASSES = {"beta3": TENANT_POOL, "beta1": "bulk"}
@@ -39,7 +39,7 @@ def lab():
             lab.kube.request("POST", "/apis/storage.k8s.io/v1/storageclasses", body)
         for name in MACHINES:
             lab.kube.add_node(name)
-        lab.kube.kubectl("label", "nodes", "--all", "akash.network=true")
+        label_for_akash(lab.kube, *CLASSES)
         yield lab
 
 

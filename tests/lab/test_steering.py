@@ -9,10 +9,11 @@ import yaml
 
 from lab.install import REPO
 from lab.kube import NAMESPACE, Refused
-from lab.provider import Provider, render
+from lab.provider import Provider
 from lab.sandbox import fetch, wait_for
+from lab.steer import Steer, chart_config
+from lab.tenants import CEPH, OTHER, Tenant, add_storage_classes, label_for_akash, mount
 from tests.lab.helpers import dropping, frozen, proximity
-from tests.lab.workloads import CEPH, OTHER, Tenant, add_storage_classes, mount
 
 EXAMPLES = REPO / "manifests/examples"
 HOME = {
@@ -37,35 +38,14 @@ def lab():
         lab.prepare()
         for name in HOME:
             lab.kube.add_node(name)
-        lab.kube.kubectl("label", "nodes", "--all", "akash.network=true")
+        label_for_akash(lab.kube, CEPH)
         add_storage_classes(lab.kube)
-        lab.steers = []
+        lab.steer = Steer(lab)
         yield lab
 
 
-def chart_config(name, *flags):
-    (settings,) = [each for each in render(*flags) if each["kind"] == "ConfigMap"]
-    return yaml.safe_load(settings["data"][name])
-
-
 def start_steer(lab, *flags, copies=1):
-    """As the chart would: its config, its account and its policies."""
-    for steer in lab.steers:
-        steer.kill()
-    lab.grant(*flags)
-    config = lab.box.write(
-        "steer.yaml", json.dumps(chart_config("steer.yaml", *flags, "--set=config.intervals.heartbeat=5s"))
-    )
-    kubeconfig = lab.kube.write_kubeconfig("steer", {"token": lab.kube.token("storage-proximity-steer")})
-    command = ["storage-proximity", "steer", "--config", config, "--kubeconfig", kubeconfig]
-    lab.steers = [
-        lab.kube.core.spawn("steer", *command, f"--listen=127.0.0.1:{9848 + n}") for n in range(copies)
-    ]
-    lab.agents["steer"] = lab.steers[0]
-    for number in range(copies):
-        wait_for(
-            "steer", lambda number=number: fetch(lab.kube.core, f"http://127.0.0.1:{9848 + number}/readyz")
-        )
+    lab.steer.start(*flags, "--set=config.intervals.heartbeat=5s", copies=copies)
 
 
 def use(lab, preset):

@@ -1,0 +1,56 @@
+"""`steer` as the chart would run it: with its config, its account and its policies."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import yaml
+
+from lab.provider import Provider, render
+from lab.sandbox import Arg, Process, fetch, wait_for
+
+FIRST_PORT = 9848
+
+
+def chart_config(name: str, *flags: str) -> Any:
+    (settings,) = [each for each in render(*flags) if each["kind"] == "ConfigMap"]
+    return yaml.safe_load(settings["data"][name])
+
+
+class Steer:
+    def __init__(self, lab: Provider, program: Sequence[Arg] = ("storage-proximity",)) -> None:
+        self._lab, self._program = lab, program
+        self._flags: tuple[str, ...] | None = None
+        self.copies: list[Process] = []
+
+    def start(self, *flags: str, copies: int = 1, program: Sequence[Arg] = ()) -> None:
+        self.stop()
+        lab, command = self._lab, [*(program or self._program), "steer"]
+        if flags != self._flags:
+            lab.grant(*flags)
+            lab.box.write("steer.yaml", json.dumps(chart_config("steer.yaml", *flags)))
+            self._flags = flags
+        kubeconfig = lab.kube.write_kubeconfig("steer", {"token": lab.kube.token("storage-proximity-steer")})
+        command += ["--config", lab.box.dir / "steer.yaml", "--kubeconfig", kubeconfig]
+        self.copies = [
+            lab.kube.core.spawn("steer", *command, f"--listen=127.0.0.1:{FIRST_PORT + n}")
+            for n in range(copies)
+        ]
+        lab.agents["steer"] = self.copies[0]
+        for number in range(copies):
+            wait_for("steer", partial(self.get, "/readyz", number))
+
+    def stop(self) -> None:
+        while self.copies:
+            self.copies.pop().kill()
+
+    def get(self, path: str, copy: int = 0) -> str:
+        return fetch(self._lab.kube.core, f"http://127.0.0.1:{FIRST_PORT + copy}{path}")
+
+    def metric(self, series: str) -> float:
+        """Summed over the copies."""
+        lines = (line for copy in range(len(self.copies)) for line in self.get("/metrics", copy).splitlines())
+        return sum(
+            float(line.split()[-1]) for line in lines if line.startswith(f"storage_proximity_{series}")
+        )

@@ -1,0 +1,26 @@
+"""`steer` with less patience. With KILL_AFTER="METHOD path's end" it dies once it has made that write."""
+
+import os
+import re
+import signal
+
+from agent.cli.main import main
+from agent.kube.api import Api
+from agent.steering import rescue, stages
+from agent.steering.stages import Stage
+
+stages.PATIENCE |= {Stage.UNHELD: 5, Stage.HELD: 5, Stage.EVICTING: 5, Stage.PENDING: 12}
+rescue.RETRY_PAUSE = 1
+call = Api.call
+
+
+def mortal(self, method, path, body=None, query=None, **options):
+    answer = call(self, method, path, body, query, **options)
+    said = f"{method} {path} {(body or {}).get('metadata', {}).get('name', '')}"
+    if not query and re.search(os.environ.get("KILL_AFTER", "^$"), said):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return answer
+
+
+Api.call = mortal
+main()
