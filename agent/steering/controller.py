@@ -34,7 +34,9 @@ class Controller(Collector):
         )
         always = FenceKeeper, ReserveKeeper, GpuTainter, SilenceMarker, StrandedReporter
         gate = BidGate(config, api) if settings.bids.enabled else None
-        self._duties: list[Duty] = [kind(config, api) for kind in (*always, *(kind for kind, on in optional if on))]
+        self._duties: list[Duty] = [
+            kind(config, api) for kind in (*always, *(kind for kind, on in optional if on))
+        ]
         self._duties += [gate] if gate else []
         whole = any(duty.needs_whole for duty in self._duties)
         self._watcher = ClusterWatcher(api, settings.storage_pods, config.classes(), whole)

@@ -1,0 +1,142 @@
+import json
+
+import pytest
+
+from agent.steering import gpus, room
+from agent.steering.bids import free_by_class, judge
+from agent.steering.orders import CLASS_LABEL, GPU_LABEL, BadOrder, Order
+from tests.steering.given import cluster, fence, node, other, pod, settings
+from tests.steering.orders import order, service
+
+FAR = node("far", "remote", cpu="64"), fence("far")
+GPU = {"nvidia.com/gpu": "1"}
+NO_MARGIN = {"margin": "0%"}
+
+
+def answer(services, *objects, extra=None, further=None, awaited=(), **keys):
+    given = Order.read(json.dumps(order(*services) | (extra or {})).encode())
+    fit = room.promised(cluster(*FAR, *objects, further=further), awaited)
+    return judge(given, fit, settings(**{"bids": NO_MARGIN, **keys}))
+
+
+@pytest.mark.parametrize(
+    ("services", "fits"),
+    [
+        ([service(16)], True),
+        ([service(17)], False),
+        ([service(17, classes=())], True),
+        ([service(17, classes=("ram",))], True),
+        ([service(17, classes=("default",))], False),
+        ([service(9, count=2)], True),
+        ([service(9, count=3)], False),
+        ([service(9), service(9), service(9)], False),
+        ([service(16), service(8, count=2)], False),  # the scheduler may spread the small ones first
+        ([service(memory=65)], False),
+        ([service(0.01, count=100)] * 4, False),
+    ],
+)
+def test_each_replica_with_persistent_storage_needs_one_near_node(services, fits):
+    assert answer(services, node("a"), node("b")).fits is fits
+
+
+def test_a_refusal_names_the_class_and_the_service():
+    assert answer([service(17)], node("a")).reason == "no node near beta3 has room for 1 x 17 CPU and 1 GiB"
+
+
+@pytest.mark.parametrize(
+    "near",
+    [
+        [node("a", degraded="PacketLoss")],  # D4
+        [node("a", None)],
+        [node("a", spec={"unschedulable": True})],
+        [node("a", taints=[("control-plane", "NoSchedule")])],
+        [node("a"), other("web", "a", cpu="9")],
+        [node("a"), pod("waiting", cpu="9")],
+        [node("a"), node("b", cpu="1", labels={f"{CLASS_LABEL}beta3": "1"})],
+    ],
+)
+def test_room_that_does_not_count(near):
+    assert not answer([service(8)], *near).fits
+
+
+def test_room_is_left_for_a_pod_that_will_be_rescued():
+    objects = node("a"), pod("db", "far", cpu="9")
+    assert [answer([service(8)], *objects, awaited=uids).fits for uids in ([], ["db"])] == [True, False]
+
+
+def test_each_class_has_its_own_near_nodes():
+    hdd = {"hdd": {"schemaVersion": 1, "time": "2026-01-01T00:00:00Z", "tier": "local"}}
+    objects = node("a"), node("h", "remote", cpu="4", pools=hdd), fence("h", "default")
+
+    def fits(cpu, *classes):
+        return answer([service(cpu, classes)], *objects, further={"hdd": ["beta1"]}).fits
+
+    assert (fits(4, "beta1"), fits(5, "beta1"), fits(5, "beta3"), fits(1, "beta1", "beta3")) == (
+        True,
+        False,
+        True,
+        False,
+    )
+    free = free_by_class(room.promised(cluster(*objects, further={"hdd": ["beta1"]})))
+    assert {name: {n: each["cpu"] for n, each in nodes.items()} for name, nodes in free.items()} == {
+        "beta3": {"a": 16000},
+        "beta1": {"h": 4000},
+    }
+
+
+def test_the_margin_the_premium_and_overcommit():
+    bids = {"margin": "25%", "premium": "50%"}
+    assert answer([service(12)], node("a"), bids=bids) == (True, "", 1.375)
+    assert answer([service(4)], node("a"), bids=bids).factor == 1.125
+    assert answer([service(4, classes=())], node("a"), bids=bids).factor == 1
+    assert "less than 25% free" in answer([service(13)], node("a"), bids=bids).reason
+    assert answer([service(32)], node("a"), extra={"overcommit": {"cpu": 100}}).fits
+
+
+def test_a_hard_reserve_is_sold_to_storage_leases_only_and_a_soft_one_to_any():
+    def fits(effect, classes):
+        big = node("a", cpu="100", taints=[("storage.node/reserved", effect)])
+        return answer([service(80, classes)], big).fits
+
+    assert (fits("NoSchedule", ["beta3"]), fits("NoSchedule", []), fits("PreferNoSchedule", [])) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_d5_the_operator_chooses_for_an_order_whose_gpus_are_all_fenced():
+    scene, allow = (node("a"), node("g", "remote", more=GPU), fence("g")), {"whenFenced": "Allow"}
+    assert not answer([service(gpus=1)], *scene).fits
+    assert answer([service(gpus=1)], *scene, gpu=allow).fits
+    assert not answer([service(gpus=1, count=2)], *scene, gpu=allow).fits
+    assert not answer([service(17)], *scene, gpu=allow).fits
+
+
+def test_the_gpu_must_be_of_the_model_that_was_asked_for():
+    def with_a(name, tier, model):
+        return node(name, tier, more=GPU, labels={f"{GPU_LABEL}nvidia.model.{model}": "1"})
+
+    scene = with_a("a", "local", "t4"), with_a("g", "remote", "a100"), fence("g")
+    assert [answer([service(gpus=1, model=model)], *scene).fits for model in ("t4", "a100")] == [True, False]
+
+
+def test_a_gpu_pod_is_let_through_only_when_no_near_node_fits_and_never_to_a_degraded_one():
+    def let_through(*objects):
+        waiting = pod("p1", more=GPU), pod("p2", more=GPU), pod("plain", cpu="17")
+        return [(p.name, n.name) for p, n in gpus.to_let_through(cluster(*FAR, *waiting, *objects))]
+
+    remote = node("g", "remote", more=GPU, taints=[("storage.node/remote", "NoSchedule")])
+    assert let_through(remote, fence("g")) == [("p1", "g")]
+    assert let_through(remote, node("a", more=GPU)) == [("p2", "g")]
+    assert let_through(node("g", more=GPU, degraded="Unreachable")) == []
+    assert let_through(node("g", "remote", more=GPU, taints=[("theirs", "NoSchedule")])) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"", b"[]", b"\xff", b'{"resources":[{"cpu":-1,"memory":1,"count":1}]}', b'{"resources":[{"cpu":1}]}'],
+)
+def test_what_is_no_order_is_named(text):
+    with pytest.raises(BadOrder, match="not an order in Akash's format"):
+        Order.read(text)
