@@ -35,6 +35,10 @@ def test_plain_yaml_is_in_step_with_the_chart():
         ([], "PreferNoSchedule"),
         (["--set=preset=taints", "--set=reserve=2"], "NoSchedule"),
         (["--set=preset=akash"], "None"),
+        (
+            ["--set=preset=akash,rescue.enabled=true,reserveMax=50%,gpu.whenFenced=Allow,bids.premium=9%"],
+            "None",
+        ),
         (["--set=preset=akash", "--set=config.taints.effect=PreferNoSchedule"], "PreferNoSchedule"),
         ([*EXTERNAL, "--set=config.identity.sources={file}"], "PreferNoSchedule"),
     ],
@@ -79,6 +83,9 @@ def test_a_config_change_restarts_the_agents():
         (["--set=preset=taints"], "does not serve MutatingAdmissionPolicy"),
         (["--set=preset=akash", "--set=reserve=1"], "set admission.enabled=true"),
         (["--set=preset=akash", "--set=steer.enabled=false"], "remove steer.enabled=false"),
+        (["--set=rescue.enabled=true"], "set preset=taints or preset=akash"),
+        (["--set=preset=akash,rescue.after=10"], "rescue.after cannot be read"),
+        (["--set=gpu.whenFenced=maybe"], "gpu.whenFenced cannot be"),
         (["--set=rook.enabled=false"], "Without Rook, set external"),
         (["--set=presets=akash"], "presets"),
         (["--set=config.taints.effect=NoExecute"], "config.taints.effect cannot be"),
@@ -176,3 +183,10 @@ def test_values_that_pin_the_first_image_ask_nothing_of_it_that_it_lacks():
     spec = one(objects, "CephBlockPool")["spec"]
     assert (spec["replicated"], spec["parameters"]["pg_num"]) == ({"size": 3}, "32")
     assert "--keep" not in json.dumps(objects)
+    steer = one(render("--set=image.tag=0.1.0,preset=akash"), "ConfigMap")["data"]["steer.yaml"]
+    assert set(yaml.safe_load(steer)["steering"]) == {"namespace", "storagePods", "reserve", "fence"}
+
+
+def test_steer_may_evict_or_bind_only_if_that_is_asked_for():
+    for preset in ("taints", "akash"):
+        assert not re.search("pods/(eviction|binding|status)", json.dumps(render(f"--set=preset={preset}")))

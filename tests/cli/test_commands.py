@@ -59,3 +59,31 @@ def test_the_agent_loads_nothing_that_it_does_not_need():
         "probes.identity.vsphere",
     }
     assert not loaded & unneeded
+
+
+def price_script(tmp_path, own, *flags):
+    (given := tmp_path / "own").write_bytes(own)
+    return command("price-script", given, *flags)
+
+
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_a_price_script_is_wrapped_once_however_it_was_saved(tmp_path, start, newline):
+    own = b"#!/bin/sh\necho '@STEER@ \"$(cat)'\n"
+    wrapped = price_script(tmp_path, start + own.replace(b"\n", newline)).stdout
+    assert wrapped == price_script(tmp_path, own).stdout == price_script(tmp_path, wrapped.encode()).stdout
+    assert "steer=http://storage-proximity-steer.rook-ceph.svc\n" in wrapped
+
+
+@pytest.mark.parametrize(
+    ("own", "flags", "words"),
+    [
+        (b"IyEvYmluL2Jhc2g=", [], "not as base64"),
+        (b"#!" + b"x" * 2**20, [], "too much"),
+        (b"#!/bin/sh", ["--steer=steer; reboot"], "write it like http://"),
+    ],
+    ids=["base64", "large", "url"],
+)
+def test_what_cannot_be_wrapped_is_refused(tmp_path, own, flags, words):
+    done = price_script(tmp_path, own, *flags)
+    assert (done.returncode, done.stdout) == (2, "") and words in done.stderr

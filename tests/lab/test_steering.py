@@ -10,6 +10,7 @@ import yaml
 from lab.install import REPO
 from lab.kube import NAMESPACE, Refused
 from lab.provider import Provider
+from lab.runner import PodRunner
 from lab.sandbox import fetch, wait_for
 from lab.steer import Steer, chart_config
 from lab.tenants import CEPH, OTHER, Tenant, add_storage_classes, label_for_akash, mount
@@ -152,6 +153,30 @@ def test_taints_preset(lab):
     run_scenes(lab, "taints")
 
 
+def rescued(lab, preset):
+    """A StatefulSet's VM migrates away, and its pod comes back near storage by itself."""
+    start_steer(lab, *PRESETS[preset], "--set=rescue.enabled=true,rescue.after=1s")
+    tenant, elsewhere = (
+        Tenant(lab.kube),
+        ("-l", "kubernetes.io/hostname notin (b0),storage.node/tier!=remote"),
+    )
+    lab.kube.kubectl("cordon", *elsewhere)
+    with PodRunner(lab.kube):
+        tenant.akash_service("db", persistent=True)
+        assert tenant.scheduled(1) == {"db-0": "b0"}
+        lab.kube.kubectl("uncordon", *elsewhere)
+        lab.move("b0", "pve3")
+        wait_for("the rescue", lambda: "Rescued" in [reason for _, reason, _ in tenant.events()])
+    assert tiers(lab)[tenant.scheduled(1)["db-0"]] != "remote"
+    tenant.remove()
+    lab.move("b0", HOME["b0"])
+    closed(lab, preset)
+
+
+def test_rescue_under_the_taints_preset(lab):
+    rescued(lab, "taints")
+
+
 def test_priority_example_preempts_on_a_near_node(lab):
     tenant, near = Tenant(lab.kube), [name for name, tier in tiers(lab).items() if tier != "remote"]
     for name in near:
@@ -193,6 +218,10 @@ def test_akash_preset(lab):
     run_scenes(lab, "akash")
 
 
+def test_rescue_under_the_akash_preset(lab):
+    rescued(lab, "akash")
+
+
 def test_fences_return_outlive_steer_and_do_not_block_a_drain(lab):
     def uids():
         return {pod["spec"]["nodeName"]: pod["metadata"]["uid"] for pod in lab.kube.get(FENCES)["items"]}
@@ -201,6 +230,8 @@ def test_fences_return_outlive_steer_and_do_not_block_a_drain(lab):
     start_steer(lab, *PRESETS["akash"], copies=2)
     lab.kube.request("DELETE", f"{FENCES}&fieldSelector=spec.nodeName=c0")
     after = wait_for("the fence to return", lambda: len(found := uids()) == 4 and found)
+    for fence in lab.kube.get(FENCES)["items"]:
+        assert fence["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/daemonset-pod"] == "true"
     assert [node for node in before if before[node] != after[node]] == ["c0"]
 
     lab.kube.kubectl("drain", "c1", "--pod-selector=app.kubernetes.io/component=fence", "--timeout=60s")
@@ -238,7 +269,7 @@ def test_a_silent_agents_conditions_become_unknown_and_its_fence_stays(lab):
 
 def test_akash_command_prints_the_block_and_reports_drift(lab):
     def publish(exclude):
-        config = {"version": "v1", "cluster_storage": [CEPH, OTHER, "ram"], "exclude": exclude}
+        config = {"version": "v1", "cluster_storage": ["default", CEPH, OTHER, "ram"], "exclude": exclude}
         metadata = {"name": "operator-inventory", "namespace": "akash-services"}
         lab.kube.apply(
             {
