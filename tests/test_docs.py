@@ -50,9 +50,8 @@ def test_every_key_is_documented_with_its_default():
 
 
 def test_every_metric_reason_and_node_key_is_documented():
-    source = (REPO / "agent/daemon/metrics.py").read_text() + (
-        REPO / "agent/steering/controller.py"
-    ).read_text()
+    files = REPO / "agent/daemon/metrics.py", *(REPO / "agent/steering").glob("*.py")
+    source = "".join(file.read_text() for file in files)
     metrics = set(re.findall(r'\(\s*"([a-z_]+)",\s+"[A-Z1]', source))
     table = page("runbooks").partition("| metric |")[2].partition("\n\n")[0]
     assert {
@@ -74,13 +73,15 @@ def test_every_alert_links_to_its_runbook():
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_links_lead_somewhere_and_commands_parse(path):
+def test_links_lead_somewhere_and_commands_parse(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "price_script_generic.sh").touch()
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
         linked = path.parent / target if target else path
         assert linked.exists() and (not anchor or anchor in anchors(linked)), f"{target}#{anchor}"
     blocks = "\n".join(re.findall(r"```(?:sh|console)\n(.*?)```", path.read_text(), re.S))
     for line in re.findall(r"^[ $]*(?:kubectl proximity|storage-proximity) (.*)", blocks, re.M):
-        name, *arguments = shlex.split(line, comments=True)
+        name, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
         cli.get_command(click.Context(cli), name).make_context(name, arguments)
 
 
