@@ -4,15 +4,17 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import accuracy, cost, histories, reaction, scale, soak, traffic
+from benchmarks import accuracy, cost, histories, outcome, reaction, scale, soak, steer, traffic
 
 PARTS = {
+    "outcome": outcome.run,
     "reaction": reaction.run,
     "accuracy": accuracy.run,
     "cost": cost.run,
     "traffic": traffic.run,
     "hosts": scale.osd_hosts,
     "nodes": scale.nodes,
+    "steer": steer.run,
     "histories": histories.run,
     "soak": soak.run,
 }
