@@ -18,7 +18,7 @@ def weigh(proof: Proof, reading: Reading, evidence: Evidence, rules: Rules, cloc
         return proof._replace(slow_at=max(slow_at, proof.slow_at))
     if reach.in_doubt(reading.path, rules) and not reading.crowded:
         return proof._replace(clouded_since=None)
-    if slow_at is not None and _is_clear(reading, rules):
+    if slow_at is not None and _is_clear(proof, reading, evidence, rules):
         return Proof(Grade.SLOW, valid_from=proof.valid_from, slow_at=slow_at)
     quick = reading.latency is Speed.FAST and reading.last_read_at > proof.slow_at
     if quick and reading.throughput is Speed.FAST and not reach.in_doubt(reading.path, rules):
@@ -38,20 +38,25 @@ def weigh(proof: Proof, reading: Reading, evidence: Evidence, rules: Rules, cloc
 
 def _slow_at(proof: Proof, reading: Reading, evidence: Evidence) -> float | None:
     """When the path last measured slow, if it does."""
-    times = [reading.timed_checks[-1].at] if reading.latency is Speed.SLOW else []
+    late_at = reading.timed_checks[-1].at if reading.latency is Speed.SLOW else None
+    return max((at for at in (late_at, _narrow_at(proof, reading, evidence)) if at is not None), default=None)
+
+
+def _narrow_at(proof: Proof, reading: Reading, evidence: Evidence) -> float | None:
+    """The same, by its throughput alone."""
     if reading.throughput is Speed.SLOW:
-        times.append(reading.last_read_at)
+        return reading.last_read_at
     # Large pings are policed on some fast paths, so they overturn no earlier proof where fio can be asked.
-    elif reading.throughput is Speed.CAPPED and reading.path.ceiling:
+    if reading.throughput is Speed.CAPPED and reading.path.ceiling:
         was_fast = proof.grade in (Grade.FAST, Grade.ASSUMED_FAST)
         if not was_fast or not reach.can_read(evidence, reading.path):
-            times.append(reading.path.ceiling.at)
-    return max(times, default=None)
+            return reading.path.ceiling.at
+    return None
 
 
-def _is_clear(reading: Reading, rules: Rules) -> bool:
+def _is_clear(proof: Proof, reading: Reading, evidence: Evidence, rules: Rules) -> bool:
     """Whether the slowness is the path's own, and not a queue that others fill."""
-    if reading.capped:
+    if reading.capped and _narrow_at(proof, reading, evidence) is not None:
         return True
     if reading.crowded:
         return False

@@ -115,3 +115,9 @@ def test_a_path_that_own_traffic_fills_at_storage_speed_is_taken_as_fast_after_s
 
 def test_large_pings_that_fio_has_refuted_prove_nothing():
     assert weigh(NONE, good(ceiling=ceiling(), reads=(read(16),))) == FAST
+
+
+def test_large_pings_alone_do_not_make_a_queue_into_proof_against_a_path_that_was_fast():
+    queued = good(checks=twice(rtt=LATE, jitter=0.01), ceiling=ceiling(), reads=())
+    assert weigh(stale(FAST), queued) == clouded(30, stale(FAST))
+    assert weigh(NONE, queued).grade is Grade.SLOW

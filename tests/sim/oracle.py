@@ -38,6 +38,7 @@ class Oracle:
     def __init__(self, world, slow_for, now, lag=LAG):
         self._world, self._slow_for, self._lag = world, slow_for, lag
         self._shown = {}
+        self._threshold, self._former = world.threshold, (0, -math.inf)  # the last one, and when it ended
         self._last = defaultdict(lambda: -math.inf)  # when each thing about a node was last true
         self._true_now, self._queued_since, self._blind_since = set(), {}, {}
         self._may_be_proven, self._may_be_slow = set(), set()  # pairs of a node and a host
@@ -68,6 +69,8 @@ class Oracle:
         for key in self._true_now:
             self._last[key] = now
         self._true_now = set()
+        if world.threshold != self._threshold:
+            self._former, self._threshold = (self._threshold, now), world.threshold
         self._reassessed |= set(reassessed)
         for node, host in self._pairs():
             pair, way, slow = (node, host), world.way(node, host), world.is_slow(node, host)
@@ -83,6 +86,8 @@ class Oracle:
                     self._fast_since_reopened.add(pair)
             if slow:
                 self._true_now.add(("far", node))
+            elif way.rate < self._former[0] and now - self._former[1] < self._lag:
+                self._last["far", node] = now  # by the threshold of an agent that the rollout has not reached
             if slow or way.lossy or way.mtu or (way.cut and not world.has("dead", host)):
                 self._true_now.add(("faulty", node))
         for node in world.nodes:
