@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from agent.steering.rules import reserve
 
 from agent.kube import checkpoint
 from agent.kube.node import Node
@@ -95,9 +94,3 @@ def test_an_unreadable_annotation_is_no_evidence(text):
 
 def test_a_label_set_by_hand_is_no_evidence():
     assert checkpoint.recall(node(labels={"storage.node/tier": "remote"}), now=0) == State()
-
-
-def test_the_reserve_is_soft_on_storage_nodes_and_leaves_other_pods_a_node():
-    nodes = [node(tier, labels={"storage.node/tier": tier}) for tier in ("enabled", "local", "remote")]
-    assert reserve(nodes, "100%") == {"local": "NoSchedule", "enabled": "PreferNoSchedule"}
-    assert reserve(nodes[:2], "100%") == {"local": "NoSchedule"}

@@ -3,7 +3,9 @@
 import pytest
 
 from agent.schedule import orders
-from agent.steering import rules
+from agent.config.schema import Steering
+from agent.kube.cluster import Cluster
+from agent.steering import fences, reserve
 from tests.sim.scene import HARD, SOFT, Scene
 from tests.sim.world import FAST, SLOW
 
@@ -19,7 +21,7 @@ def test_c3_each_pool_has_its_own_tiers_and_fences_and_a_taint_needs_both():
     assert list(tiers(scene, "default").values()) == ["enabled", "local", "network", "remote", "remote"]
     assert list(tiers(scene, "hdd").values()) == ["remote", "remote", "remote", "enabled", "local"]
     assert not any(node.taints for node in scene.nodes.values())
-    closed = rules.closed_pools(list(scene.nodes.values()), ["default", "hdd"])
+    closed = fences.closed_pools(list(scene.nodes.values()), ["default", "hdd"])
     assert closed == dict.fromkeys(("s1", "near", "fast"), ("hdd",)) | dict.fromkeys(
         ("s2", "far"), ("default",)
     )
@@ -36,8 +38,9 @@ def test_a_restart_changes_no_pools_tier_and_measures_no_volume_again():
 
 def test_each_pool_has_its_reserve_and_it_is_soft_on_any_pools_storage_node():
     nodes = list(Scene(**APART).settle().nodes.values())
-    assert rules.reserve(nodes, "1", ["default", "hdd"]) == {"near": HARD, "far": HARD}
-    assert rules.reserve(nodes, "100%", ["default", "hdd"]) == {
+    cluster = Cluster(nodes, further={"hdd": ()})
+    assert reserve.choose(cluster, Steering(reserve="1")) == {"near": HARD, "far": HARD}
+    assert reserve.choose(cluster, Steering(reserve="100%")) == {
         "near": HARD,
         "far": HARD,
         "fast": HARD,

@@ -59,3 +59,8 @@ def test_the_taint_is_soft_on_a_storage_node_and_where_asked():
     found = cluster(*NODES)
     assert [choose(found, settings(reserve="4"))[name] for name in "as"] == ["NoSchedule", "PreferNoSchedule"]
     assert choose(found, settings(reserve="1", reserveSoft=True)) == {"a": "PreferNoSchedule"}
+
+
+def test_other_pods_are_left_a_node():
+    nodes = [node("s", "enabled"), node("a"), node("far", "remote")]
+    assert [reserved(nodes=some, reserve="100%") for some in (nodes, nodes[:2])] == ["as", "a"]
