@@ -49,7 +49,7 @@ def four_tiers(lab: Provider) -> None:
     say("Starting three hypervisors, Ceph and Kubernetes. pve1 and pve2 have 1G uplinks, and pve3 has 100M.")
     lab.start(MACHINES, osds=["storage"])
     lab.wait_tiers(TIERS)
-    say("Each agent has found its tier. In this scaled-down lab, storage speed is 300 Mbit/s.")
+    say("Each agent has found its tier. In this scaled-down lab, the threshold is 300 Mbit/s.")
     show_nodes(lab)
     print()
     kubectl(lab, "describe", "node", "worker-c", until="Addresses:")

@@ -1,7 +1,7 @@
 """What probes return. Times are monotonic seconds, and rates are bits per second."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from typing import NamedTuple
 
@@ -146,6 +146,7 @@ class Link:
 class Hypervisor:
     name: str
     chassis: str | None = None  # from LLDP; tells apart two hosts that share a name
+    guest: str = field(default="", compare=False)  # what it calls this VM: `proxmox:VMID`, or just `libvirt`
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ NODES = "/api/v1/nodes"
 MERGE, STRATEGIC = "application/merge-patch+json", "application/strategic-merge-patch+json"
 TIMEOUT = urllib3.Timeout(connect=5, read=10)
 PAGE = 50  # small pages keep a long list from raising the agent's memory for good
+AT_ONCE = "500"  # a page for a command, which ends soon
 # The server sends a bookmark every minute unless nothing has changed, so a longer silence is suspect.
 WATCH_TIMEOUT = urllib3.Timeout(connect=5, read=90)
 
@@ -27,6 +28,7 @@ class Api:
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         self._connect = partial(Connection, kubeconfig, context)
         self._connection = self._connect()
+        self.namespace = self._connection.namespace  # the context's
 
     def _send(
         self,
@@ -82,10 +84,17 @@ class Api:
     def get(self, path: str, **query: str) -> Json:
         return self.call("GET", path, query=query)
 
-    def find(self, path: str) -> Json | None:
+    def text(self, path: str, **query: str) -> str:
+        response = self._send("GET", path, query, {}, None, TIMEOUT)
+        try:
+            return response.data.decode(errors="replace")
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise self._no_answer(error) from error
+
+    def find(self, path: str, **query: str) -> Json | None:
         """None if there is no such object, or no such kind."""
         try:
-            return self.get(path)
+            return self.get(path, **query)
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -14,6 +14,7 @@ from agent.kube.record import (
     Record,
     StoredCondition,
     StoredProof,
+    Unpaused,
 )
 from agent.policy.clock import NEVER
 from agent.policy.inputs import MAIN_POOL, Effect, Evidence, Override, Rules, Symptom, Tier
@@ -58,6 +59,12 @@ def remember(
     for name, loop in loops.items():
         assert loop.verdict
         records[name] = _record(loop.verdict, loop.evidence, overrides[name], loop.rules, now)
+        if loop.unpaused:
+            free = _record(loop.unpaused, loop.evidence, overrides[name], loop.rules, now)
+            reason = free.degraded.reason if free.degraded else ""
+            would = Unpaused(tier=loop.unpaused.tier, hypervisor=free.hypervisor, degraded=reason)
+            shown = {"unpaused": would, "paths": free.paths, "volume": free.volume}
+            records[name] = records[name].model_copy(update=shown)
         if name != MAIN_POOL:
             conditions = tuple(StoredCondition(**each._asdict()) for each in loop.verdict.conditions)
             own = {"storage_classes": classes[name], "conditions": conditions, "sources": {}}
@@ -130,6 +137,7 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
         volume=figures.stored_volume(pool.volume, now),
         slow_links=pool.slow_links[:MOST_FIGURES],
         cluster_network=pool.cluster_network,
+        guest=max((s.hypervisor.guest for s in evidence.sightings if s.hypervisor), default=""),
     )
 
 

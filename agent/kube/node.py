@@ -6,7 +6,7 @@ from datetime import datetime
 from urllib.parse import quote
 
 from agent.kube import keys, resources
-from agent.kube.api import NODES, Api, Json
+from agent.kube.api import AT_ONCE, NODES, Api, Json
 from agent.kube.record import Hold, Reassess, Record, stamp
 from agent.policy.inputs import MAIN_POOL, Override, Peer, Tier
 from agent.policy.outputs import CONDITION_TYPES, REMOTE, Condition, Status
@@ -124,10 +124,12 @@ class Node:
     def peer(self) -> Peer:
         record = self.record
         host = record.hypervisor if record else None
+        actual = record.unpaused.hypervisor if record and record.unpaused else None
         return Peer(
             name=self.name,
             tier=self.tier,
             hypervisor=Hypervisor(host.name, host.chassis) if host else None,
+            unpaused_hypervisor=Hypervisor(actual.name, actual.chassis) if actual else None,
             osd_hosts=record.osd_hosts if record else (),
             osd_addresses={p.host: p.address for p in record.paths if p.host in record.osd_hosts}
             if record
@@ -164,4 +166,4 @@ def fetch(api: Api, name: str) -> Node:
 
 
 def fetch_all(api: Api) -> list[Node]:
-    return [Node.of(raw) for raw in api.items(NODES)]
+    return [Node.of(raw) for raw in api.items(NODES, limit=AT_ONCE)]

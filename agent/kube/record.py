@@ -49,6 +49,12 @@ class PathFigures(Stored):
     upload_bits_per_second: float | None = None
     read_at: AwareDatetime | None = None
 
+    @property
+    def speed(self) -> float | None:
+        """In the slower direction."""
+        rates = self.throughput_bits_per_second, self.upload_bits_per_second, self.at_most_bits_per_second
+        return min(filter(None, rates), default=None)
+
 
 class VolumeFigures(Stored):
     measured_at: AwareDatetime | None = None
@@ -86,6 +92,14 @@ class StoredProof(Stored):
 class ProbeFault(Stored):
     reason: str
     message: str
+
+
+class Unpaused(Stored):
+    """What a node would show, but for a pause."""
+
+    tier: Tier | None = None
+    hypervisor: Host | None = None
+    degraded: str = ""  # the reason
 
 
 class Limits(Stored):
@@ -136,6 +150,8 @@ class Record(Stored):
     volume: VolumeFigures | None = None
     slow_links: tuple[str, ...] = ()
     cluster_network: bool = False
+    guest: str = ""
+    unpaused: Unpaused | None = None
     pools: dict[str, "Record"] = {}  # the further pools, each with these two:
     storage_classes: tuple[str, ...] = ()
     conditions: tuple[StoredCondition, ...] = ()
@@ -159,6 +175,17 @@ class Record(Stored):
                 raise
             return field.get_default()
 
+    @property
+    def place(self) -> str:
+        """The hypervisor that the node is on now, whatever a pause holds."""
+        host = self.unpaused.hypervisor if self.unpaused else self.hypervisor
+        return host.name if host else ""
+
+    def deciding_paths(self) -> list[PathFigures]:
+        """Those whose speed the tier rests on."""
+        local = () if self.unpaused and self.unpaused.tier is not self.tier else self.local_osd_hosts
+        return [path for path in self.paths if not local or path.host in local]
+
     def gist(self) -> object:
         """The part whose change is worth a write. Figures ride along."""
         own = self.model_dump(
@@ -167,6 +194,7 @@ class Record(Stored):
                 "paths": True,
                 "source": True,
                 "sources": True,
+                "guest": True,
                 "degraded": {"message"},
                 "also_degraded": {"__all__": {"message"}},
                 "conditions": {"__all__": {"message"}},

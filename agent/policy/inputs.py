@@ -129,6 +129,7 @@ class Peer:
     earned_taint: bool = False  # by a degraded path
     alive: bool = True  # Ready, and `steer` has not found its agent silent
     schedulable: bool = True  # Ready, uncordoned and free of others' hard taints
+    unpaused_hypervisor: Hypervisor | None = None  # where it is, while a pause holds `hypervisor`
 
     @property
     def eligible(self) -> bool:

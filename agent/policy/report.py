@@ -121,7 +121,7 @@ def _remote(state: State, tier: Tier | None, waiting_for: str, rules: Rules) -> 
         message = f"{where} ({share} of {site.host_count} OSD hosts local{names}); the {path}"
     else:
         message = (
-            f"The {path}; storage speed is {rate(rules.min_throughput)} within {seconds(rules.max_latency)}"
+            f"The {path}; the thresholds are {rate(rules.min_throughput)} and {seconds(rules.max_latency)}"
         )
     status = Status.TRUE if tier is Tier.REMOTE else Status.FALSE
     waiting = f"; a new verdict waits for {waiting_for}" if waiting_for else ""

@@ -12,6 +12,11 @@ def rate(bits_per_second: float | None) -> str:
     return f"{megabits:.0f} Mbit/s" if megabits >= 10 else f"{megabits:.2g} Mbit/s"
 
 
+def size(count: float) -> str:
+    """Rounded down, so that a pod of the size shown fits."""
+    return f"{count // (2**30 / 10) / 10:g} GiB" if count >= 2**30 else f"{count // 2**20:.0f} MiB"
+
+
 def seconds(value: float | None) -> str:
     if value is None:
         return "-"

@@ -7,6 +7,7 @@ from agent.policy.decide import decide
 from agent.policy.inputs import Evidence, Fleet, Override, Rules
 from agent.policy.outputs import Plan, Verdict
 from agent.policy.state import State
+from agent.policy.unpaused import foresee
 from agent.schedule import orders
 from agent.schedule.agenda import Agenda
 from agent.schedule.bandwidth import BandwidthScheduler
@@ -52,6 +53,7 @@ class Loop:
         self.volume = VolumeScheduler(store, pace, slots)
         self._fleet, self._override = Fleet(), Override()
         self.verdict: Verdict | None = None
+        self.unpaused: Verdict | None = None  # during a pause, what the verdict would be
         self.evidence: Evidence = store.evidence()
 
     def step(self, override: Override, now: float, wall_offset: float, others: Others) -> Agenda:
@@ -79,7 +81,8 @@ class Loop:
         self.volume.step(plan.volume, hosts, free, agenda, wall_offset)
 
     def _decide(self, override: Override, now: float) -> tuple[Verdict, Fleet]:
-        fleet, store, verdict = self.view.fleet(now), self.store, self.verdict
+        """Returns the verdict to measure for."""
+        fleet, store, verdict = self.view.fleet(now), self.store, self.unpaused or self.verdict
         if fleet is not self._fleet and store.note_pods(self._fleet.osd_pods, fleet.osd_pods, now):
             self.maps.prompt("an OSD's pod was replaced", now)
         if override.reassess != self._override.reassess and verdict:
@@ -90,7 +93,10 @@ class Loop:
             self._fleet, self._override, store.changed = fleet, override, False
             self.evidence = store.evidence()
             self.verdict = verdict = decide(self._state, self.evidence, fleet, override, self.rules, now)
-            self._state = verdict.state
+            earlier = self.unpaused.state if self.unpaused else self._state
+            self._state, self.unpaused = verdict.state, None
+            if override.paused:
+                self.unpaused = verdict = foresee(earlier, self.evidence, fleet, override, self.rules, now)
         return verdict, fleet
 
     def finish(self, order: Order, result: Any, now: float) -> None:

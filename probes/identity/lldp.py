@@ -1,5 +1,6 @@
 """LLDP frames that the hypervisor sends to its VMs' ports. Listens only, and sends nothing."""
 
+import re
 import select
 import socket
 import struct
@@ -58,6 +59,14 @@ def parse(data: bytes) -> Frame | None:
     return Frame(fields[CHASSIS][1:33].hex(), name, ports, int.from_bytes(fields[TTL]))
 
 
+def _guest(ports: Sequence[str]) -> str:
+    """Proxmox names a VM's port after its id. Names like vnet3 are libvirt's."""
+    for port in ports:
+        if found := re.fullmatch(r"tap([0-9]{1,9})i[0-9]+", port):
+            return f"proxmox:{found[1]}"
+    return "libvirt" if any(re.fullmatch(r"vnet[0-9]+", port) for port in ports) else ""
+
+
 class Neighbours:
     """Who is speaking on a VM-facing port. A new voice means a move; a voice that returns, a conflict."""
 
@@ -65,6 +74,7 @@ class Neighbours:
         self._ports = ports
         self._heard: dict[tuple[str, str], float] = {}  # expiry by chassis and name, the latest last
         self._alternating = False
+        self._guest = ""
 
     def hear(self, frame: Frame, now: float) -> None:
         self._expire(now)
@@ -72,7 +82,7 @@ class Neighbours:
             self._heard |= {key: now for key in self._heard if key[0] == frame.chassis}
         # Two machines that hear the same physical switch do not share a host.
         elif any(fnmatchcase(port, pattern) for port in frame.ports for pattern in self._ports):
-            key = (frame.chassis, frame.name)
+            key, self._guest = (frame.chassis, frame.name), _guest(frame.ports)
             self._alternating |= key in list(self._heard)[:-1]
             self._heard.pop(key, None)
             self._heard = dict([*list(self._heard.items())[-7:], (key, now + frame.ttl)])
@@ -97,7 +107,7 @@ class Neighbours:
         if not self._heard:
             raise NoAnswer("no hypervisor heard; run lldpd on it, with `configure lldp tx-interval 2`")
         chassis, name = list(self._heard)[-1]
-        return named(f"chassis-{chassis}" if names.is_nameless(name) else name, chassis)
+        return named(f"chassis-{chassis}" if names.is_nameless(name) else name, chassis, self._guest)
 
 
 class Lldp(Source):

@@ -32,7 +32,7 @@ class Proxmox(ApiSource):
             if self._vmid not in vms:
                 self._vmid = self._find(connection, vms, machine)
             # `node` flips just before the VM resumes, so it holds during a migration (lock=migrate) too.
-            return named(str(vms[self._vmid]["node"]))
+            return named(str(vms[self._vmid]["node"]), guest=f"proxmox:{self._vmid}")
         except (OSError, http.client.HTTPException) as error:
             raise self.unreachable(error) from None
         except (ValueError, KeyError, TypeError, AttributeError):

@@ -40,9 +40,9 @@ class Source(ABC):
         """A NIC reported a change, so the VM may have moved. Called from another thread."""
 
 
-def named(name: str, chassis: str | None = None) -> Hypervisor:
+def named(name: str, chassis: str | None = None, guest: str = "") -> Hypervisor:
     if names.is_nameless(name):
         raise NoAnswer(f'"{printable(name, 60)}" could be any host; give each hypervisor a name of its own')
     if len(name) > 255 or not name.strip().isprintable():
         raise NoAnswer(f'"{printable(name, 60)}" is not a host name')
-    return Hypervisor(names.normal(name), chassis)
+    return Hypervisor(names.normal(name), chassis, guest)

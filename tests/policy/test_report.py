@@ -133,7 +133,7 @@ UNMEASURED = "the path is not measured yet."
         (
             {**BESIDE, "figures": (OLD,), "waiting": "fio", "identity": Identity(conflict="x")},
             "False SameHypervisor The slowest path, to a, reads at 700 Mbit/s and has a round trip of 1 ms; "
-            "storage speed is 1000 Mbit/s within 2 ms; a new verdict waits for fio; "
+            "the thresholds are 1000 Mbit/s and 2 ms; a new verdict waits for fio; "
             "the hypervisor is unknown: x.",
         ),
     ],

@@ -22,6 +22,16 @@ ME = Machine("me")
 
 
 @pytest.mark.parametrize(
+    ("port", "guest"),
+    [("tap104i1", "proxmox:104"), ("vnet7", "libvirt"), ("tap3f0c9a1e-52", ""), ("tap0", "")],
+)
+def test_a_ports_name_tells_what_the_hypervisor_calls_this_vm(port, guest):
+    neighbours = lldp.Neighbours(["tap*", "vnet*"])
+    neighbours.hear(lldp.parse(lldp_frame(port=port)), 0)
+    assert neighbours.current(1).guest == guest
+
+
+@pytest.mark.parametrize(
     ("one", "other", "same"),
     [
         ("PVE1", "pve1", True),

@@ -158,3 +158,22 @@ def test_new_routes_replace_only_those_that_were_looked_up():
     agent.loop.maps.link_changed()
     agent.run(3, FindRoutes={osd().address: ours, osd("b").address: TUNNEL}, Look=check(3))
     assert agent.loop.verdict.tier is Tier.ENABLED
+
+
+def test_a_pause_holds_the_verdict_and_measures_for_the_one_that_it_hides():
+    agent = Agent()
+    agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve2")))
+    agent.run(0)
+    agent.override = Override(paused=True)
+    agent.run(5)
+    agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve3"), 10))
+    assert "Fio" in agent.run(10, Train=ceiling(at=10), Fio=read(10, 90 * M))
+    agent.run(11)
+    assert (agent.loop.verdict.tier, agent.loop.unpaused.tier) == (Tier.NETWORK, Tier.REMOTE)
+    beside = storage_node(on="pve1", unpaused_hypervisor=Hypervisor("pve3"))
+    agent.loop.view.see(Watched([beside]))
+    agent.run(12)
+    assert (agent.loop.verdict.tier, agent.loop.unpaused.tier) == (Tier.NETWORK, Tier.LOCAL)
+    agent.override = Override()
+    agent.step(13)
+    assert agent.loop.unpaused is None

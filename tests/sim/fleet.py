@@ -265,7 +265,8 @@ class Fleet:
             if deadline < math.inf:
                 self.after(deadline - self.now + 1e-6, self._wake, agent, deadline)
         verdicts = agent.pools.verdicts()
-        if verdicts and agent.published != (gist := list(map(_gist, verdicts.values()))):
+        hidden = [loop.unpaused for loop in agent.pools.loops.values() if loop.unpaused]
+        if verdicts and agent.published != (gist := list(map(_gist, (*verdicts.values(), *hidden)))):
             agent.published = gist
             if not agent.writing:
                 agent.writing = True

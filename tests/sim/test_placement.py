@@ -127,8 +127,19 @@ def test_a_pause_holds_the_verdict_and_the_move_is_seen_afterwards(scene):
     scene.hold("near", paused=True, note="paused")
     scene.run(1).move("near", "slow")
     assert scene.run(100).steady()
+    saved = scene.record("near")
+    assert (saved.place, saved.unpaused.tier, saved.paths[0].speed < 1e9) == ("slow", "remote", True)
     scene.hold("near")
     scene.until(lambda: scene.placed("near") == REMOTE, 4)
+
+
+def test_during_a_pause_the_others_see_where_storage_has_gone(scene):
+    for name in scene.nodes:
+        scene.hold(name, paused=True, note="paused")
+    scene.run(1).move("s1", "slow")
+    assert scene.run(100).steady()
+    would = {name: scene.record(name).unpaused.tier for name in scene.nodes}
+    assert would == {"s1": "enabled", "near": "remote", "fast": "remote", "far": "local"}
 
 
 def test_a_pin_overrides_the_tier_but_not_a_storage_nodes(scene):
