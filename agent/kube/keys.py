@@ -18,12 +18,15 @@ EVIDENCE = "storage.node/evidence"
 PIN = "storage.node/pin"
 PAUSE = "storage.node/pause"
 REASSESS = "storage.node/reassess"
-ANNOTATIONS = (EVIDENCE, PIN, PAUSE, REASSESS)
+HISTORY = "storage.node/history"
+STAYS = "storage.node/stays"
+ANNOTATIONS = (EVIDENCE, PIN, PAUSE, REASSESS, HISTORY, STAYS)
 
 NEEDS_POOL = "storage.node/needs-pool."  # on a pod or namespace, followed by the pool's name
 RESCUE = "storage.node/rescue"  # a label or annotation of a pod, or a label of its namespace
 
 SILENT = "AgentSilent"  # the reason that `steer` gives the conditions of a node whose agent has stopped
+SILENT_BEATS = 3  # the heartbeats that it must miss for that
 
 
 def of_pool(label: str, pool: str) -> str:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from agent.kube import keys, record, writes
+from agent.kube import history, keys, record, writes
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
 from agent.kube.node import Node
@@ -100,6 +100,7 @@ class Publisher:
         self._pretended: Node | None = None
         self._wake = threading.Event()
         self._backoff = Backoff("write this node")
+        self._history_after = 0.0
         self.writes = self.errors = 0
         self.written_at = time.monotonic()
 
@@ -136,8 +137,21 @@ class Publisher:
 
     def _write(self, node: Node) -> None:
         assert self._desired
-        desired = self._desired
-        annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": record.now()}).text()}
+        desired, now = self._desired, record.now()
+        annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": now}).text()}
+        past = history.extended(node, desired.record, now, keys.SILENT_BEATS * self._heartbeat).text()
+        if past != node.annotations.get(keys.HISTORY) and time.monotonic() >= self._history_after:
+            try:
+                return self._publish(node, desired, annotations | {keys.HISTORY: past})
+            except ApiError as error:
+                if error.status != 422:
+                    raise
+                # An older chart's policy does not know that annotation, and the verdict must get through.
+                log.warning("keeping no history for now; upgrade the chart: %s", error)
+                self._history_after = time.monotonic() + self._heartbeat * keys.SILENT_BEATS
+        return self._publish(node, desired, annotations)
+
+    def _publish(self, node: Node, desired: Desired, annotations: writes.Changes) -> None:
         labels, taints = desired.label_changes(node), writes.pending(node.taints, desired.taints)
         status_due = desired.status_differs(node) or self._due_in() <= 0
         current = node

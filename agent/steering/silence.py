@@ -9,7 +9,6 @@ from agent.kube.cluster import Cluster
 from agent.policy.outputs import CONDITION_TYPES, Condition, Status
 from agent.steering.duty import Duty
 
-SILENT_BEATS = 3
 MESSAGE = "This node's agent has stopped reporting; its labels and taints are its last."
 UNKNOWN = [Condition(kind, Status.UNKNOWN, keys.SILENT, MESSAGE) for kind in CONDITION_TYPES]
 
@@ -21,7 +20,7 @@ class SilenceMarker(Duty):
 
     def __init__(self, config: Config, api: Api) -> None:
         super().__init__(config, api)
-        self._silent_after = SILENT_BEATS * config.intervals.heartbeat
+        self._silent_after = keys.SILENT_BEATS * config.intervals.heartbeat
         self.longest_pause = min(self.longest_pause, config.intervals.heartbeat)
         self._heard: dict[str, tuple[object, float]] = {}
 

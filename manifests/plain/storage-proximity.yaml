@@ -95,7 +95,7 @@ spec:
         variables.agent ? ['storage.node/tier', 'storage.node/hypervisor', 'storage.node/degraded',
         'storage.node.enabled', 'storage.node.local', 'storage.node.network', 'storage.node.remote'] : []
     - name: annotations
-      expression: "variables.agent ? ['storage.node/evidence'] : []"
+      expression: "variables.agent ? ['storage.node/evidence', 'storage.node/history'] : ['storage.node/stays']"
     - name: taints
       expression: >-
         variables.agent ? ['storage.node/remote', 'storage.node/degraded', 'storage.node/unprobed']
