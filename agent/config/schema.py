@@ -235,6 +235,10 @@ class Rescue(Section):
     timeout: float = _quantity(quantities.interval, "10m")
     dry_run: bool = False
 
+    @property
+    def evicts(self) -> bool:
+        return self.enabled and not self.dry_run
+
 
 class Bids(Section):
     enabled: bool = False

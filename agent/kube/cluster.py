@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from agent.kube import classes, selectors
-from agent.kube.api import NODES, Api, Json
+from agent.kube.api import AT_ONCE, NODES, Api, Json
 from agent.kube.classes import Claim, Needs, StorageClass
 from agent.kube.informer import Informer
 from agent.kube.node import Node, classes_by_pool
@@ -18,6 +18,7 @@ from agent.policy.inputs import MAIN_POOL, NEAR, Tier
 T = TypeVar("T")
 NAMESPACES, VOLUMES = "/api/v1/namespaces", "/api/v1/persistentvolumes"
 AKASH_STORAGE_PODS = "akash.network=true,statefulset.kubernetes.io/pod-name"
+FEW_NODES = 8  # up to here, a list of pods for each is quicker than one of all
 
 
 class Namespace(NamedTuple):
@@ -120,24 +121,36 @@ class Cluster:
 
 
 def with_far_pods(api: Api, nodes: Sequence[Node], storage_pods: Sequence[str]) -> Cluster:
-    """For a command that asks once what is stranded. It holds the pods of far nodes only."""
+    """For a command that asks once what is stranded. It holds the pods of far nodes, and those with none."""
     bare = Cluster(nodes, storage_pods, classes_by_pool(nodes))
-    if not (far := sorted(set().union(*bare.far.values()))):
+    places = {""}.union(*bare.far.values())
+    fields = [f"spec.nodeName={name}," for name in places] if len(places) <= FEW_NODES else [""]
+    found = (
+        raw for each in fields for raw in api.items(PODS, limit=AT_ONCE, fieldSelector=each + UNFINISHED)
+    )
+    pods = [Pod.of(raw) for raw in found if raw["spec"].get("nodeName", "") in places]
+    if not pods:
         return bare
-    pods = [
-        Pod.of(raw)
-        for name in far
-        for raw in api.items(PODS, fieldSelector=f"spec.nodeName={name},{UNFINISHED}")
-    ]
-    claims = [classes.class_of_claim(raw) for raw in api.items(classes.CLAIMS)]
+    claims = [classes.class_of_claim(raw) for raw in api.items(classes.CLAIMS, limit=AT_ONCE)]
     return Cluster(nodes, storage_pods, bare.further, pods, classes.fetch_all(api), claims)
 
 
+def fetch(api: Api, nodes: Sequence[Node], storage_pods: Sequence[str]) -> Cluster:
+    """All of it, for a command that asks once."""
+    return Cluster(
+        nodes,
+        storage_pods,
+        classes_by_pool(nodes),
+        [Pod.of(raw) for raw in api.items(PODS, limit=AT_ONCE, fieldSelector=UNFINISHED)],
+        classes.fetch_all(api),
+        [classes.class_of_claim(raw) for raw in api.items(classes.CLAIMS, limit=AT_ONCE)],
+        [Namespace.of(raw) for raw in api.items(NAMESPACES, metadata_only=True, limit=AT_ONCE)],
+        [_volume(raw) for raw in api.items(VOLUMES, limit=AT_ONCE)],
+    )
+
+
 class ClusterWatcher:
-    def __init__(
-        self, api: Api, storage_pods: Sequence[str], further: Mapping[str, Sequence[str]], whole: bool
-    ) -> None:
-        """Namespaces and volumes are watched only with `whole`."""
+    def __init__(self, api: Api, storage_pods: Sequence[str], further: Mapping[str, Sequence[str]]) -> None:
         self._storage_pods, self._further = storage_pods, further
         self._of_nodes: list[threading.Event] = []
         self._of_all: list[threading.Event] = []
@@ -153,7 +166,7 @@ class ClusterWatcher:
         self._namespaces = watch("namespaces", NAMESPACES, Namespace.of)
         self._volumes = watch("volumes", VOLUMES, _volume)
         self._running: list[Informer[Any]] = [self._nodes, self._pods, self._classes, self._claims]
-        self._running += [self._namespaces, self._volumes] if whole else []
+        self._running += [self._namespaces, self._volumes]
 
     def start(self) -> None:
         for informer in self._running:

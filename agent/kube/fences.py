@@ -9,9 +9,10 @@ from agent.config.schema import Steering
 from agent.kube import keys, selectors, sleepers
 from agent.kube.api import Api, Json
 from agent.kube.informer import Informer
-from agent.kube.pods import REQUIRED
+from agent.kube.pods import REQUIRED, Pod
 
 LABELS = sleepers.labels("fence")
+SELECTOR = ",".join(f"{key}={value}" for key, value in LABELS.items())
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,18 @@ def _term(selector: str, pool: str | None) -> Json:
     }
 
 
+def closes(fence: Pod, pools: Sequence[str]) -> list[str]:
+    """Those of the pools whose tenants a fence keeps off its node."""
+    named = {each.key for term in fence.anti_affinity for each in term.selector}
+    return [pool for pool in pools if keys.NEEDS_POOL + pool in named] or list(pools)
+
+
 class Fences:
     def __init__(
         self, api: Api, settings: Steering, pools: Sequence[str], changed: Callable[[], None]
     ) -> None:
         self._api, self._settings, self._pools = api, settings, set(pools)
-        query = {"labelSelector": ",".join(f"{key}={value}" for key, value in LABELS.items())}
+        query = {"labelSelector": SELECTOR}
         self.informer = Informer(api, "fences", sleepers.path(settings), query, _fence, changed)
 
     def name(self, node: str, closed: Sequence[str]) -> str:

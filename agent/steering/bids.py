@@ -1,7 +1,6 @@
 """Answer Akash's price script: would this order fit near its storage, and how scarce is that room?"""
 
 import json
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,19 +10,16 @@ from prometheus_client import Metric
 from agent.config.schema import Config, Steering
 from agent.kube import keys, resources
 from agent.kube.api import Api
-from agent.kube.cluster import Cluster, ClusterWatcher
+from agent.kube.cluster import Cluster
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.kube.selectors import Toleration
 from agent.policy.inputs import MAIN_POOL, Effect
 from agent.serving import Reply, family
-from agent.steering import gpus, labels, movable, room
-from agent.steering.duty import Duty
+from agent.steering import gpus, labels, room
+from agent.steering.capacity import RoomReporter, by_class
 from agent.steering.fit import NodeFit
 from agent.steering.orders import BadOrder, Order, Service
-
-# Past this age the picture is not to be trusted, and the script does what it does when `steer` is down.
-STALE_AFTER = 30.0
 
 
 class Answer(NamedTuple):
@@ -95,47 +91,20 @@ def _takes_room(before: NodeFit, after: NodeFit, nodes: Sequence[Node]) -> bool:
     return any(before.free[node.name] != after.free[node.name] for node in nodes)
 
 
-def free_by_class(fit: NodeFit) -> dict[str, dict[str, dict[str, int]]]:
-    """For each class and each node that is open to it, what is free."""
-    return {
-        name: {
-            node.name: {
-                kind: max(fit.free[node.name][kind], 0) for kind in room.SHOWN if node.allocatable.get(kind)
-            }
-            for node in room.open_nodes(fit.cluster, [pool])
-        }
-        for name, pool in room.pool_by_class(fit.cluster).items()
-    }
-
-
-class BidGate(Duty):
-    needs_whole, least_pause = True, 0.2
+class BidGate(RoomReporter):
+    least_pause = 0.2
 
     def __init__(self, config: Config, api: Api) -> None:
         super().__init__(config, api)
-        self._latest: tuple[float, NodeFit] | None = None
         self._answers = {"accepted": 0, "declined": 0}
-
-    def synced(self, watcher: ClusterWatcher) -> bool:
-        return watcher.current()
-
-    def step(self, cluster: Cluster, now: float) -> None:
-        rescues = self.settings.rescue.enabled and not self.settings.rescue.dry_run
-        stranded = (pod for pod, _ in cluster.stranded) if rescues else ()
-        awaited = {pod.uid for pod in stranded if not movable.exemption(pod, cluster, self.settings)}
-        self._latest = now, room.promised(cluster, awaited)
-
-    def _fit(self) -> NodeFit | None:
-        latest = self._latest
-        return latest[1] if latest and time.monotonic() < latest[0] + STALE_AFTER else None
 
     def answer(self, path: str, body: bytes | None) -> Reply | None:
         if (path, body is None) not in (("/bid", False), ("/room", True)):
             return None
-        if (fit := self._fit()) is None:
+        if (fit := self.current_fit()) is None:
             return _json(503, reason="steer has no current picture of the cluster; see its log")
         if body is None:
-            return _json(200, classes=free_by_class(fit))
+            return _json(200, classes={name: near.free for name, near in by_class(fit).items()})
         try:
             answer = judge(Order.read(body), fit, self.settings)
         except BadOrder as error:
@@ -146,14 +115,7 @@ class BidGate(Duty):
     def metrics(self) -> Iterator[Metric]:
         answers = [({"answer": answer}, count) for answer, count in self._answers.items()]
         yield family("bids_total", "Orders that the price script asked about.", answers)
-        fit = self._fit()
-        rows = [
-            ({"storage_class": name, "resource": kind}, total / (1000 if kind == resources.CPU else 1))
-            for name, nodes in (free_by_class(fit) if fit else {}).items()
-            for kind in room.SHOWN
-            if (total := sum(free.get(kind, 0) for free in nodes.values())) or kind not in resources.GPUS
-        ]
-        yield family("free_room", "What is free on the nodes that are open to a class.", rows)
+        yield from super().metrics()
 
 
 def _json(status: int, **fields: object) -> Reply:

@@ -12,6 +12,7 @@ from agent.kube.api import Api
 from agent.kube.cluster import ClusterWatcher
 from agent.serving import Endpoints
 from agent.steering.bids import BidGate
+from agent.steering.capacity import RoomReporter
 from agent.steering.duty import Duty
 from agent.steering.fences import FenceKeeper
 from agent.steering.gpus import GpuTainter, GpuUsher
@@ -19,6 +20,7 @@ from agent.steering.labels import Labeller
 from agent.steering.rescue import Rescuer
 from agent.steering.reserve import ReserveKeeper
 from agent.steering.silence import SilenceMarker
+from agent.steering.stays import StayRecorder
 from agent.steering.stranded import StrandedReporter
 
 LONGEST_STEP = 60.0
@@ -32,14 +34,11 @@ class Controller(Collector):
             (Rescuer, settings.rescue.enabled),
             (GpuUsher, settings.gpu.when_fenced == "allow"),
         )
-        always = FenceKeeper, ReserveKeeper, GpuTainter, SilenceMarker, StrandedReporter
+        always = FenceKeeper, ReserveKeeper, GpuTainter, SilenceMarker, StrandedReporter, StayRecorder
         gate = BidGate(config, api) if settings.bids.enabled else None
-        self._duties: list[Duty] = [
-            kind(config, api) for kind in (*always, *(kind for kind, on in optional if on))
-        ]
-        self._duties += [gate] if gate else []
-        whole = any(duty.needs_whole for duty in self._duties)
-        self._watcher = ClusterWatcher(api, settings.storage_pods, config.classes(), whole)
+        kinds = (*always, *(kind for kind, on in optional if on))
+        self._duties: list[Duty] = [*(kind(config, api) for kind in kinds), gate or RoomReporter(config, api)]
+        self._watcher = ClusterWatcher(api, settings.storage_pods, config.classes())
         self._endpoints = Endpoints(config.metrics.listen, self, gate.answer if gate else None)
 
     def run(self) -> None:

@@ -25,7 +25,6 @@ MOST_REMEMBERED = 10_000
 
 class Duty(ABC):
     nodes_only = False  # it need not wait for the pods, nor wake for them
-    needs_whole = False  # it looks at namespaces or volumes
     least_pause = 1.0  # lets a wave of changes arrive together
     longest_pause = 5.0
 

@@ -69,8 +69,6 @@ class GpuTainter(Duty):
 
 
 class GpuUsher(Duty):
-    needs_whole = True
-
     def synced(self, watcher: ClusterWatcher) -> bool:
         return watcher.current()
 

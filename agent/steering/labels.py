@@ -51,7 +51,7 @@ def mislabelled(cluster: Cluster, settled: Container[Claim]) -> Iterator[Relabel
 
 
 class Labeller(Duty):
-    needs_whole, least_pause = True, 0.0  # the label must be there before the pod's volume is
+    least_pause = 0.0  # the label must be there before the pod's volume is
 
     def __init__(self, config: Config, api: Api) -> None:
         super().__init__(config, api)

@@ -74,12 +74,16 @@ def destination(
             return None, f"nothing would keep its replacement off {listed(open_to_it)}"
     near = [node for node in cluster.near(pools) if among is None or node.name in among]
     if (node := fit.first(born, near)) is None:
-        nearest = min(near, key=lambda node: (bool(trial.barrier(node)), node.name), default=None)
-        why = f"on {nearest.name}, {trial.obstacle(nearest)}" if nearest else "none is near and well"
-        return None, f"no near node has room for it: {why}"
+        return None, no_room(trial, near)
     if _would_preempt(born, node, fit, cluster.near(pools)):
         return None, "its replacement would preempt other pods while the room is held"
     return node, ""
+
+
+def no_room(trial: Trial, near: Sequence[Node]) -> str:
+    nearest = min(near, key=lambda node: (bool(trial.barrier(node)), node.name), default=None)
+    why = f"on {nearest.name}, {trial.obstacle(nearest)}" if nearest else "none is near and well"
+    return f"no near node has room for it: {why}"
 
 
 def _source_doubt(source: Node, pools: Collection[str]) -> str:

@@ -32,7 +32,7 @@ RETRY_PAUSE = 10.0
 
 
 class Rescuer(Duty):
-    needs_whole, least_pause, longest_pause = True, 0.05, 0.5
+    least_pause, longest_pause = 0.05, 0.5
 
     def __init__(self, config: Config, api: Api) -> None:
         super().__init__(config, api)

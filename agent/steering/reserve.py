@@ -94,8 +94,7 @@ def _demanded(cluster: Cluster, near: Sequence[Node], pods: Sequence[Pod], headr
 class ReserveKeeper(Duty):
     def __init__(self, config: Config, api: Api) -> None:
         super().__init__(config, api)
-        self.needs_whole = self.settings.reserve_follows_demand
-        self.nodes_only = not self.needs_whole
+        self.nodes_only = not self.settings.reserve_follows_demand
         self.least_pause = 0.05 if self.nodes_only else 0.5
         self._needed_at: dict[str, float] = {}
         self._reserved: list[str] = []

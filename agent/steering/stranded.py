@@ -15,8 +15,7 @@ class StrandedReporter(Duty):
 
     def step(self, cluster: Cluster, now: float) -> None:
         self._pods = [pod for pod, _ in cluster.stranded]
-        rescue = self.settings.rescue
-        evicts = rescue.enabled and not rescue.dry_run
+        evicts = self.settings.rescue.evicts
         outlook = "It will be moved if that is safe." if evicts else "Nothing evicts it; move it when safe."
         for pod in self._pods:
             message = f"Node {pod.node} is far from this pod's storage. {outlook}"

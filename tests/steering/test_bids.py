@@ -3,7 +3,8 @@ import json
 import pytest
 
 from agent.steering import gpus, room
-from agent.steering.bids import free_by_class, judge
+from agent.steering.bids import judge
+from agent.steering.capacity import Room, by_class
 from agent.steering.orders import CLASS_LABEL, GPU_LABEL, BadOrder, Order
 from tests.steering.given import cluster, fence, node, other, pod, settings
 from tests.steering.orders import order, service
@@ -77,7 +78,8 @@ def test_each_class_has_its_own_near_nodes():
         True,
         False,
     )
-    free = free_by_class(room.promised(cluster(*objects, further={"hdd": ["beta1"]})))
+    found = by_class(room.promised(cluster(*objects, further={"hdd": ["beta1"]})))
+    free = {name: near.free for name, near in found.items()}
     assert {name: {n: each["cpu"] for n, each in nodes.items()} for name, nodes in free.items()} == {
         "beta3": {"a": 16000},
         "beta1": {"h": 4000},
@@ -140,3 +142,15 @@ def test_a_gpu_pod_is_let_through_only_when_no_near_node_fits_and_never_to_a_deg
 def test_what_is_no_order_is_named(text):
     with pytest.raises(BadOrder, match="not an order in Akash's format"):
         Order.read(text)
+
+
+def test_the_largest_pod_needs_one_node_and_a_slot():
+    near = Room(
+        {"a": {"cpu": 9, "memory": 1, "pods": 1}, "b": {"cpu": 2, "memory": 5, "pods": 3}, "c": {"cpu": 99}}
+    )
+    assert (near.largest("cpu")[0], near.largest("memory")[0], near.largest("amd.com/gpu")) == (
+        "a",
+        "b",
+        None,
+    )
+    assert near.total("cpu") == 11
