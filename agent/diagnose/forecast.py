@@ -1,0 +1,139 @@
+"""The tiers that nodes would have if some VMs were elsewhere. Pure, and from what the agents have measured.
+
+A place is a hypervisor, or a machine that is on none that we know.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from agent.kube.node import Node
+from agent.kube.record import Limits, PathFigures
+from agent.policy import units
+from agent.policy.inputs import Tier
+from probes.identity.names import same_host
+
+Moves = Mapping[str, str]  # from a node to its new hypervisor
+
+
+class Basis(StrEnum):
+    """What a forecast rests on, the firmest first."""
+
+    IDENTITY = "identity"
+    MEASURED = "measured"
+    INFERRED = "inferred"
+    UNKNOWN = "unknown"
+
+
+class Link(NamedTuple):
+    fast: bool | None
+    basis: Basis
+    why: str
+
+
+class Outlook(NamedTuple):
+    tier: Tier | None
+    basis: Basis
+    why: str
+
+
+def hypervisors(nodes: Sequence[Node]) -> dict[str, str]:
+    """Of each node that knows its own, with one spelling for each."""
+    names = sorted({node.record.place for node in nodes if node.record} - {""}, key=lambda n: (-len(n), n))
+    spelled = {name: next(each for each in names if same_host(each, name)) for name in names}
+    return {node.name: spelled[node.record.place] for node in nodes if node.record and node.record.place}
+
+
+def _is_fast(path: PathFigures, limits: Limits) -> bool | None:
+    if (path.rtt_seconds or 0) > limits.max_latency_seconds:
+        return False
+    if path.speed and path.speed < limits.min_throughput_bits_per_second:
+        return False
+    return True if path.throughput_bits_per_second else None
+
+
+class Forecaster:
+    """For one pool."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._place = {node.name: node.name for node in nodes} | hypervisors(nodes)
+        records = {node.name: node.record for node in nodes if node.record}
+        self.node_of = {host: name for name, saved in records.items() for host in saved.osd_hosts}
+        # An OSD host with no agent is where the nodes beside it are.
+        self._home = {path.host: path.host for saved in records.values() for path in saved.paths}
+        self._home |= {h: self._place[name] for name, saved in records.items() for h in saved.local_osd_hosts}
+        self._home |= {host: self._place[name] for host, name in self.node_of.items()}
+        self._seen: dict[frozenset[str], dict[bool, str]] = defaultdict(dict)
+        self._own: dict[tuple[str, str], Link] = {}
+        for node in nodes:
+            self._learn(node)
+        self._island = self._islands()
+        self._apart = {
+            frozenset(self._island.get(end, end) for end in ends): seen[False]
+            for ends, seen in self._seen.items()
+            if list(seen) == [False]
+        }
+
+    def _learn(self, node: Node) -> None:
+        saved = node.record
+        if not (saved and saved.limits) or node.silent or node.degraded or saved.placing == "left":
+            return
+        for path in saved.paths:
+            ends = frozenset((self._place[node.name], self._home[path.host]))
+            if len(ends) == 2 and (fast := _is_fast(path, saved.limits)) is not None:
+                told = f"{node.name} gets {units.rate(path.speed)} and {units.seconds(path.rtt_seconds)}"
+                told += f" between {self._place[node.name]} and {self._home[path.host]}"
+                self._seen[ends].setdefault(fast, told)
+                self._own[node.name, path.host] = Link(fast, Basis.MEASURED, told)
+
+    def _islands(self) -> dict[str, str]:
+        """A name for each set of places that fast links join."""
+        islands: dict[str, set[str]] = {}
+        for ends, seen in self._seen.items():
+            if list(seen) == [True]:
+                joined = set(ends).union(*(islands.get(end, ()) for end in ends))
+                islands |= dict.fromkeys(joined, joined)
+        return {place: min(joined) for place, joined in islands.items()}
+
+    def _link(self, here: str, there: str) -> Link:
+        seen = self._seen.get(frozenset((here, there)), {})
+        if len(seen) == 2:
+            return Link(None, Basis.UNKNOWN, f"{seen[True]}, but {seen[False]}")
+        for fast, told in seen.items():
+            return Link(fast, Basis.MEASURED, told)
+        # Places that are fast to each other are taken to be equally far from any other.
+        islands = frozenset(self._island.get(end, end) for end in (here, there))
+        if len(islands) == 1 and islands not in self._apart:
+            return Link(True, Basis.INFERRED, f"{here} and {there} are joined by links that measure fast")
+        if len(islands) == 2 and islands in self._apart:
+            return Link(
+                False, Basis.INFERRED, f"{here} to {there} should be no faster, where {self._apart[islands]}"
+            )
+        return Link(None, Basis.UNKNOWN, f"nothing has measured the link between {here} and {there}")
+
+    def homes(self, moves: Moves) -> dict[str, str]:
+        """Where each OSD host would be."""
+        return {host: moves.get(self.node_of.get(host, ""), home) for host, home in self._home.items()}
+
+    def outlook(self, node: Node, moves: Moves) -> Outlook | None:
+        """None if those moves do not bear on the node."""
+        saved, here, homes = node.record, moves.get(node.name, self._place[node.name]), self.homes(moves)
+        if saved is None or (here == self._place[node.name] and homes == self._home):
+            return None
+        if node.tier is Tier.ENABLED or saved.pinned:
+            return Outlook(node.tier, Basis.IDENTITY, "it is pinned" if saved.pinned else "it runs OSDs")
+        if beside := sorted(host for host, home in homes.items() if home == here):
+            return Outlook(Tier.LOCAL, Basis.IDENTITY, f"it would share {here} with {units.listed(beside)}")
+        links = list(self._links(node, here, homes)) or [Link(None, Basis.UNKNOWN, "no OSD host is known")]
+        order = list(Basis).index
+        if slow := [link for link in links if link.fast is False]:
+            firmest = min(slow, key=lambda link: order(link.basis))
+            return Outlook(Tier.REMOTE, firmest.basis, firmest.why)
+        weakest = max(links, key=lambda link: order(link.basis))
+        return Outlook(Tier.NETWORK if weakest.fast else None, weakest.basis, weakest.why)
+
+    def _links(self, node: Node, here: str, homes: Mapping[str, str]) -> Iterator[Link]:
+        for host, home in homes.items():
+            unmoved = (here, home) == (self._place[node.name], self._home[host])
+            yield (unmoved and self._own.get((node.name, host))) or self._link(here, home)
