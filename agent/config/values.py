@@ -24,6 +24,7 @@ class Part(BaseModel):
 class Image(Part):
     repository: str = ""
     tag: str = ""
+    pull_policy: str = ""
 
 
 class Placement(Part):
@@ -40,6 +41,13 @@ class Rook(Part):
     key_type: str = ""
 
 
+class External(Part):
+    monitors: list[str] = []
+    secret_name: str = ""
+    prepare_user: str = "storage-proximity-prepare"
+    prepare_secret_name: str = ""
+
+
 class Switch(Part):
     enabled: bool | None = None
 
@@ -54,6 +62,9 @@ class Gpu(Part):
 
 class Values(Part):
     image: Image = Field(default_factory=Image)
+    image_pull_secrets: list[str] = []
+    identity_secret_name: str = ""
+    external: External = Field(default_factory=External)
     preset: str = ""
     config: dict[str, Any] = {}
     rook: Rook = Field(default_factory=Rook)

@@ -95,23 +95,6 @@ def _request(doctor: DoctorContext, pools: Sequence[BlockPool], ours: BlockPool 
     return Request(tenant_pool=values.tenant_pool, **({} if unchosen else given))
 
 
-def _counter(osds: Sequence[Mapping[str, str]]) -> placement.Count:
-    """Failure domains, by the labels on Rook's OSDs. With no OSD in sight, no shortage can be shown."""
-
-    def count(take: str, domain: str) -> int:
-        root, _, device_class = take.partition("~")
-        key = "ceph-osd-id" if domain == "osd" else f"topology-location-{domain}"
-        under = [
-            each
-            for each in osds
-            if root in (value for label, value in each.items() if label.startswith("topology-location-"))
-            and device_class in ("", each.get("device-class"))
-        ]
-        return len({each[key] for each in under if key in each}) if osds else placement.STRETCHED_REPLICAS
-
-    return count
-
-
 def _placement(
     doctor: DoctorContext,
     cluster: CephCluster,
@@ -120,7 +103,7 @@ def _placement(
     backing: Mapping[str, BlockPool],
 ) -> Iterator[Finding]:
     osds = rook.osd_labels(doctor.api, doctor.namespace)
-    request, count = _request(doctor, pools, ours), _counter(osds)
+    request, count = _request(doctor, pools, ours), placement.counter(osds)
     standing = ours.placement if ours and ours.placement.replicas else None
     # The pools that storage classes name are the likeliest to be the tenants'.
     tenants = [pool.name for pool in (*backing.values(), *placement.tenant_pools(pools))]

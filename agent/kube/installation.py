@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from urllib.parse import quote
 
 import yaml
 
@@ -55,6 +56,23 @@ def release(api: Api, namespace: str) -> Release | None:
         return None
     files = dig(api.find(f"/api/v1/namespaces/{namespace}/configmaps/storage-proximity"), "data")
     return Release(dig(account, "metadata", "annotations").get("meta.helm.sh/release-name", ""), files)
+
+
+def installed_in(api: Api) -> list[str]:
+    """The namespaces that have our agents' account. The chart allows one."""
+    found = api.items(
+        "/api/v1/serviceaccounts", metadata_only=True, fieldSelector="metadata.name=storage-proximity"
+    )
+    return [each["metadata"]["namespace"] for each in found]
+
+
+def agent_image(api: Api, namespace: str) -> str:
+    found = api.find(f"/apis/apps/v1/namespaces/{namespace}/daemonsets/storage-proximity")
+    return "".join(each["image"] for each in dig(found, "spec", "template", "spec").get("containers", [])[:1])
+
+
+def namespace_exists(api: Api, namespace: str) -> bool:
+    return api.find(f"/api/v1/namespaces/{quote(namespace, safe='')}") is not None
 
 
 def namespace_labels(api: Api, namespace: str) -> Mapping[str, str]:

@@ -96,6 +96,17 @@ def monitors(api: Api, namespace: str) -> list[str] | None:
     return [entry.rpartition("=")[2] for entry in entries if entry] if found else None
 
 
+def osd_nodes(api: Api, namespace: str) -> dict[str, str]:
+    """The node of each CRUSH host, by its OSDs' pods."""
+    pods = api.items(f"/api/v1/namespaces/{namespace}/pods", labelSelector=OSD_PODS)
+    return {
+        host: node
+        for each in pods
+        if (host := each["metadata"]["labels"].get("topology-location-host"))
+        and (node := each["spec"].get("nodeName"))
+    }
+
+
 def osd_labels(api: Api, namespace: str) -> list[Mapping[str, str]]:
     """Each OSD's Deployment carries its device class and its place in CRUSH."""
     path = f"/apis/apps/v1/namespaces/{namespace}/deployments"

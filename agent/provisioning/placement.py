@@ -3,7 +3,7 @@
 The chart makes the same choice of a tenants' pool where it can read the cluster (templates/_rook.tpl).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from agent.kube.blockpools import BlockPool, Change, Placement, Request
@@ -115,6 +115,23 @@ def choose(
     return fitted
 
 
+def counter(osds: Sequence[Mapping[str, str]]) -> Count:
+    """Failure domains, by the labels on Rook's OSDs. With no OSD in sight, no shortage can be shown."""
+
+    def count(take: str, domain: str) -> int:
+        root, _, device_class = take.partition("~")
+        key = "ceph-osd-id" if domain == "osd" else f"topology-location-{domain}"
+        under = [
+            each
+            for each in osds
+            if root in (value for label, value in each.items() if label.startswith("topology-location-"))
+            and device_class in ("", each.get("device-class"))
+        ]
+        return len({each[key] for each in under if key in each}) if osds else STRETCHED_REPLICAS
+
+    return count
+
+
 def check_fits(placement: Placement, cluster: CephCluster, count: Count) -> None:
     """Groups that can never be clean keep Rook's disruption budgets from allowing a second drain."""
     if placement.hybrid or cluster.stretched:
@@ -129,7 +146,7 @@ def check_fits(placement: Placement, cluster: CephCluster, count: Count) -> None
         )
 
 
-def _power_of_two(least: int) -> int:
+def power_of_two(least: int) -> int:
     """Any other number of placement groups is a health warning."""
     return 1 << (least - 1).bit_length()
 
@@ -137,7 +154,7 @@ def _power_of_two(least: int) -> int:
 def groups(pool: BlockPool, least: int, replicas: int, layout: Layout) -> int:
     """Doubled while a host leads no group, and never lowered."""
     actual = layout.pool
-    wanted = max(_power_of_two(least), pool.groups, actual.groups if actual else 0)
+    wanted = max(power_of_two(least), pool.groups, actual.groups if actual else 0)
     if actual and actual.hosts_without_primary and not actual.splitting and wanted == actual.groups:
         room = (
             2 * wanted <= MOST_GROUPS
@@ -177,7 +194,7 @@ def next_change(
     if placement != pool.placement:
         if request.replicas and not request.tenant_pool:
             check_fits(placement, cluster, layout.count)
-        wanted = max(_power_of_two(request.placement_groups), pool.groups, actual.groups if actual else 0)
+        wanted = max(power_of_two(request.placement_groups), pool.groups, actual.groups if actual else 0)
         return Change(placement, rook_updates_rule(placement, cluster), wanted, rule)
     if rule != pool.rule:
         return Change(rule=rule)

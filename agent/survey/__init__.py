@@ -1,0 +1,1 @@
+"""`survey`: measure every node before anything is installed."""
