@@ -2,9 +2,9 @@ BIN := .venv/bin
 # The lab needs Python 3.11 or later, which Debian has from release 12.
 PYTHON ?= python3
 UNIT_TESTS := tests/sim tests/policy tests/schedule tests/config tests/provisioning tests/steering \
-	tests/kube/test_record.py tests/kube/test_classes.py tests/test_docs.py
+	tests/diagnose tests/kube/test_record.py tests/kube/test_classes.py tests/test_docs.py
 
-.PHONY: demo lab check test lint mutants bench manifests lock clean
+.PHONY: demo lab picture check test lint mutants bench manifests lock clean
 
 demo: $(BIN)/storage-proximity ## Show the four tiers and two migrations in the lab
 	@$(BIN)/python -m lab.install demo
@@ -13,6 +13,10 @@ demo: $(BIN)/storage-proximity ## Show the four tiers and two migrations in the 
 lab: $(BIN)/storage-proximity ## The demo, then keep the lab up to play with
 	@$(BIN)/python -m lab.install demo
 	@$(BIN)/python -m lab.demo --keep
+
+picture: $(BIN)/storage-proximity ## The demo, and the README's picture of it
+	@$(BIN)/python -m lab.install demo
+	@$(BIN)/python -m lab.demo --picture
 
 check: lint ## Lint, unit tests and the simulator; needs no root and no lab
 	$(BIN)/pytest --numprocesses=2 -q --durations=0 --durations-min=10 $(UNIT_TESTS)

@@ -4,6 +4,7 @@ import click
 
 from agent.cli import options
 from agent.kube.errors import ApiError
+from probes.text import printable
 
 
 @click.command("cleanup")
@@ -17,7 +18,7 @@ from agent.kube.errors import ApiError
 def command(common: options.Common, namespace: str | None) -> None:
     """Remove our labels, taints and conditions from every node.
 
-    Stop the agents first, or they will put them back.
+    Pins, pauses and history go too. Stop the agents first, or they will put the rest back.
 
     \b
     Example:
@@ -32,6 +33,10 @@ def command(common: options.Common, namespace: str | None) -> None:
         try:
             writes.retrying(common.api, each.name, partial(writes.remove_ours, common.api))
             cleaned += 1
+            for note in filter(
+                None, dict.fromkeys(each.for_pool(pool).override().note for pool in each.pools)
+            ):
+                click.echo(printable(f"{each.name} is no longer {note}"), err=True)
         except ApiError as error:
             if error.status != 404:
                 click.echo(f"Could not clean {each.name}.", err=True)

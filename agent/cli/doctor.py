@@ -4,8 +4,6 @@ import click
 
 from agent.cli import options, terminal
 
-STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
-
 
 @click.command("doctor")
 @click.option(
@@ -34,18 +32,19 @@ def command(common: options.Common, namespace: str, value_files: tuple[str, ...]
     from agent.diagnose.checkup import examine
 
     findings = examine(common.api, common.config, namespace, value_files)
-    if output == "json":
+    if output in options.DATA:
         listed = [
             {"check": check, "level": finding.level, "message": finding.message, "cure": finding.cure}
             for check, finding in findings
         ]
-        terminal.show_json({"schemaVersion": 1, "findings": listed})
+        terminal.show_data({"schemaVersion": 1, "findings": listed}, output)
     else:
-        for number, (_, finding) in enumerate(findings):
-            level = terminal.text(finding.level, STYLES[finding.level])
-            level.align("left", len("warning"))
-            terminal.show(terminal.fields([(level, finding.message)]))
+        # What needs attention comes first, in the order in which its cures are to be pasted.
+        ordered, lines = sorted((each for _, each in findings), key=lambda each: each.level == "ok"), []
+        for number, finding in enumerate(ordered):
+            lines += terminal.leveled(finding.level, finding.message)
             # A cure that several findings share stands once, after the last of them.
-            if finding.cure and all(finding.cure != later.cure for _, later in findings[number + 1 :]):
-                terminal.show_command(finding.cure)
+            if all(finding.cure != later.cure for later in ordered[number + 1 :]):
+                lines += terminal.command(finding.cure)
+        terminal.show(lines)
     sys.exit(any(finding.level == "error" for _, finding in findings))

@@ -1,11 +1,13 @@
 """The entry point. A command's module is imported only when it is run, which keeps the agent small."""
 
+import difflib
 import sys
 import traceback
 from importlib import import_module
 
 import click
 
+from agent.cli.options import Family
 from agent.config.load import ConfigError
 from agent.kube.errors import ApiError
 from probes.results import Cause, ProbeError
@@ -13,12 +15,13 @@ from probes.secrets import redacted
 from probes.text import printable
 
 COMMANDS = (
-    "status", "explain", "doctor", "pin", "pause", "reassess", "akash", "price-script", "probe", "config",
-    "prepare", "cleanup", "run", "steer",
+    "status", "explain", "history", "capacity", "plan", "survey", "doctor", "pin", "pause", "reassess",
+    "akash", "price-script", "probe", "config", "prepare", "cleanup", "run", "steer",
 )  # fmt: skip
+FILE_FLAGS = ("--config", "--kubeconfig", "-f", "--values")
 
 
-class Commands(click.Group):
+class Commands(Family):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -26,11 +29,21 @@ class Commands(click.Group):
         module = f"agent.cli.{cmd_name.replace('-', '_')}"
         return import_module(module).command if cmd_name in COMMANDS else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        near = difflib.get_close_matches(args[0][:40].lower(), COMMANDS, n=1)
+        if near and args[0] not in COMMANDS and not ctx.resilient_parsing:
+            raise click.UsageError(printable(f"there is no command {args[0]}; did you mean {near[0]}?"), ctx)
+        return super().resolve_command(ctx, args)
+
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="storage-proximity")
 def cli() -> None:
     """Tell Kubernetes how near each node is to its Ceph storage.
+
+    --kubeconfig, --context, --config, -n and -o may stand on either side of a command.
 
     \b
     Example:
@@ -51,3 +64,16 @@ def main() -> None:
         click.echo(f"error: {printable(str(error))}", err=True)
         bad_input = isinstance(error, ConfigError) or getattr(error, "cause", None) is Cause.CONFIG_INVALID
         sys.exit(2 if bad_input else 1)
+
+
+def complete() -> None:
+    """kubectl runs `kubectl_complete-proximity` with the words so far, and reads a candidate a line."""
+    from click.shell_completion import ShellComplete
+
+    *words, typed = sys.argv[1:] or [""]
+    found = ShellComplete(cli, {}, "kubectl proximity", "").get_completions(words, typed)
+    for each in found:
+        if each.type == "plain":
+            click.echo(f"{each.value}\t{each.help}" if each.help else each.value)
+    # 4 keeps the shell from offering file names.
+    click.echo(":0" if not found and words and words[-1] in FILE_FLAGS else ":4")

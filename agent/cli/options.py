@@ -2,9 +2,10 @@
 
 import difflib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import click
 
@@ -19,6 +20,21 @@ if TYPE_CHECKING:
     from agent.kube.node import Node
 
 Handler = Callable[..., None]
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+KINDS = {**dict.fromkeys(("", "no", "node", "nodes"), "node"), **dict.fromkeys(("po", "pod", "pods"), "pod")}
+GLOBAL_FLAGS = ("--config", "--kubeconfig", "--context", "--namespace", "--output", "-n", "-o")
+
+
+class Family(click.Group):
+    """Commands whose global flags may stand before their names, as kubectl's may."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags, rest = list[str](), list(args)
+        while rest and (rest[0].partition("=")[0] in GLOBAL_FLAGS or rest[0][:2] in GLOBAL_FLAGS):
+            count = 2 if rest[0] in GLOBAL_FLAGS else 1
+            flags, rest = flags + rest[:count], rest[count:]
+        named = bool(rest) and not rest[0].startswith("-")
+        return super().parse_args(ctx, [rest[0], *flags, *rest[1:]] if named else rest)
 
 
 @dataclass(frozen=True)
@@ -57,7 +73,43 @@ def choice(*names: str) -> click.Choice[str]:
     return click.Choice(names, case_sensitive=False)
 
 
-output = click.option("-o", "--output", type=choice("table", "json"), default="table", help="Default: table.")
+def _from_cluster(lister: "Callable[[Api, click.Context, str], Iterable[str]]") -> Completer:
+    def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+        try:
+            api = Common(None, context.params.get("kubeconfig"), context.params.get("context")).api
+            return [
+                name for name in lister(api, context, typed) if name.startswith(typed) and name.isprintable()
+            ]
+        except ApiError:
+            return []
+
+    return complete
+
+
+def _names(api: "Api", path: str) -> list[str]:
+    return [each["metadata"]["name"] for each in api.items(path, metadata_only=True, limit="500")]
+
+
+def _subjects(api: "Api", context: click.Context, typed: str) -> list[str]:
+    if not typed.startswith("pod/"):
+        return _names(api, "/api/v1/nodes")
+    namespace = context.params.get("namespace") or api.namespace
+    return [f"pod/{name}" for name in _names(api, f"/api/v1/namespaces/{namespace}/pods")]
+
+
+def _hypervisors(api: "Api", *_: object) -> list[str]:
+    from agent.kube.node import fetch_all
+
+    return sorted({node.record.place for node in fetch_all(api) if node.record} - {""})
+
+
+node_names = _from_cluster(lambda api, *_: _names(api, "/api/v1/nodes"))
+subject_names, hypervisor_names = _from_cluster(_subjects), _from_cluster(_hypervisors)
+DATA = ("json", "yaml")
+output = click.option(
+    "-o", "--output", type=choice("table", "wide", *DATA), default="table", help="Default: table."
+)
+pod_namespace = click.option("-n", "--namespace", help="The pod's namespace. Default: the context's.")
 log_format = click.option("--log-format", type=choice("text", "json"), default="text", help="Default: text.")
 log_level = click.option(
     "--log-level",
@@ -115,6 +167,34 @@ def named_node(common: Common, name: str) -> "Node":
     except ApiError as error:
         if error.status != 404:
             raise
-    near = difflib.get_close_matches(name, [each.name for each in node.fetch_all(common.api)], n=1)
-    cure = f"did you mean {near[0]}?" if near else "`status` lists them"
-    raise click.BadParameter(printable(f"there is no node {name}; {cure}"), param_hint="NODE")
+    raise unknown("node", name, _names(common.api, "/api/v1/nodes"))
+
+
+def named_nodes(nodes: "Sequence[Node]", names: Sequence[str]) -> set[str]:
+    """Those names, or with none, every node's."""
+    known = {node.name for node in nodes}
+    for name in names:
+        if name not in known:
+            raise unknown("node", name, known)
+    return set(names) or known
+
+
+def unknown(
+    kind: str, name: str, known: Iterable[str], cure: str = "`status` lists them"
+) -> click.BadParameter:
+    near = difflib.get_close_matches(name[:300], list(known), n=1)
+    cure = f"did you mean {near[0]}?" if near else cure
+    return click.BadParameter(printable(f"there is no {kind} {name}; {cure}"), param_hint=kind.upper())
+
+
+def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
+    """`worker-1`, `node/worker-1`, `pod/db-0` or `pod db-0`."""
+    kind, _, name = "/".join(words).rpartition("/")
+    if kind.lower() not in KINDS:
+        raise click.BadParameter("write a node's name, or pod/NAME", param_hint="NODE")
+    return KINDS[kind.lower()], name
+
+
+def unknown_pod(common: Common, namespace: str, name: str) -> click.BadParameter:
+    known = _names(common.api, f"/api/v1/namespaces/{quote(namespace, safe='')}/pods")
+    return unknown("pod", name, known, f"if it is not in namespace {namespace}, pass -n")

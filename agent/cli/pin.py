@@ -6,7 +6,7 @@ from agent.policy.inputs import Tier
 
 
 @click.command("pin")
-@click.argument("name", metavar="NODE")
+@click.argument("name", metavar="NODE", shell_complete=options.node_names)
 @click.argument("tier", required=False, metavar="[TIER]", type=options.choice("local", "network", "remote"))
 @holds.hold_options
 @options.storage_class

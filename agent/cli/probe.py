@@ -129,7 +129,7 @@ def _exit_status(verdict: Verdict) -> int:
     "--osd", "osds", multiple=True, metavar="HOST[:PORT]", help="Probe this OSD without a Ceph key."
 )
 @options.output
-@click.option("--watch", is_flag=True, help="Keep probing, and print again on every change.")
+@click.option("-w", "--watch", is_flag=True, help="Keep probing, and print again on every change.")
 @click.option(
     "--wait",
     type=click.IntRange(0),
@@ -180,7 +180,7 @@ def command(
         process.leave(CANNOT_TELL)
 
     def progress(step: str) -> None:
-        if output == "table":
+        if output not in options.DATA:
             click.echo(printable(f"{step}..."), err=True)
 
     shown = None
@@ -188,13 +188,13 @@ def command(
         gist = [_gist(verdict) for verdict, _ in found.values()]
         if gist == shown:
             continue
-        if output == "json":
-            terminal.show_json(_document(found, config.classes()), one_line=watch)
+        if output in options.DATA:
+            terminal.show_data(_document(found, config.classes()), output, stream=watch)
         elif shown:
             click.echo("-" * 80)
         for pool, (verdict, evidence) in found.items():
             fault = verdict.state.pool.storage.fault
-            if output == "table" and (evidence.paths or not fault):
+            if output not in options.DATA and (evidence.paths or not fault):
                 _show_table(verdict, evidence, pool)
             if fault:
                 click.echo(f"error: {printable(fault.message)}", err=True)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command("reassess")
-@click.argument("name", metavar="[NODE]", required=False)
+@click.argument("name", metavar="[NODE]", required=False, shell_complete=options.node_names)
 @options.output
 @options.common
 def command(common: options.Common, name: str | None, output: str) -> None:
@@ -42,9 +42,9 @@ def command(common: options.Common, name: str | None, output: str) -> None:
                 raise ApiError(error.status, f"stopped at {each.name}, so run it again: {error}") from error
             continue
         asked[each.name] = _obstacle(each)
-    if output == "json":
+    if output in options.DATA:
         listing = [{"name": node_name, "waitsFor": obstacle} for node_name, obstacle in asked.items()]
-        return terminal.show_json({"schemaVersion": 1, "nodes": listing})
+        return terminal.show_data({"schemaVersion": 1, "nodes": listing}, output)
     click.echo(
         f"Asked {listed(list(asked)) or 'no node'} to measure again. `status --watch` shows the result."
     )

@@ -1,27 +1,33 @@
+import logging
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 import click
 
 from agent.cli import options, process, terminal
+from agent.diagnose import attention, situation
+from agent.diagnose.situation import Situation
 from agent.kube import keys, record
+from agent.kube.api import NODES
 from agent.kube.errors import ApiError
+from agent.kube.informer import Informer
+from agent.kube.node import Node, fetch_all
 from agent.policy import units
 from agent.policy.inputs import Tier
 from agent.policy.outputs import DEGRADED, PROBE_FAILED, Status
 
-if TYPE_CHECKING:
-    from agent.kube.node import Node
-    from agent.kube.pods import Pod
+log = logging.getLogger(__name__)
+HEADERS = ("HYPERVISOR/NODE", "TIER", "HEALTH", "RTT", "THROUGHPUT", "AGE", "STRANDED")
+WIDE_HEADERS = ("UPLOAD", "VOLUME-READ", "VOLUME-WRITE", "TAINTS")
+# Under --watch: how often a terminal's ages are drawn again, and how often pods and fences are looked at.
+REDRAW, LOOK_AGAIN = 1.0, 5.0
+FIGURES = ("rttSeconds", "throughputBitsPerSecond", "uploadBitsPerSecond", "volume", "evidenceAgeSeconds")
 
-    Stranded = tuple[Pod, set[str]]
 
-
-def _health(node: "Node") -> str:
+def _health(node: Node) -> str:
     if not node.conditions:
         return "NoAgent"
     conditions = [node.conditions[kind] for kind in (DEGRADED, PROBE_FAILED) if kind in node.conditions]
@@ -31,145 +37,179 @@ def _health(node: "Node") -> str:
     return "ok"
 
 
-def _summary(node: "Node", stranded: "list[Stranded] | None") -> dict[str, Any]:
+def summary(node: Node, found: Situation) -> dict[str, Any]:
     """The figures are those of the slowest path that the node is judged on."""
     saved = node.record
-    paths = [p for p in saved.paths if p.host in (saved.local_osd_hosts or [p.host])] if saved else []
-    pods = [pod.title for pod, far in stranded or [] if pod.node == node.name and node.pool in far]
+    paths, would = saved.deciding_paths() if saved else [], saved and saved.unpaused
     volume = (saved and saved.volume) or record.VolumeFigures()
     holds = {"pin": node.hold(keys.PIN), "pause": node.hold(keys.PAUSE)}
     return {
         "name": node.name,
-        "hypervisor": saved.hypervisor.name if saved and saved.hypervisor else None,
+        "hypervisor": (saved and saved.place) or None,
         "tier": node.tier,
         "health": _health(node),
         "taints": dict(node.taints),
+        "fenced": found.is_fenced(node) if found.sees_pods else None,
+        "reserved": keys.RESERVED in node.taints,
         "rttSeconds": max((p.rtt_seconds for p in paths if p.rtt_seconds), default=None),
         "throughputBitsPerSecond": min(
             filter(None, (p.throughput_bits_per_second for p in paths)), default=None
         ),
+        "uploadBitsPerSecond": min(filter(None, (p.upload_bits_per_second for p in paths)), default=None),
         "volume": volume.model_dump(mode="json", by_alias=True, exclude={"problem", "replicas"}),
         "evidenceAgeSeconds": (record.now() - saved.time).total_seconds() if saved else None,
-        "strandedPods": None if stranded is None else pods,
+        "strandedPods": [pod.title for pod in found.stranded_on(node)] if found.sees_pods else None,
         **{
             kind: hold and {"reason": hold.reason, "until": record.stamp(hold.until)}
             for kind, hold in holds.items()
         },
+        "unpaused": would and {"tier": would.tier, "degraded": would.degraded or None},
     }
 
 
-def _row(title: terminal.Cell, summary: dict[str, Any]) -> tuple[terminal.Cell, ...]:
-    age, pods = summary["evidenceAgeSeconds"], summary["strandedPods"]
-    return (
+def _row(title: terminal.Cell, node: dict[str, Any], wide: bool) -> list[terminal.Cell]:
+    age, pods, volume, ailing = (
+        node["evidenceAgeSeconds"],
+        node["strandedPods"],
+        node["volume"],
+        node["health"] != "ok",
+    )
+    marks = {"Stranded": pods, "Paused": node["pause"], "Pinned": node["pin"], "Fenced": node["fenced"]}
+    mark = next((word for word, on in (marks | {"Reserved": node["reserved"]}).items() if on), "ok")
+    style = "red" if ailing or pods else "yellow" if mark in ("Paused", "Pinned") else "green"
+    would = node["unpaused"] and node["unpaused"]["tier"] != node["tier"]
+    bound = volume["writeAtMostBitsPerSecond"] and not volume["writeBitsPerSecond"]
+    return [
         title,
-        summary["tier"] or "-",
-        terminal.text(summary["health"], "green" if summary["health"] == "ok" else "red"),
-        units.seconds(summary["rttSeconds"]),
-        units.rate(summary["throughputBitsPerSecond"]),
+        (node["tier"] or "-") + (f">{node['unpaused']['tier'] or '?'}" if would else ""),
+        terminal.text(node["health"] if ailing else mark, style),
+        units.seconds(node["rttSeconds"]),
+        units.rate(node["throughputBitsPerSecond"]),
         "-" if age is None else units.age(age),
         "?" if pods is None else str(len(pods)),
+        *[
+            units.rate(node["uploadBitsPerSecond"]),
+            units.rate(volume["readBitsPerSecond"]),
+            "<= " * bool(bound)
+            + units.rate(volume["writeBitsPerSecond"] or volume["writeAtMostBitsPerSecond"]),
+            ",".join(f"{key}:{effect}" for key, effect in node["taints"].items()) or "-",
+        ]
+        * wide,
+    ]
+
+
+def _document(found: Situation, pools: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
+    """A node's own fields are those of the first of `pools`."""
+    chosen, nodes = set(names), []
+    for node in found.cluster.nodes:
+        if not chosen or node.name in chosen:
+            first, *further = (summary(node.for_pool(pool), found) for pool in pools)
+            others = [each | {"name": pool} for pool, each in zip(pools[1:], further, strict=True)]
+            nodes.append(first | ({"pools": others} if others else {}))
+    order = [*Tier, None]
+    nodes.sort(key=lambda n: (not n["hypervisor"], n["hypervisor"] or "", order.index(n["tier"]), n["name"]))
+    return {"schemaVersion": 1, "attention": concerns(found, chosen or None), "nodes": nodes}
+
+
+def concerns(found: Situation, among: set[str] | None) -> list[dict[str, object]]:
+    return [each._asdict() | {"nodes": list(each.nodes)} for each in attention.concerns(found, among)]
+
+
+def leading(listed: Sequence[dict[str, Any]]) -> terminal.Block:
+    return [line for each in listed for line in terminal.leveled(each["level"], each["message"])]
+
+
+def _notes(node: dict[str, Any]) -> Iterator[str]:
+    yield from (f"tainted {key}:{effect}" for key, effect in node["taints"].items())
+    views = {"": node, **{f" of pool {each['name']}": each for each in node.get("pools", ())}}
+    closed = [which for which, each in views.items() if each["fenced"]]
+    for which in [""] if len(closed) == len(views) else closed:
+        partly = len(closed) < len(views) and not which
+        yield f"fenced against storage pods{' of the first pool' if partly else which}"
+
+
+def _show_table(document: dict[str, Any], wide: bool) -> None:
+    rows: list[Sequence[terminal.Cell]] = []
+    notes: dict[str, list[str]] = {}
+    for name, group in groupby(document["nodes"], key=lambda node: node["hypervisor"]):
+        rows.append([terminal.text(name or "(unknown)", "bold")])
+        for node in group:
+            rows.append(_row(terminal.indented(node["name"]), node, wide))
+            rows += (_row(terminal.indented(f"pool {p['name']}", 2), p, wide) for p in node.get("pools", ()))
+            for note in _notes(node):
+                notes.setdefault(note, []).append(node["name"])
+    terminal.show(
+        leading(document["attention"]),
+        terminal.table(HEADERS + WIDE_HEADERS * wide, rows, wide),
+        terminal.fields(("*", f"{units.listed(names)}: {note}") for note, names in notes.items()),
     )
 
 
-def _notes(node: "Node", pools: list[str], stranded: "list[Stranded] | None") -> Iterator[str]:
-    yield from (f"tainted {key}:{effect}" for key, effect in node.taints.items())
-    yield from filter(None, dict.fromkeys(node.for_pool(pool).override().note for pool in pools))
-    stuck = [pod.title for pod, far in stranded or [] if pod.node == node.name and {*pools} & far]
-    if stuck:
-        yield f"stranded: {units.listed(stuck)}"
+def _gist(part: Any) -> object:
+    """A document without its figures, but for whether each is there."""
+    if isinstance(part, dict):
+        return {k: v is None if k in FIGURES else _gist(v) for k, v in part.items() if k != "message"}
+    return [*map(_gist, part)] if isinstance(part, list) else part
 
 
-def _show(
-    nodes: "list[Node]", pools: list[str], stranded: "list[Stranded] | None", output: str, one_line: bool
-) -> None:
-    """A node's own row or fields are those of the first of `pools`."""
-
-    def hypervisor(node: "Node") -> str:
-        return node.record.hypervisor.name if node.record and node.record.hypervisor else ""
-
-    def order(node: "Node") -> tuple[bool, str, int, str]:
-        return (
-            not hypervisor(node),
-            hypervisor(node),
-            [*Tier, None].index(node.for_pool(pools[0]).tier),
-            node.name,
-        )
-
-    nodes = sorted(nodes, key=order)
-    summaries = {node.name: [_summary(node.for_pool(pool), stranded) for pool in pools] for node in nodes}
-    if output == "json":
-        for first, *further in summaries.values():
-            if further:
-                first["pools"] = [
-                    each | {"name": pool} for pool, each in zip(pools[1:], further, strict=True)
-                ]
-        terminal.show_json({"schemaVersion": 1, "nodes": [each[0] for each in summaries.values()]}, one_line)
-        return
-    rows: list[tuple[terminal.Cell, ...]] = []
-    notes: dict[str, list[str]] = {}
-    for name, group in groupby(nodes, key=hypervisor):
-        rows.append((terminal.text(name or "(unknown)", "bold"),))
-        for node in group:
-            titles = [terminal.indented(node.name), *(terminal.indented(f"pool {p}", 2) for p in pools[1:])]
-            rows += map(_row, titles, summaries[node.name])
-            for note in _notes(node, pools, stranded):
-                notes.setdefault(note, []).append(node.name)
-    footer = [terminal.fields(("*", f"{units.listed(names)}: {note}") for note, names in notes.items())]
-    headers = ("HYPERVISOR/NODE", "TIER", "HEALTH", "RTT", "THROUGHPUT", "AGE", "STRANDED")
-    terminal.show(terminal.table(headers, rows), *(footer if notes else []))
+def _watch(common: options.Common, build: Callable[[Situation], dict[str, Any]], output: str) -> NoReturn:
+    process.supervise(on_signal=0, on_crash=1)
+    process.log_to_stderr("text")
+    changed, shown, looked_at = threading.Event(), None, 0.0
+    informer = Informer(common.api, "nodes", NODES, {}, Node.of, changed.set)
+    informer.start()
+    informer.synced.wait()
+    live = terminal.console().is_terminal and output not in options.DATA
+    found = situation.look(common.api, common.config, informer.values())
+    while True:
+        if changed.is_set() or time.monotonic() > looked_at + LOOK_AGAIN:
+            changed.clear()
+            try:
+                found = situation.look(common.api, common.config, informer.values())
+            except ApiError as error:  # the watch of nodes reports a lasting one
+                log.debug("%s", error)
+            looked_at = time.monotonic()
+        document = build(found)
+        if live or _gist(document) != shown:
+            shown = _gist(document)
+            if output in options.DATA:
+                terminal.show_data(document, output, stream=True)
+            else:
+                click.clear() if live else click.echo("-" * 80)
+                _show_table(document, output == "wide")
+        if changed.wait(REDRAW):
+            time.sleep(0.2)  # a change arrives as two writes
 
 
 @click.command("status")
+@click.argument("names", metavar="[NODE]...", nargs=-1, shell_complete=options.node_names)
 @options.output
-@click.option("--watch", is_flag=True, help="Print again whenever a verdict changes.")
+@click.option("-w", "--watch", is_flag=True, help="Print again whenever something changes.")
 @options.storage_class
 @options.common
-def command(common: options.Common, output: str, watch: bool, storage_class: str | None) -> None:
-    """Show every node, grouped by hypervisor.
+def command(
+    common: options.Common, names: tuple[str, ...], output: str, watch: bool, storage_class: str | None
+) -> None:
+    """Show what needs attention, and the nodes by hypervisor.
+
+    During a pause, `local>remote` is a node that is held at local and would be remote.
 
     \b
     Example:
-      kubectl proximity status --watch
+      kubectl proximity status -w
+      kubectl proximity status worker-1 -o wide
     """
-    from agent.kube import cluster, node
-    from agent.kube.api import NODES
-    from agent.kube.informer import Informer
+    nodes = fetch_all(common.api)
+    options.named_nodes(nodes, names)
+    chosen = options.chosen_pools(common, nodes, storage_class) if storage_class else None
 
-    def report(nodes: "list[Node]") -> None:
-        try:
-            selectors = [*common.config.steering.storage_pods, cluster.AKASH_STORAGE_PODS]
-            pods = cluster.with_far_pods(common.api, nodes, selectors).stranded
-        except ApiError as error:
-            if error.status != 403:  # someone who may read only nodes still gets the rest
-                raise
-            pods = None
-        _show(nodes, options.chosen_pools(common, nodes, storage_class), pods, output, one_line=watch)
+    def build(found: Situation) -> dict[str, Any]:
+        return _document(found, chosen or found.cluster.pools, names)
 
-    if not watch:
-        report(node.fetch_all(common.api))
-        return
-    process.supervise(on_signal=0, on_crash=1)
-    process.log_to_stderr("text")
-    changed, shown = threading.Event(), None
-    informer = Informer(common.api, "nodes", NODES, {}, node.Node.of, changed.set)
-    informer.start()
-    while changed.wait():
-        time.sleep(0.2)  # a change arrives as two writes
-        changed.clear()
-        nodes = informer.values()
-        views = (each.for_pool(pool) for each in nodes for pool in each.pools)
-        gist = [
-            (
-                replace(n.peer(), uploads={}),
-                _health(n),
-                n.taints,
-                n.override(),
-                n.record and n.record.measured,
-            )
-            for n in views
-        ]
-        if gist != shown:
-            if output == "table":
-                click.clear() if terminal.console().is_terminal else click.echo("-" * 80)
-            report(nodes)
-            shown = gist
+    if watch:
+        _watch(common, build, output)
+    document = build(situation.look(common.api, common.config, nodes))
+    if output in options.DATA:
+        terminal.show_data(document, output)
+    else:
+        _show_table(document, output == "wide")

@@ -1,65 +1,128 @@
-"""Tables and wrapped text. Whatever came from outside stays text: no markup and no control characters."""
+"""Tables and wrapped text. Whatever came from outside stays text: no markup and no control characters.
 
+No name is ever split, however narrow the terminal is.
+"""
+
+import functools
 import json
-from collections.abc import Iterable, Sequence
+import os
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+import yaml
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from probes.text import printable
 
 Cell = str | Text
+Block = list[Text]  # its lines
+STYLES = {"ok": "green", "info": "cyan", "warning": "yellow", "error": "red"}
+GAP = "  "
+NARROWEST_NAMES, NARROWEST_VALUES = 12, 24
 
 
+@functools.cache
 def console() -> Console:
-    """80 columns unless it is a terminal. Rich itself honours NO_COLOR."""
-    return Console(highlight=False, markup=False, emoji=False, width=None if Console().is_terminal else 80)
+    """80 columns unless it is a terminal, or COLUMNS is set. Rich itself honours NO_COLOR."""
+    sized = Console().is_terminal or os.environ.get("COLUMNS", "").isdecimal()
+    return Console(highlight=False, markup=False, emoji=False, width=None if sized else 80)
 
 
 def text(value: object, style: str = "") -> Text:
     return value if isinstance(value, Text) else Text(printable(str(value), 2000), style)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
-    grid = Table(box=None, pad_edge=False, header_style="bold", padding=(0, 1))
-    for header in headers:
-        grid.add_column(header, overflow="fold")
-    for row in rows:
-        grid.add_row(*map(text, row))
-    return grid
+def indented(value: str, steps: int = 1) -> Text:
+    return Text(GAP * steps) + text(value)
 
 
-def fields(rows: Iterable[tuple[Cell, Cell]]) -> Table:
-    """Names on the left, and their values wrapped beside them."""
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="bold", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for name, value in rows:
-        grid.add_row(text(name), text(value))
-    return grid
+def _padded(cells: Sequence[Text], widths: Sequence[int]) -> Text:
+    parts = (
+        Text.assemble(cell, " " * (width - cell.cell_len)) for cell, width in zip(cells, widths, strict=False)
+    )
+    return Text(GAP).join(parts)
 
 
-def show(*parts: Table | Cell) -> None:
-    """Print the parts with a blank line between them, and no padding at the ends of lines."""
-    out = console()
+def _wrapped(value: Text, width: int) -> Block:
+    lines = textwrap.wrap(value.plain, max(width, 1), break_long_words=False, break_on_hyphens=False)
+    return [Text(line, value.style) for line in lines] or [Text()]
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], wide: bool = False) -> Block:
+    """Where it is too broad, long names get a line of their own, or else each row becomes a paragraph."""
+    grid = [[text(each, "bold") for each in headers], *([*map(text, row)] for row in rows)]
+    widths = [max(row[n].cell_len for row in grid if len(row) > max(n, 1)) for n in range(len(headers))]
+    room = console().width - sum(widths[1:]) - len(GAP) * (len(headers) - 1)
+    if room < widths[0] and not (wide and not console().is_terminal):
+        if room < max(NARROWEST_NAMES, len(headers[0])):
+            return [line for row in grid[1:] for line in _paragraph(headers, row)]
+        widths[0] = max(row[0].cell_len for row in grid if row[0].cell_len <= room)
+    lines = []
+    for name, *rest in grid:
+        alone = name.cell_len > widths[0] or not rest
+        lines += [name] * alone + [_padded([Text() if alone else name, *rest], widths)] * bool(rest)
+    return lines
+
+
+def _paragraph(headers: Sequence[str], row: Sequence[Text]) -> Iterator[Text]:
+    if row[0].plain:
+        yield row[0]
+    margin = " " * (len(row[0].plain) - len(row[0].plain.lstrip())) + GAP
+    line = Text()
+    for header, cell in zip(headers[1:], row[1:], strict=False):
+        if cell.plain not in ("", "-"):
+            part = Text.assemble((f"{header.lower()} ", "dim"), cell)
+            if line and line.cell_len + len(GAP) + part.cell_len > console().width:
+                yield line
+                line = Text()
+            line = Text.assemble(line or margin, GAP * bool(line), part)
+    yield from [line] * bool(line)
+
+
+def fields(rows: Iterable[tuple[Cell, Cell]]) -> Block:
+    """Names on the left, and their values wrapped beside them, or beneath them if there is no room."""
+    pairs = [(text(name, "bold"), text(value)) for name, value in rows]
+    left = max((name.cell_len for name, _ in pairs), default=0)
+    beneath = console().width - left - len(GAP) < NARROWEST_VALUES
+    left, lines = 0 if beneath else left, []
+    for name, value in pairs:
+        lines += [name] * (beneath and bool(name))
+        for number, line in enumerate(_wrapped(value, console().width - left - len(GAP))):
+            lines.append(_padded([Text() if number or beneath else name, line], [left, 0]))
+    return lines
+
+
+def sections(parts: Mapping[str, Iterable[str]]) -> Block:
+    """A title beside the first of its sentences."""
+    return fields(
+        ("" if n else title, line) for title, lines in parts.items() for n, line in enumerate(lines)
+    )
+
+
+def leveled(level: str, message: str) -> Block:
+    return fields([(Text(level.ljust(len("warning")), STYLES[level]), message)])
+
+
+def command(line: str) -> Block:
+    """Never wrapped or shortened, so that it can be copied."""
+    return [Text(GAP + printable(each, len(each) * 10)) for each in line.splitlines()]
+
+
+def show(*parts: Block | str) -> None:
+    """Print the parts that are not empty, with a blank line between them."""
+    out, lines = console(), list[Text]()
+    for part in filter(None, parts):
+        lines += [Text()] * bool(lines) + (_wrapped(text(part), out.width) if isinstance(part, str) else part)
     with out.capture() as captured:
-        for number, part in enumerate(parts):
-            if number:
-                out.print()
-            out.print(part if isinstance(part, Table) else text(part))
+        out.print(Text("\n").join(lines), soft_wrap=True)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
-def show_command(command: str) -> None:
-    """Never wrapped or shortened, so that it can be copied."""
-    for line in command.splitlines():
-        print(f"  {printable(line, len(line) * 10)}", flush=True)
-
-
-def show_json(document: object, one_line: bool = False) -> None:
-    print(json.dumps(document, indent=None if one_line else 2), flush=True)
-
-
-def indented(value: str, steps: int = 1) -> Text:
-    return Text("  " * steps) + text(value)
+def show_data(document: object, output: str, stream: bool = False) -> None:
+    """In a `stream` of documents, each is one line of JSON, or begins with `---`."""
+    as_json = json.dumps(document, indent=None if stream else 2)
+    if output == "yaml":
+        print(yaml.safe_dump(json.loads(as_json), sort_keys=False, explicit_start=stream), end="", flush=True)
+    else:
+        print(as_json, flush=True)

@@ -15,9 +15,11 @@ from agent.kube.node import fetch_all
 Check = Callable[[DoctorContext], Iterator[Finding]]
 # Changes to the cluster come before changes of values, whose cure also installs.
 CHECKS: tuple[tuple[str, Check], ...] = (
+    ("namespace", install.namespace),
     ("permissions", install.permissions),
     ("agents", fleet.agents),
     ("pods", install.pods),
+    ("attention", fleet.present),
     ("ceph", fleet.ceph),
     ("identity", fleet.identity),
     ("tolerations", tolerations.rook_placement),

@@ -6,7 +6,9 @@ from agent.kube import keys, record
 from agent.kube.node import Node
 from agent.kube.record import Limits, PathFigures, Record
 from agent.policy import units
-from agent.policy.inputs import Effect, Symptom, Tier
+from agent.policy.inputs import NEAR, Effect, Symptom, Tier
+from agent.policy.speed import DEAD_BAND
+from probes.identity.names import same_host
 
 CURES: dict[str, str] = {
     Symptom.UNREACHABLE: "Check the link, route and firewall between this node and {address}.",
@@ -19,37 +21,39 @@ CURES: dict[str, str] = {
 
 def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tuple[str, str, str, str]]:
     """For one OSD host: what was measured, its figure, its threshold, and how they compare."""
-    counts = not saved.local_osd_hosts or path.host in saved.local_osd_hosts
+    counts = path in saved.deciding_paths()
+    accused = any(each and each.host == path.host for each in (saved.degraded, *saved.also_degraded))
+    would = saved.unpaused.tier if saved.unpaused else saved.tier
+    band = DEAD_BAND * (would in NEAR and not accused)
 
-    def result(figure: float | None, passes: bool, judged: bool = counts) -> str:
-        return (
-            "not measured"
-            if figure is None
-            else "not judged"
-            if not judged
-            else "meets"
-            if passes
-            else "misses"
-        )
+    def result(figure: float | None, shortfall: float, judged: bool = counts, margin: float = band) -> str:
+        if figure is None or not judged:
+            return "not measured" if figure is None else "not judged"
+        return "meets" if shortfall <= 0 else f"within {margin:.0%}" if shortfall <= margin else "misses"
 
-    speed, least = (
+    least = limits.min_throughput_bits_per_second
+    speed, upload = (
         path.throughput_bits_per_second or path.at_most_bits_per_second,
-        limits.min_throughput_bits_per_second,
+        path.upload_bits_per_second,
     )
     shown = f"<= {units.rate(speed)}" if path.at_most_bits_per_second else units.rate(speed)
-    yield "throughput", shown, f">= {units.rate(least)}", result(speed, (speed or 0) >= least)
-    upload = path.upload_bits_per_second
-    yield "upload", units.rate(upload), f">= {units.rate(least)}", result(upload, (upload or 0) >= least)
+    for name, figure, told in (("throughput", speed, shown), ("upload", upload, units.rate(upload))):
+        yield name, told, f">= {units.rate(least)}", result(figure, 1 - (figure or 0) / (least or 1))
     rtt, longest = path.rtt_seconds, limits.max_latency_seconds
-    yield "round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result(rtt, (rtt or 0) <= longest)
+    late = (rtt or 0) / (longest or 1) - 1
+    yield "round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result(rtt, late)
     loss, most = path.loss_ratio, limits.max_loss_ratio
-    yield (
-        "loss",
-        units.percent(loss),
-        f"<= {units.percent(most)}",
-        result(loss, (loss or 0) <= most, judged=True),
-    )
+    yield "loss", units.percent(loss), f"<= {units.percent(most)}", result(loss, (loss or 0) - most, True, 0)
     yield "4k read", units.seconds(path.read_latency_seconds), "-", "-"
+
+
+def hypervisor(saved: Record, every_source: bool) -> Iterator[str]:
+    """A source with no answer is worth a line only while no other has one."""
+    yield f"{saved.place}, from {saved.source}" if saved.place and saved.source else saved.place or "unknown"
+    for source, answer in saved.sources.items():
+        silent = answer.startswith("no answer")
+        if every_source or not saved.place or not (silent or same_host(answer, saved.place)):
+            yield f"{source}: {answer}"
 
 
 def volume(saved: Record) -> Iterator[str]:
@@ -66,7 +70,7 @@ def volume(saved: Record) -> Iterator[str]:
         yield f"The link to {units.listed(saved.slow_links)} is slow, which holds back every volume."
 
 
-def taints(node: Node, saved: Record, several_pools: bool) -> Iterator[str]:
+def taints(node: Node, saved: Record, several_pools: bool, fenced: bool) -> Iterator[str]:
     reasons = {
         keys.REMOTE: "the node is remote",
         keys.DEGRADED: "its path is degraded, and another agent showed that its own is good",
@@ -76,10 +80,12 @@ def taints(node: Node, saved: Record, several_pools: bool) -> Iterator[str]:
     }
     for key, effect in node.taints.items():
         yield f"{key}:{effect}, because {reasons[key]}."
-    if saved.held_back:
+    if fenced:
+        yield "A fence keeps new storage pods off this node. Other pods may use it."
+    elif saved.held_back:
         yield f"Held back: {saved.held_back}."
     elif saved.limits and saved.limits.effect is Effect.NONE and (node.tier is Tier.REMOTE or node.degraded):
-        yield "Held back: taints.effect is None."
+        yield "None, since taints.effect is None, and there is no fence."
     elif several_pools and not node.taints and (node.tier is Tier.REMOTE or node.degraded):
         yield "None, since another pool is usable here. A preset's fence keeps this pool's tenants away."
     elif not node.taints:
@@ -87,8 +93,11 @@ def taints(node: Node, saved: Record, several_pools: bool) -> Iterator[str]:
 
 
 def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
-    fast = units.rate(limits.min_throughput_bits_per_second)
-    fast += f" within {units.seconds(limits.max_latency_seconds)}"
+    least, longest = (
+        units.rate(limits.min_throughput_bits_per_second),
+        units.seconds(limits.max_latency_seconds),
+    )
+    fast = f"the thresholds ({least}, {longest})"
     homes = (
         units.listed(sorted({home.name for home in saved.homes.values()})) or "a storage node's hypervisor"
     )
@@ -106,10 +115,10 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
     if saved.fault:
         yield "The probe failure keeps the tier as it is; its message above has the cure."
     yield {
-        None: f"It gets a tier when it is found beside storage, or above or below {fast}.",
+        None: f"It gets a tier when it is found beside storage, or is measured against {fast}.",
         Tier.ENABLED: "It stays enabled for as long as it runs an OSD of the pool.",
         Tier.LOCAL: "It is measured afresh if it or its storage VM migrates.",
-        Tier.NETWORK: f"It becomes local on {homes}. Below {fast} it becomes remote after a "
+        Tier.NETWORK: f"It becomes local on {homes}. If it misses {fast} it becomes remote after a "
         "migration, a change of link speed or `reassess`, and degraded otherwise.",
-        Tier.REMOTE: f"Migrate it to {homes} to make it local, or give it {fast} to every OSD host.",
+        Tier.REMOTE: f"Migrate it to {homes} to make it local, or have all its paths meet {fast}.",
     }[saved.tier]

@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
+from agent.diagnose import attention, situation
 from agent.diagnose.context import DoctorContext, Finding
 from agent.kube import keys
 from agent.kube.node import Node
@@ -34,6 +35,20 @@ def agents(doctor: DoctorContext) -> Iterator[Finding]:
         yield Finding("error", f"No agent reports from {listed(absent)}.", cure)
     else:
         yield Finding("ok", f"Agents report from all {len(doctor.nodes)} nodes.")
+
+
+def present(doctor: DoctorContext) -> Iterator[Finding]:
+    """What `status` leads with, less what other checks say; then the fences and the reserve."""
+    if not doctor.release:
+        return
+    found = situation.look(doctor.api, doctor.config, doctor.nodes)
+    for each in attention.concerns(found):
+        if each.topic not in ("agents", "ceph"):
+            yield Finding(each.level, each.message, each.cure)
+    if found.fenced:
+        yield Finding("ok", f"Fences keep storage pods off {listed(sorted(found.fenced), 20)}.")
+    if reserved := [node.name for node in doctor.nodes if keys.RESERVED in node.taints]:
+        yield Finding("ok", f"Reserved for storage pods: {listed(reserved, 20)}.")
 
 
 def ceph(doctor: DoctorContext) -> Iterator[Finding]:

@@ -5,13 +5,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agent.diagnose.context import DoctorContext, Finding
-from agent.kube import installation, workloads
+from agent.kube import installation, rook, workloads
 from agent.kube.installation import Permission
 from agent.policy.inputs import Effect
 from agent.policy.units import listed
 
 OLDEST_KUBERNETES = (1, 30)
 ENFORCE = "pod-security.kubernetes.io/enforce"
+
+
+def namespace(doctor: DoctorContext) -> Iterator[Finding]:
+    if doctor.release:
+        return
+    if elsewhere := installation.installed_in(doctor.api):
+        cure = shlex.join(["kubectl", "proximity", "doctor", "-n", elsewhere[0]])
+        yield Finding("error", f"We are installed in {elsewhere[0]}, and not in {doctor.namespace}.", cure)
+    elif not installation.namespace_exists(doctor.api, doctor.namespace) and not rook.clusters(doctor.api):
+        message = f"There is no namespace {doctor.namespace}. Correct -n, or create it."
+        yield Finding("error", message, shlex.join(["kubectl", "create", "namespace", doctor.namespace]))
 
 
 def permissions(doctor: DoctorContext) -> Iterator[Finding]:

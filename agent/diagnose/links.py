@@ -22,8 +22,7 @@ def _slow_links(reports: Sequence[tuple[str, Record]]) -> list[tuple[float, str,
     for name, saved in reports:
         near_end = next(iter(saved.osd_hosts or saved.local_osd_hosts), "")
         for path in saved.paths:
-            rates = path.throughput_bits_per_second, path.upload_bits_per_second, path.at_most_bits_per_second
-            if path.host in saved.slow_links and (rate := min(filter(None, rates), default=None)):
+            if path.host in saved.slow_links and (rate := path.speed):
                 ends = frozenset((near_end, path.host))
                 told = f"{' and '.join(sorted(ends))} ({units.rate(rate)}, {units.seconds(path.rtt_seconds)})"
                 found[ends] = min(found.get(ends, (rate, told, name)), (rate, told, name))

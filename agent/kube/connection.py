@@ -27,11 +27,11 @@ KEEPALIVE = [
 
 class Connection:
     def __init__(self, path: str | None, context: str | None) -> None:
-        self._cluster, self._user = kubeconfig.load(path, context)
+        self._cluster, self._user, self.namespace = kubeconfig.load(path, context)
         self._credentials = credentials.resolve(self._cluster, self._user)
         if self._user.auth_provider and self._credentials.expires < time.time():
             credentials.renew_with_kubectl(path, context)
-            self._cluster, self._user = kubeconfig.load(path, context)
+            self._cluster, self._user, self.namespace = kubeconfig.load(path, context)
             self._credentials = credentials.resolve(self._cluster, self._user)
         self.server = _server(self._cluster, bool(self._credentials.certificate))
         self._pool = _pool(self._cluster, self.server, self._credentials.certificate)

@@ -110,6 +110,7 @@ class User(Entry):
 class Context(Entry):
     cluster: str = ""
     user: str = ""
+    namespace: str = ""
 
 
 def _resolved(entry: Entry, directory: Path, *fields: str) -> dict[str, Any]:
@@ -194,16 +195,18 @@ def _in_pod() -> tuple[Cluster, User]:
     )
 
 
-def load(explicit: str | None, context: str | None) -> tuple[Cluster, User]:
+def load(explicit: str | None, context: str | None) -> tuple[Cluster, User, str]:
+    """The last is the context's namespace."""
     merged = _Merged(paths := _paths(explicit))
     name = context or merged.current
     if not name:
         if os.environ.get("KUBERNETES_SERVICE_HOST"):
-            return _in_pod()
+            return *_in_pod(), "default"
         raise _failure("no context is current" if paths else "there is no kubeconfig")
     if not (chosen := merged.find(Context, name)):
         raise _failure(f"there is no context {name}")
     cluster, user = merged.find(Cluster, chosen[0].cluster), merged.find(User, chosen[0].user)
     if not cluster or not cluster[0].server:
         raise _failure(f"the cluster of context {name} has no server")
-    return cluster[0].beside(cluster[1]), user[0].beside(user[1]) if user else User()
+    account = user[0].beside(user[1]) if user else User()
+    return cluster[0].beside(cluster[1]), account, chosen[0].namespace or "default"

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from agent.cli.main import COMMANDS
 from lab.sandbox import ENV
@@ -13,7 +14,7 @@ def command(*args, **env):
     )
 
 
-@pytest.mark.parametrize("name", ["", *COMMANDS, "config check"])
+@pytest.mark.parametrize("name", ["", *COMMANDS, "config check", "plan move", "plan evacuate", "plan cure"])
 def test_help_has_an_example_and_fits_80_columns(name):
     done = command(*name.split(), "--help")
     assert done.returncode == 0 and "Example:" in done.stdout
@@ -87,3 +88,30 @@ def test_a_price_script_is_wrapped_once_however_it_was_saved(tmp_path, start, ne
 def test_what_cannot_be_wrapped_is_refused(tmp_path, own, flags, words):
     done = price_script(tmp_path, own, *flags)
     assert (done.returncode, done.stdout) == (2, "") and words in done.stderr
+
+
+def test_e4_defaults_are_not_passed_off_as_a_clusters_config():
+    done = command("config", "check")
+    assert "these are the defaults" in done.stderr and yaml.safe_load(done.stdout)["recoveryDelay"] == "30s"
+
+
+@pytest.mark.parametrize(
+    "words", ["--config {} config check", "config --config={} check", "config check --config {}"]
+)
+def test_e5_a_global_flag_may_stand_anywhere(tmp_path, words):
+    (config := tmp_path / "c.yaml").write_text("recoveryDelay: 7s")
+    assert "recoveryDelay: 7s" in command(*words.format(config).split()).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "cure"),
+    [
+        ("stauts", "did you mean status?"),
+        ("plan evacute x", "evacuate"),
+        ("history w --since yesterday", "write it like 24h"),
+        ("explain deployment/x", "or pod/NAME"),
+    ],
+)
+def test_a_mistake_gets_a_suggestion(words, cure):
+    done = command(*words.split())
+    assert done.returncode == 2 and cure in done.stderr

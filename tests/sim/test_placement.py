@@ -130,7 +130,7 @@ def test_a_pause_holds_the_verdict_and_the_move_is_seen_afterwards(scene):
     saved = scene.record("near")
     assert (saved.place, saved.unpaused.tier, saved.paths[0].speed < 1e9) == ("slow", "remote", True)
     scene.hold("near")
-    scene.until(lambda: scene.placed("near") == REMOTE, 4)
+    scene.until(lambda: scene.placed("near") == REMOTE, 8)  # three reads, if large pings prove nothing
 
 
 def test_during_a_pause_the_others_see_where_storage_has_gone(scene):

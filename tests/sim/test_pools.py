@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent.schedule import orders
 from agent.config.schema import Steering
 from agent.kube.cluster import Cluster
+from agent.schedule import orders
 from agent.steering import fences, reserve
 from tests.sim.scene import HARD, SOFT, Scene
 from tests.sim.world import FAST, SLOW

@@ -1,0 +1,90 @@
+"""One pod: what it needs, what it gets where it runs, and why it is Pending or stranded."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agent.diagnose.situation import Situation
+from agent.kube.pods import Pod
+from agent.policy import units
+from agent.policy.units import listed
+from agent.steering import movable, room
+from agent.steering.fit import NodeFit, Trial
+
+
+class Lot(NamedTuple):
+    state: str  # Near, Stranded, Unproven, Pending or NoStorage
+    classes: list[str]
+    pools: list[str]
+    reasons: list[str]
+
+
+def lot(pod: Pod, found: Situation) -> Lot:
+    cluster = found.cluster
+    needed = next((pools for each, pools in cluster.tenants if each.uid == pod.uid), set())
+    pools = [pool for pool in cluster.pools if pool in needed]
+    if not pod.node:
+        state, reasons = "Pending", [*_pending(pod, pools, found)]
+    elif not pools:
+        tied = "It belongs to its node, and is never moved."
+        state, reasons = "NoStorage", [tied if pod.tied_to_its_node else "It has no Ceph volume."]
+    elif far := [pool for pool in pools if pod.node in cluster.far[pool]]:
+        state, reasons = "Stranded", [*_far(pod, far, found), _prospect(pod, pools, found)]
+    elif any(node.name == pod.node for node in cluster.near(pools)):
+        state, reasons = "Near", [f"{pod.node} is near its storage."]
+    else:
+        state, reasons = (
+            "Unproven",
+            [f"{pod.node} is not known to be near and well; `explain {pod.node}` says why."],
+        )
+    return Lot(state, sorted(cluster.needs.classes(pod.volumes)), pools, reasons)
+
+
+def _far(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
+    for pool in pools:
+        node = found.cluster.node[pod.node].for_pool(pool)
+        how = (
+            f"degraded ({node.record.degraded.reason})" if node.record and node.record.degraded else "remote"
+        )
+        which = f" for pool {pool}" if found.cluster.further else ""
+        fence = " Its fence keeps new pods off, and moves none that runs." if found.is_fenced(node) else ""
+        yield f"{pod.node} is {how}{which}.{fence}"
+
+
+def _prospect(pod: Pod, pools: list[str], found: Situation) -> str:
+    cluster, settings = found.cluster, found.steering
+    rescue = found.lease.rescue if found.lease else None
+    if rescue and rescue.uid == pod.uid and rescue.phase != "failed":
+        return f"It is being rescued, to {rescue.target}."
+    if reason := movable.exemption(pod, cluster, settings):
+        return f"It is never rescued, since {reason}. `plan cure` names the VM moves that would help."
+    target, reason = movable.destination(pod, pools, NodeFit(cluster, {pod.uid}))
+    if found.lease and (rescue is None or rescue.phase == "failed"):
+        reason = "an earlier rescue failed"
+    if reason := movable.standstill(cluster, pools) or reason:
+        return f"It cannot be rescued now: {reason}."
+    name = target and target.name
+    if not settings.rescue.evicts:
+        return f"Rescues are off. {name} has room for it."
+    after = units.age(settings.rescue.after)
+    return f"{name} has room for it. It moves once stranded for {after}, if its controller and budget allow."
+
+
+def _pending(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
+    cluster = found.cluster
+    if unbound := [name for space, name in pod.volumes.claims if (space, name) not in cluster.reach]:
+        yield f"Claim {listed(unbound)} has no volume yet."
+    trial = Trial(NodeFit(cluster, {pod.uid}), room.as_provisioned(pod, cluster) if unbound else pod)
+    obstacles = defaultdict(list)
+    for node in cluster.nodes:
+        obstacles[trial.obstacle(node)].append(node.name)
+    if fitting := obstacles.pop("", None):
+        late = (
+            "the scheduler tries again within five minutes"
+            if pod.refused
+            else "the scheduler has yet to place it"
+        )
+        yield f"It fits on {listed(fitting)}" + ("." if unbound else f", and {late}.")
+    near = {node.name for node in cluster.near(pools)}
+    for obstacle, names in sorted(obstacles.items(), key=lambda each: near.isdisjoint(each[1])):
+        yield f"On {listed(names)}, {obstacle}."
