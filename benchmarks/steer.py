@@ -60,7 +60,7 @@ def run() -> None:
 
         headers = ("cluster", "LISTs a minute (target 0)", "millicores", "resident MiB (limit 256)")
         table(f"`steer` at {NODES} nodes and {PODS} pods", headers, map(minute, (False, True)))
-        for command in ("status",):
+        for command in ("status", "capacity"):
             start = time.monotonic()
             lab.kube.kubectl("proximity", command)
             print(f"`{command}` took {time.monotonic() - start:.1f} s.", flush=True)

@@ -5,6 +5,9 @@ import signal
 import sys
 import time
 
+import click
+
+from lab import picture
 from lab.provider import Provider
 from lab.runner import PodRunner
 from lab.sandbox import ENV, LabError, wait_for
@@ -81,25 +84,34 @@ def storage_moves(lab: Provider) -> None:
     move(lab, "storage", "pve3", TIERS | {"worker-a": "local", "worker-b": "remote", "worker-c": "local"})
 
 
-def rescue(lab: Provider) -> None:
+def proximity(lab: Provider, *args: str) -> str:
+    """Print a command and its output, and return both in colour."""
+    env = lab.kube.env | {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "80"}
+    screen = f"\x1b[1m$ kubectl proximity {shlex.join(args)}\x1b[0m\n"
+    screen += lab.kube.core.run("kubectl", "proximity", *args, env=env)
+    click.echo(screen)
+    return screen
+
+
+def database(lab: Provider, steer: Steer) -> Tenant:
     say("Now `steer` runs too, with fences and with rescues after 3 s. A database starts on worker-c.")
-    Steer(lab).start("--set=fence.enabled=true,rescue.enabled=true,rescue.after=3s")
+    steer.start("--set=fence.enabled=true,rescue.enabled=true,rescue.after=3s")
     add_storage_classes(lab.kube)
-    tenant, where = Tenant(lab.kube), "custom-columns=NAME:.metadata.name,NODE:.spec.nodeName"
-    with PodRunner(lab.kube):
-        term = {
-            "matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["worker-c"]}]
-        }
-        liking = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
-        tenant.database("postgres", {"storage.node/needs-storage": "true"}, affinity={"nodeAffinity": liking})
-        tenant.scheduled(1)
-        kubectl(lab, "-n", tenant.name, "get", "pods", "-o", where)
-        say("worker-c migrates away from the storage, and the database comes back by itself.")
-        lab.move("worker-c", "pve1")
-        wait_for("the rescue", lambda: any(reason == "Rescued" for _, reason, _ in tenant.events()))
+    tenant = Tenant(lab.kube)
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["worker-c"]}]}
+    liking = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
+    tenant.database("postgres", {"storage.node/needs-storage": "true"}, affinity={"nodeAffinity": liking})
+    tenant.scheduled(1)
+    return tenant
+
+
+def rescue(lab: Provider, tenant: Tenant) -> None:
+    say("worker-c migrates away from the storage all the same, and the database comes back by itself.")
+    lab.move("worker-c", "pve1")
+    wait_for("the rescue", lambda: any(reason == "Rescued" for _, reason, _ in tenant.events()))
     for _, reason, message in tenant.events():
         print(f"{reason:14} {message}")
-    kubectl(lab, "-n", tenant.name, "get", "pods", "-o", where)
+    print()
 
 
 def playground(lab: Provider) -> None:
@@ -130,7 +142,13 @@ def main() -> None:
             volumes(lab)
             worker_moves(lab)
             storage_moves(lab)
-            rescue(lab)
+            with PodRunner(lab.kube):
+                tenant = database(lab, Steer(lab))
+                screens = [proximity(lab, "status"), proximity(lab, "plan", "move", "worker-c", "pve1")]
+                rescue(lab, tenant)
+            screens.append(proximity(lab, "history", "pod/postgres-0", "-n", tenant.name))
+            if "--picture" in sys.argv:
+                picture.draw(screens)
             if "--keep" in sys.argv:
                 playground(lab)
     except KeyboardInterrupt:

@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import signal
 import sys
+import textwrap
 from contextlib import ExitStack, contextmanager
 
 from lab.install import REPO
@@ -31,6 +33,19 @@ def probe_json(lab, name, *flags, **options):
 def proximity(lab, *args, env=None):
     """Run a command as `kubectl proximity`."""
     return lab.kube.core.attempt("kubectl", "proximity", *args, env=lab.kube.env | (env or {}))
+
+
+def answer(lab, *args):
+    """A command's JSON."""
+    done = proximity(lab, *args, "-o", "json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def guide(page, heading):
+    """The scripts under a heading of the manual."""
+    section = (REPO / f"docs/{page}.md").read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
+    return [textwrap.dedent(each) for each in re.findall(r"```sh\n(.*?)```", section, re.S)]
 
 
 def doctor(lab, *flags):

@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import sys
+from contextlib import contextmanager
+from itertools import groupby
 
 import pytest
 import yaml
@@ -13,8 +15,10 @@ from agent.config.values import merged
 from lab import demo
 from lab.install import REPO
 from lab.provider import Provider
+from lab.runner import PodRunner
 from lab.sandbox import ENV, run, wait_for
-from tests.lab.helpers import BRISK, assert_steady, outward, probe, probe_json, proximity
+from lab.steer import Steer
+from tests.lab.helpers import BRISK, answer, assert_steady, outward, probe, probe_json, proximity
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +27,18 @@ def lab():
         demo.four_tiers(lab)
         demo.volumes(lab)  # which would get in the way of `probe`
         yield lab
+
+
+@contextmanager
+def as_planned(lab, name, hypervisor):
+    """`plan move` must foresee every tier that the move inside gives."""
+    before, plan = lab.nodes(), answer(lab, "plan", "move", name, hypervisor)
+    assert plan["moves"][0]["command"] == f"qm migrate {lab.machines[name].port[3:-2]} {hypervisor} --online"
+    yield plan
+    foreseen = {node: view.tier for node, view in before.items()} | {
+        e["node"]: e["to"] for e in plan["tiers"]
+    }
+    assert {node: view.tier for node, view in lab.nodes().items()} == foreseen
 
 
 def test_each_node_shows_its_tier(lab):
@@ -225,7 +241,8 @@ def test_worker_moves_away_and_a_pod_avoids_it(lab, history):
         "--config", lab.config("watch", BRISK), "--kubeconfig", lab.kube.kubeconfig,
     )  # fmt: skip
     wait_for("--watch to report", lambda: '"tier": "local"' in watching.output())
-    demo.worker_moves(lab)
+    with as_planned(lab, "worker-a", "pve3"):
+        demo.worker_moves(lab)
     assert [view.tier for view in history.of("worker-a") if view.path != "PathHealthy"] == []
     view = lab.node("worker-a")
     assert (view.tier, view.hypervisor, view.taints) == ("remote", "pve3", {"remote": "PreferNoSchedule"})
@@ -239,13 +256,51 @@ def test_worker_moves_away_and_a_pod_avoids_it(lab, history):
 
 
 def test_storage_moves_and_the_tiers_follow(lab):
-    demo.storage_moves(lab)
+    with as_planned(lab, "storage", "pve3") as plan:
+        demo.storage_moves(lab)
+    assert {each["node"]: each["basis"] for each in plan["tiers"]}["worker-b"] == "inferred"
     assert {name: (view.tier, list(view.taints)) for name, view in lab.nodes().items()} == {
         "storage": ("enabled", []),
         "worker-a": ("local", []),
         "worker-b": ("remote", ["remote"]),
         "worker-c": ("local", []),
     }
+
+
+def test_the_rescue_goes_as_planned_and_the_pods_history_tells_it(lab):
+    steer = Steer(lab)
+    with PodRunner(lab.kube):
+        tenant = demo.database(lab, steer)
+        with as_planned(lab, "worker-c", "pve1") as plan:
+            demo.rescue(lab, tenant)
+    (fate,), target = plan["stranded"], tenant.scheduled(1)["postgres-0"]
+    assert (fate["pod"], fate["certain"]) == (f"{tenant.name}/postgres-0", True)
+    assert {fate["rescueTo"], target} <= {"storage", "worker-a"}
+    assert [(each["node"], each["to"]) for each in plan["cure"]] == [("worker-c", "pve3")]
+    wait_for(
+        "steer's note",
+        lambda: "until" in lab.node("worker-c").raw["metadata"]["annotations"]["storage.node/stays"],
+    )
+    steer.stop()
+    lab.kube.kubectl("delete", "events", "--all", "-A")
+    told = " ".join(
+        each["message"] for each in answer(lab, "history", "pod/postgres-0", "-n", tenant.name)["entries"]
+    )
+    story = "starts on worker-c", "Moved from pve3 to pve1", "Far from storage", f"starts on {target}"
+    assert re.search(".*".join(story), told) and "has left worker-c" in told, told
+
+
+def test_a_nodes_history_outlives_its_agent(lab):
+    lab.start_agent("worker-a")
+    wait_for("the agent", lambda: lab.metric("worker-a", "fio_runs_total"))
+    entries = answer(lab, "history", "worker-a", "--since=1h")["entries"]
+    places = [place for place, _ in groupby((each["hypervisor"], each["tier"]) for each in entries)]
+    assert [p for p in places if p in {("pve1", "local"), ("pve3", "remote")}] == [
+        ("pve1", "local"),
+        ("pve3", "remote"),
+    ]
+    assert places[-1] == ("pve3", "local") and any(each["readBitsPerSecond"] for each in entries)
+    assert len(answer(lab, "history", "worker-a", "--since=0s")["entries"]) == 1
 
 
 def test_all_that_reading_wrote_nothing_to_the_image(lab):
@@ -260,7 +315,10 @@ def test_cleanup_removes_ours_and_only_ours(lab):
         agent.stop()
     lab.kube.kubectl("taint", "node", "worker-b", "example.com/theirs=1:NoSchedule")
     lab.kube.kubectl("label", "node", "worker-b", "storage.node/theirs=1")
-    assert proximity(lab, "cleanup").stdout == "Cleaned 4 nodes.\n"
+    proximity(lab, "pin", "worker-b", "local", "--reason=a trial")
+    done = proximity(lab, "cleanup")
+    assert done.stdout == "Cleaned 4 nodes.\n"
+    assert re.fullmatch(r"worker-b is no longer pinned to local until \S+: a trial\n", done.stderr)
     for view in lab.nodes().values():
         assert "storage.node" not in json.dumps([view.raw["spec"], view.raw["metadata"].get("annotations")])
         assert [condition["type"] for condition in view.raw["status"]["conditions"]] == ["Ready"]

@@ -6,6 +6,7 @@ The tests run in order.
 import base64
 import json
 import re
+import signal
 from functools import partial
 from pathlib import Path
 
@@ -13,14 +14,13 @@ import pytest
 
 from lab import image, rook
 from lab.ceph import PROBE_POOL, TENANT_POOL
-from lab.install import REPO
 from lab.kube import NAMESPACE, Refused
 from lab.kubelet import Kubelet
 from lab.plain import PLAIN
 from lab.prometheus import Prometheus
 from lab.provider import CHART, Provider
 from lab.sandbox import LabError, fetch, wait_for
-from tests.lab.helpers import assert_steady, doctor, dropping, outward, paste, problems, proximity
+from tests.lab.helpers import assert_steady, doctor, dropping, guide, outward, paste, problems, proximity
 from tests.lab.installed import (
     PODS,
     agent_pod,
@@ -62,6 +62,34 @@ def lab():
         lab.ceph_before = lab.ceph.state()
         assert lab.ceph_before["health"] == {}
         yield lab
+
+
+def assert_no_trace_of_a_survey(lab):
+    kinds = "pods,configmaps,secrets,cephblockpools,cephclients"
+    wait_for("its keys to go", lambda: "survey" not in lab.kube.kubectl("-n", NAMESPACE, "get", kinds))
+    assert stable(lab.node("worker").raw) == stable(lab.before)
+    assert_ceph_restored(lab)
+
+
+def test_survey_measures_and_leaves_nothing(lab):
+    script = guide("install", "With Rook")[0].replace("values.yaml", str(lab.values))
+    said = " ".join(paste(lab, script).split())
+    rate = r"[\d.]+ [MG]bit/s"
+    assert re.search(rf"pve2 worker (s[123] [\d.]+ ms {rate} {rate} ){{3}}", said), said
+    assert re.search(rf"pve2 worker network {rate} {rate} [\d.]+ ms", said), said
+    assert "dead was not measured: it is not Ready" in said
+    assert "The default threshold, 1500 Mbit/s, would make every worker remote." in said
+    assert f"helm install storage-proximity manifests/chart -n rook-ceph -f {lab.values} --set-string" in said
+    assert_no_trace_of_a_survey(lab)
+
+
+def test_survey_cleans_up_after_ctrl_c_and_lets_no_second_one_in(lab):
+    running = lab.kube.core.spawn("survey", "kubectl-proximity", "survey", "-f", lab.values, env=lab.kube.env)
+    wait_for("the first pod", lambda: "Filling a probe image" in running.output())
+    assert "another survey is running" in proximity(lab, "survey", "-f", lab.values).stderr
+    running.handle.send_signal(signal.SIGINT)
+    assert running.handle.wait(300) == 130, running.output()
+    assert_no_trace_of_a_survey(lab)
 
 
 def test_doctor_before_the_install_gives_the_patch_that_rook_needs(lab):
@@ -362,12 +390,6 @@ def test_plain_yaml_installs_and_uninstalls(lab):
     assert_ceph_restored(lab)
 
 
-def guide(heading):
-    """The first script under a heading of the install guide."""
-    section = (REPO / "docs/install.md").read_text().partition(f"# {heading}\n")[2]
-    return re.search(r"```sh\n(.*?)```", section, re.S)[1]
-
-
 def test_argo_cd_syncs_without_drift_and_its_uninstall_needs_no_hook(lab):
     """Argo CD applies `helm template`, and up to 3.2 runs no pre-delete hook."""
     flags = ["--no-hooks", "-f", lab.values, f"--set=rook.tenantPool={TENANT_POOL}"]
@@ -377,7 +399,7 @@ def test_argo_cd_syncs_without_drift_and_its_uninstall_needs_no_hook(lab):
     lab.wait_tiers({"worker": "remote"})
     assert lab.ceph.state()["pools"][PROBE_POOL]["size"] == 3
     assert lab.kube.kubectl("diff", "-f", rendered) == ""
-    paste(lab, guide("Under Argo CD").replace("argocd ", "true "))
+    paste(lab, guide("install", "Under Argo CD")[0].replace("argocd ", "true "))
     assert "storage-proximity-probe" in lab.ceph.run("rbd", "ls", PROBE_POOL)
     lab.kube.kubectl("delete", "-f", rendered, "--ignore-not-found", "--timeout=120s")
     assert_restored(lab)
@@ -397,7 +419,7 @@ def test_external_ceph(lab, teacher):
         (finding,) = [each for each in doctor(lab, "-f", lab.values) if "external mode" in each["message"]]
         script = finding["cure"]
     else:
-        namespace, script = "storage-proximity", guide("External Ceph")
+        namespace, script = "storage-proximity", guide("install", "External Ceph")[0]
     env = {"TENANTS_POOL": TENANT_POOL, "IMAGE": image.REPOSITORY, "MONITORS": lab.ceph.monitor}
     paste(lab, script, on=lab.machines["archive"], **env)
     lab.wait("worker", lambda view: view.tier == "remote" and view.healthy, timeout=180)

@@ -1,4 +1,4 @@
-"""status, explain, doctor, pin and pause, run as `kubectl proximity`."""
+"""The operator's commands, run as `kubectl proximity`."""
 
 import json
 import os
@@ -7,13 +7,15 @@ import re
 import subprocess
 
 import pytest
+import yaml
 
 from lab import rook
 from lab.kube import NAMESPACE
 from lab.provider import Provider
 from lab.sandbox import wait_for
-from lab.tenants import pod_spec
-from tests.lab.helpers import BRISK, assert_untroubled, dropping, proximity
+from lab.steer import Steer
+from lab.tenants import Tenant, add_storage_classes, mount, pod_spec
+from tests.lab.helpers import BRISK, answer, assert_untroubled, dropping, frozen, guide, paste, proximity
 
 LONG = "a-worker-with-a-rather-long-name.dc1.example.com"
 MACHINES = {"s1": "pve1", "s2": "pve1", "s3": "pve2", "near": "pve1", "far": "pve3"}
@@ -79,6 +81,7 @@ def test_explain_a_remote_node(lab):
     )
     assert "storage.node/remote:NoSchedule, because the node is remote." in text
     assert "Migrate it to pve1, pve2 to make it local" in text
+    assert "no answer" not in text and "fw-cfg: no answer" in shown(lab, "explain", "node/far", "-o", "wide")
 
 
 def test_explain_a_taint_that_is_held_back(lab):
@@ -111,7 +114,7 @@ def test_a_pin_is_visible_undone_and_expires(lab):
         shown(lab, "explain", "near"),
     ):
         assert re.search(note, text)
-    wait_for("--watch", lambda: re.search(r"near +remote", watching.output()))
+    wait_for("--watch", lambda: re.search(r"near +remote +Pinned", watching.output()))
     assert watching.stop() == 0
     shown(lab, "pin", "near", "--undo")
     lab.wait("near", lambda view: (view.tier, view.taints) == ("local", {}))
@@ -129,10 +132,113 @@ def test_a_pause_holds_every_verdict(lab, history):
     with dropping(lab.machines["far"]):
         lab.wait("far", lambda view: all(path.get("lossRatio") == 1 for path in view.evidence["paths"]))
     lab.wait("near", lambda view: view.evidence["sources"]["lldp"] == "pve3")
+    lab.wait(
+        "near",
+        lambda view: (
+            view.evidence["unpaused"].get("tier") == "remote"
+            and view.evidence["paths"][0].get("throughputBitsPerSecond")
+        ),
+    )
+    for command in (("status",), ("explain", "near"), ("doctor",)):
+        text = shown(lab, *command, status=command == ("doctor",))
+        assert "But for the pause, near would be remote, now that it is on pve3." in text
+        assert "Verdicts are paused until" in text
+    assert re.search(r"pve3 near local>remote Paused [\d.]+ ms \d\d Mbit/s", shown(lab, "status", "near"))
     assert_untroubled(history, MACHINES)
     shown(lab, "pause", "--undo")
     lab.wait("near", lambda view: view.tier == "remote")
     lab.move("near", "pve1")
+
+
+def test_e5_kubectls_habits(lab):
+    def completed(*words):
+        lines = lab.kube.kubectl("__complete", "proximity", *words).splitlines()
+        return [line.partition("\t")[0] for line in lines]
+
+    (node,) = yaml.safe_load(proximity(lab, "--context=lab", "-o", "yaml", "status", "far").stdout)["nodes"]
+    assert (node["name"], answer(lab, "explain", "far")["pools"][0]["tier"]) == ("far", "remote")
+    assert re.search(
+        r"VOLUME-READ .* storage.node/remote:NoSchedule", proximity(lab, "status", "-owide").stdout, re.S
+    )
+    assert "did you mean near?" in shown(lab, "status", "naer", status=2)
+    assert LONG in proximity(lab, "status", env={"COLUMNS": "40"}).stdout
+    assert (completed("ex"), completed("explain", "s")) == (["explain", ":4"], ["s1", "s2", "s3", ":4"])
+    assert completed("--context", "lab", "plan", "move", "near", "") == ["pve1", "pve2", "pve3", ":4"]
+    assert "installed in rook-ceph, and not in typo" in shown(lab, "doctor", "-n", "typo", status=1)
+    assert "keyFile: /etc/storage-proximity-key/userKey" in shown(lab, "config", "check", "--installed")
+
+
+def test_e5_ages_keep_running_on_a_watched_terminal(lab):
+    env = lab.kube.env | {"FORCE_COLOR": "1", "TERM": "xterm"}
+    with frozen(lab.agents["far"]):
+        watching = lab.kube.core.spawn("live", "kubectl-proximity", "status", "far", "-w", env=env)
+        wait_for("three ages", lambda: len({*re.findall(r"bit/s +(\d+s)", watching.output())}) >= 3)
+    assert watching.stop() == 0
+
+
+def test_e1_a_database_behind_a_fence_and_what_is_left_for_it(lab):
+    add_storage_classes(lab.kube)
+    steer, tenant = Steer(lab), Tenant(lab.kube)
+    steer.start("--set=preset=akash")
+    wait_for("the fence", lambda: steer.metric("fence"))
+    for name in ("db", "big"):
+        tenant.claim(name)
+    tenant.pod("db", nodeName="far", volumes=[mount("db")])
+    tenant.pod("web", nodeName="near", cpu="10")
+    selector = {"storage.node/hypervisor": "pve1"}
+    tenant.pod("big", cpu="17", volumes=[mount("big")], nodeSelector=selector)
+    wait_for("the scheduler", lambda: "Unschedulable" in str(tenant.pods()["big"]["status"]))
+    stranded = f"Stranded far from storage on far, behind a fence: {tenant.name}/db."
+    assert shown(lab, "explain", "far").startswith(f"warning {stranded}")
+    assert "A fence keeps new storage pods off this node." in shown(lab, "explain", "far")
+    assert re.search(rf"{stranded}.* far remote Stranded .* far: fenced", shown(lab, "status"))
+    assert re.search(rf"{stranded}.* Fences keep storage pods off far", shown(lab, "doctor", status=1))
+    text = shown(lab, "explain", "pod/db", "-n", tenant.name)
+    assert re.search(
+        "State Stranded. .* no controller .* Class beta3 Node far, on pve3 Tier remote Volume", text
+    )
+    assert "On near, s1, s2, too little cpu is free." in shown(
+        lab, "-n", tenant.name, "explain", "pod", "big"
+    )
+    assert "if it is not in namespace default, pass -n" in shown(lab, "explain", "pod/db", status=2)
+    assert [(each["node"], each["from"]) for each in answer(lab, "plan", "cure")["cure"]] == [("far", "pve3")]
+
+    (near,) = answer(lab, "capacity")["classes"]
+    assert [each["name"] for each in near["nodes"]] == ["near", "s1", "s2", "s3"]
+    assert (round(near["free"]["cpuCores"]), near["largestPod"]["byCpu"]["cpuCores"]) == (54, 16)
+    assert re.search(r"beta3 1 [56][\d.]* .* CPU and [\d.]+ GiB, on near", shown(lab, "capacity", "near"))
+    wait_for("the metric", lambda: steer.metric('free_room{resource="cpu"') == near["free"]["cpuCores"])
+    assert steer.metric('largest_pod{resource="cpu"') == 16
+    steer.stop()
+    tenant.remove()
+
+
+def test_the_maintenance_runbook(lab):
+    foresee, pause, finish = guide("operations", "Hypervisor maintenance")
+    said = " ".join(paste(lab, foresee, HYPERVISOR="pve3").split())
+    target = re.search(r"qm migrate \d+ (pve[12]) --online", said)[1]
+    assert "far goes from remote to local. Identity:" in said
+    paste(lab, pause, HYPERVISOR="pve3")
+    lab.wait("far", lambda view: "unpaused" in view.evidence)
+    lab.move("far", target)
+    lab.wait("far", lambda view: view.evidence["unpaused"].get("tier") == "local")
+    lab.move("far", "pve3")
+    assert "paused until" not in paste(lab, finish)
+
+
+def test_an_older_charts_policy_costs_the_history_and_not_the_verdict(lab):
+    policy = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/storage-proximity"
+    older = json.dumps(lab.kube.get(policy)).replace(", 'storage.node/history'", "")
+    lab.kube.request("PUT", policy, json.loads(older))
+    agent = lab.agents["near"]
+
+    def refused():
+        for hypervisor, tier in (("pve3", "remote"), ("pve1", "local")):
+            lab.move("near", hypervisor)
+            lab.wait_tiers({"near": tier})
+        return "keeping no history for now" in agent.output()
+
+    wait_for("the policy to take effect", refused)
 
 
 def test_doctor_finds_each_problem_with_its_cure(lab):
