@@ -20,7 +20,8 @@ from probes.identity.names import normal, same_host
 def command() -> None:
     """Foresee what moving VMs would do. Changes nothing.
 
-    Each tier says what it rests on: identity, a measured link, a link inferred from others, or nothing.
+    Each tier says what it rests on: identity, a link measured now or earlier, a link inferred from
+    others, or nothing.
 
     \b
     Example:

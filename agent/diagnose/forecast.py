@@ -5,11 +5,13 @@ A place is a hypervisor, or a machine that is on none that we know.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+from agent.kube.history import Entry, History
 from agent.kube.node import Node
-from agent.kube.record import Limits, PathFigures
+from agent.kube.record import Limits, PathFigures, stamp
 from agent.policy import units
 from agent.policy.inputs import Tier
 from probes.identity.names import same_host
@@ -22,6 +24,7 @@ class Basis(StrEnum):
 
     IDENTITY = "identity"
     MEASURED = "measured"
+    EARLIER = "earlier"
     INFERRED = "inferred"
     UNKNOWN = "unknown"
 
@@ -53,11 +56,18 @@ def _is_fast(path: PathFigures, limits: Limits) -> bool | None:
     return True if path.throughput_bits_per_second else None
 
 
+def _where(past: Sequence[Entry], at: datetime) -> str:
+    """The hypervisor that a node was on then, if its history says."""
+    entry = next((each for each in reversed(past) if each.at <= at), None)
+    return entry.hypervisor if entry and (entry.settled or entry.at) <= at else ""
+
+
 class Forecaster:
     """For one pool."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._place = {node.name: node.name for node in nodes} | hypervisors(nodes)
+        self._places = sorted({*hypervisors(nodes).values()})
         records = {node.name: node.record for node in nodes if node.record}
         self.node_of = {host: name for name, saved in records.items() for host in saved.osd_hosts}
         # An OSD host with no agent is where the nodes beside it are.
@@ -68,6 +78,8 @@ class Forecaster:
         self._own: dict[tuple[str, str], Link] = {}
         for node in nodes:
             self._learn(node)
+        self._recalled: set[frozenset[str]] = set()
+        self._recall(nodes)
         self._island = self._islands()
         self._apart = {
             frozenset(self._island.get(end, end) for end in ends): seen[False]
@@ -87,6 +99,30 @@ class Forecaster:
                 self._seen[ends].setdefault(fast, told)
                 self._own[node.name, path.host] = Link(fast, Basis.MEASURED, told)
 
+    def _recall(self, nodes: Sequence[Node]) -> None:
+        """For a link that no node is measuring now, the last that any history says of it."""
+        pasts = {node.name: History.of(node).pools.get(node.pool, ()) for node in nodes}
+        limits = {node.name: node.record.limits for node in nodes if node.record and node.record.limits}
+        entries = [(name, e) for name in limits for e in pasts[name] if not (e.merged or e.faults or e.held)]
+        for name, entry in sorted(entries, key=lambda each: each[1].at, reverse=True):
+            rate = (entry.throughput or 0) * 1e6
+            fast = rate >= limits[name].min_throughput_bits_per_second
+            if rate and entry.hypervisor and entry.tier == (Tier.NETWORK if fast else Tier.REMOTE):
+                homes = {
+                    _where(pasts[self.node_of[host]], entry.at) if host in self.node_of else home
+                    for host, home in self._home.items()
+                }
+                # Of several links, a slow figure does not say which.
+                for home in homes - {""} if fast or len(homes) == 1 else ():
+                    ends = frozenset(map(self._spelled, (entry.hypervisor, home)))
+                    if len(ends) == 2 and ends not in self._seen:
+                        told = f"{name} got {units.rate(rate)} between {entry.hypervisor} and {home}"
+                        self._seen[ends][fast] = f"{told} at {stamp(entry.at)}"
+                        self._recalled.add(ends)
+
+    def _spelled(self, name: str) -> str:
+        return next((place for place in self._places if same_host(place, name)), name)
+
     def _islands(self) -> dict[str, str]:
         """A name for each set of places that fast links join."""
         islands: dict[str, set[str]] = {}
@@ -101,7 +137,7 @@ class Forecaster:
         if len(seen) == 2:
             return Link(None, Basis.UNKNOWN, f"{seen[True]}, but {seen[False]}")
         for fast, told in seen.items():
-            return Link(fast, Basis.MEASURED, told)
+            return Link(fast, Basis.EARLIER if {here, there} in self._recalled else Basis.MEASURED, told)
         # Places that are fast to each other are taken to be equally far from any other.
         islands = frozenset(self._island.get(end, end) for end in (here, there))
         if len(islands) == 1 and islands not in self._apart:

@@ -178,7 +178,7 @@ class Planner:
         outlooks = (
             self._forecasters[pool].outlook(self._views[pool][name], moves) for pool in self._needs[name]
         )
-        return any(each and each.basis is Basis.INFERRED for each in outlooks)
+        return any(each and each.basis in (Basis.EARLIER, Basis.INFERRED) for each in outlooks)
 
 
 def _actual(node: Node) -> Tier | None:

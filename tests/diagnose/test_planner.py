@@ -1,5 +1,6 @@
 """Forecasts beside what the simulated fleet then does, and what follows from them for tenants."""
 
+import json
 from dataclasses import replace
 from itertools import product
 
@@ -54,6 +55,17 @@ def test_each_tier_says_what_it_rests_on(usual):
     }
     assert foreseen(usual, near="b") == {"near": ("network", "measured")}
     assert foreseen(usual, near="c") == {"near": (None, "unknown")}
+
+
+@pytest.mark.parametrize(("storage_then", "expected"), [("a", ("remote", "earlier")), ("elsewhere", (None, "unknown"))])
+def test_a_hypervisor_that_has_no_node_now_is_known_from_history(usual, storage_then, expected):
+    def remembering(name, **entry):
+        past = {"schemaVersion": 1, "node": name, "pools": {"default": [{"at": "2026-01-01T00:00:00Z", **entry}]}}
+        return replace(usual.nodes[name], annotations={"storage.node/history": json.dumps(past)})
+
+    nodes = remembering("s1", hypervisor=storage_then), remembering("near", hypervisor="c", tier="remote", throughput=94)
+    ((*_, outlook),) = Planner(Situation(cluster(*nodes))).changes({"near": "c"})
+    assert outlook[:2] == expected
 
 
 def test_two_slow_places_say_nothing_of_the_link_between_them():

@@ -20,6 +20,7 @@ FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=20)
         (FAST._replace(stale=True), good("b", reads=()), FAST._replace(stale=True)),
         (FAST, good("b", checks=twice(rtt=LATE, jitter=1)), FAST._replace(stale=True, clouded_since=30)),
         (SLOW, far("b"), SLOW),
+        (FAST._replace(stale=True), far("b", reads=()), FAST._replace(stale=True)),
     ],
 )
 def test_a_link_is_proven_like_a_path_and_a_fast_proof_gives_way(before, measured, after):

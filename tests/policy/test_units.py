@@ -22,6 +22,7 @@ from agent.policy import units
             units.age,
             {-5: "0s", 119: "119s", 120: "2m", 7199: "119m", 7200: "2h", 172799: "47h", 172800: "2d"},
         ),
+        (units.size, {2**30 - 1: "1023 MiB", 2**30: "1 GiB", 2**32 - 1: "3.9 GiB", 0: "0 MiB"}),
         (units.listed, {"a": "a", "abc": "a, b, c", "abcde": "a, b, c and 2 more"}),
     ],
 )

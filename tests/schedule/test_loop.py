@@ -169,6 +169,7 @@ def test_a_pause_holds_the_verdict_and_measures_for_the_one_that_it_hides():
     agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve3"), 10))
     assert "Fio" in agent.run(10, Train=ceiling(at=10), Fio=read(10, 90 * M))
     agent.run(11)
+    assert agent.loop.unpaused.state.pool.placement.proofs["a"].valid_from == 10
     assert (agent.loop.verdict.tier, agent.loop.unpaused.tier) == (Tier.NETWORK, Tier.REMOTE)
     beside = storage_node(on="pve1", unpaused_hypervisor=Hypervisor("pve3"))
     agent.loop.view.see(Watched([beside]))
