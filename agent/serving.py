@@ -1,15 +1,10 @@
 """/metrics, /healthz and /readyz, for the agent and the controller alike. None of them depends on Ceph."""
 
-import socket
-import socketserver
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from http.server import BaseHTTPRequestHandler
-from typing import NamedTuple
 
 from prometheus_client import (
-    CONTENT_TYPE_PLAIN_0_0_4,
     CollectorRegistry,
     Metric,
     ProcessCollector,
@@ -19,17 +14,9 @@ from prometheus_client.registry import Collector
 
 from agent.config.load import ConfigError
 from agent.config.quantities import host_and_port
+from agent.listener import Listener, Reply
 
 STALLED_AFTER = 120.0
-LARGEST_BODY = 64 << 10
-
-
-class Reply(NamedTuple):
-    status: int
-    body: bytes
-    kind: str = CONTENT_TYPE_PLAIN_0_0_4
-
-
 Route = Callable[[str, bytes | None], Reply | None]  # it is given the path, and the body of a POST
 
 
@@ -70,41 +57,8 @@ class Endpoints:
 
     def _serve(self, listen: str) -> None:
         host, port = host_and_port(listen)
-        answer = self._answer
-
-        class Handler(BaseHTTPRequestHandler):
-            timeout = 10
-
-            def do_GET(self) -> None:
-                self._send(answer(self.path, None))
-
-            def do_POST(self) -> None:
-                size = self.headers.get("Content-Length", "")
-                if size.isascii() and size.isdecimal() and len(size) < 9 and int(size) <= LARGEST_BODY:
-                    self._send(answer(self.path, self.rfile.read(int(size))))
-                else:
-                    self._send(Reply(413, b"send a Content-Length of at most %d\n" % LARGEST_BODY))
-
-            def _send(self, reply: Reply) -> None:
-                self.send_response_only(reply.status)
-                self.send_header("Content-Type", reply.kind)
-                self.send_header("Content-Length", str(len(reply.body)))
-                self.end_headers()
-                self.wfile.write(reply.body)
-
-            def log_message(self, format: str, *args: object) -> None:
-                pass
-
-        class Server(socketserver.ThreadingTCPServer):
-            address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            allow_reuse_address = daemon_threads = True
-            request_queue_size = 64  # Akash runs up to 32 price scripts at once
-
-            def handle_error(self, request: object, client_address: object) -> None:
-                pass  # a scraper that hung up
-
         try:
-            server = Server((host, port or 0), Handler)
+            server = Listener(host, port or 0, self._answer)
         except OSError as error:
             raise ConfigError(
                 f"cannot listen on {listen} ({error.strerror}); change metrics.listen"

@@ -14,8 +14,9 @@ from agent.kube.cluster import Cluster
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.kube.selectors import Toleration
+from agent.listener import Reply
 from agent.policy.inputs import MAIN_POOL, Effect
-from agent.serving import Reply, family
+from agent.serving import family
 from agent.steering import gpus, labels, room
 from agent.steering.capacity import RoomReporter, by_class
 from agent.steering.fit import NodeFit
