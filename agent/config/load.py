@@ -15,7 +15,7 @@ from agent.config.schema import Config, Section
 from probes.text import UnreadableFile, printable, read_text
 
 DEFAULT_PATH = "/etc/storage-proximity/config.yaml"
-MAX_DEPTH, MAX_VALUES = 8, 5000
+MAX_DEPTH, MAX_VALUES, MAX_LENGTH = 8, 5000, 4096
 Key = tuple[str | int, ...]
 
 
@@ -48,6 +48,10 @@ class _Document:
                 (c for sign, c in cures.items() if sign in str(error.problem)), "check quotes and indentation"
             )
             raise ConfigError(f"{path}:{line}: not valid YAML ({error.problem}); {cure}") from error
+        except (OverflowError, ValueError) as error:  # PyYAML's, for an escape such as \UFFFFFFFF
+            line = max(self.lines.values(), default=1)
+            cure = "write the character itself, or put the text in single quotes"
+            raise ConfigError(f"{path}:{line}: a backslash escape names no character; {cure}") from error
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise ConfigError(
@@ -62,6 +66,8 @@ class _Document:
         if len(key) > MAX_DEPTH or len(self.lines) > MAX_VALUES:
             raise self._error(event, "far more nested or longer than any config; is this the right file?")
         value: Any
+        if isinstance(event, yaml.ScalarEvent) and len(event.value) > MAX_LENGTH:
+            raise self._error(event, f"a value has over {MAX_LENGTH} characters; is this the right file?")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, "an alias can only repeat an earlier single value; write it out")
@@ -78,7 +84,7 @@ class _Document:
     def _mapping(self, key: Key) -> dict[str, Any]:
         mapping = {}
         for event in self._until_end():
-            if not isinstance(event, yaml.ScalarEvent):
+            if not isinstance(event, yaml.ScalarEvent) or len(event.value) > MAX_LENGTH:
                 raise self._error(event, "a key must be a plain word")
             child = (*key, event.value)
             if child in self.lines:

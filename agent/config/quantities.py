@@ -27,10 +27,15 @@ _SECONDS = {
     "d": 86400,
 }
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)"
+LONGEST = 100
+FOR_EVER = 100 * 365 * 86400.0  # a longer timeout would overflow
+SHORTEST_PERIOD = 0.001
 
 
 def _split(value: object, example: str) -> tuple[float, str]:
     text = str(value).strip()
+    if len(text) >= LONGEST:
+        raise ValueError(f"it has {LONGEST} characters or more; write it like {example}")
     if re.match(r"\d+,\d", text):
         raise ValueError(
             f'"{text}" has a comma, which could be a decimal point or not; write it like {example}'
@@ -68,18 +73,25 @@ def duration(value: object) -> float:
     """Seconds. Parts add up, as in 1h30m."""
     example = "500us, 2ms, 30s or 1h30m"
     text = str(value).strip()
-    parts = re.findall(rf"{_NUMBER}\s*[^\d.,\s]+\s*", text) if len(text) < 100 else []
+    parts = re.findall(rf"{_NUMBER}\s*[^\d.,\s]+\s*", text) if len(text) < LONGEST else []
     total = 0.0
     for part in parts if parts and "".join(parts) == text else [text]:
         number, unit = _split(part, example)
         if unit.lower() not in _SECONDS:
             raise ValueError(f'the unit "{unit}" is unknown; write it like {example}')
         total += number * _SECONDS[unit.lower()]
-    return total
+    return min(total, FOR_EVER)
 
 
 def interval(value: object) -> float:
     return _positive(duration(value))
+
+
+def period(value: object) -> float:
+    """Between two runs of something."""
+    if (seconds := interval(value)) < SHORTEST_PERIOD:
+        raise ValueError("it must be 1ms or more")
+    return seconds
 
 
 def share(value: object) -> float:
@@ -111,6 +123,7 @@ SHOW: dict[Callable[[object], float], Callable[[float], str]] = {
     hourly: lambda size: f"{_plain(size / 2**20)}MiB/h",
     duration: _show_duration,
     interval: _show_duration,
+    period: _show_duration,
     share: lambda ratio: f"{_plain(ratio * 100)}%",
 }
 

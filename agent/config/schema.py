@@ -137,7 +137,7 @@ class Proxmox(Section):
     url: Url | None = None
     token_file: str | None = None
     ca_file: str | None = None
-    interval: float = _quantity(quantities.interval, "60s")
+    interval: float = _quantity(quantities.period, "60s")
 
 
 class Vsphere(Section):
@@ -145,7 +145,7 @@ class Vsphere(Section):
     user: str | None = None
     password_file: str | None = None
     ca_file: str | None = None
-    interval: float = _quantity(quantities.interval, "60s")
+    interval: float = _quantity(quantities.period, "60s")
 
 
 class Identity(Section):
@@ -209,12 +209,12 @@ class Probes(Section):
 
 
 class Intervals(Section):
-    ping: float = _quantity(quantities.interval, "1s")
-    check: float = _quantity(quantities.interval, "20s")
-    speed: float = _quantity(quantities.interval, "50s")
-    map: float = _quantity(quantities.interval, "15m")
-    heartbeat: float = _quantity(quantities.interval, "5m")
-    turn: float = _quantity(quantities.interval, "1s")
+    ping: float = _quantity(quantities.period, "1s")
+    check: float = _quantity(quantities.period, "20s")
+    speed: float = _quantity(quantities.period, "50s")
+    map: float = _quantity(quantities.period, "15m")
+    heartbeat: float = _quantity(quantities.period, "5m")
+    turn: float = _quantity(quantities.period, "1s")
 
 
 class Metrics(Section):
@@ -232,7 +232,7 @@ class Rescue(Section):
     enabled: bool = False
     # Longer than a VM is usually away for a hypervisor's reboot.
     after: float = _quantity(quantities.duration, "10m")
-    timeout: float = _quantity(quantities.interval, "10m")
+    timeout: float = _quantity(quantities.period, "10m")
     dry_run: bool = False
 
     @property

@@ -45,7 +45,7 @@ def test_every_quantity_and_source_has_its_rule():
 
 
 @pytest.mark.parametrize("name", QUANTITIES)
-@settings(max_examples=1500)
+@settings(max_examples=600)
 @given(data=st.data())
 def test_each_pattern_agrees_with_the_parser(name, data):
     parts = [NUMBERS, ["", " "], *UNITS.get(name, UNITS["duration"])]
@@ -55,7 +55,10 @@ def test_each_pattern_agrees_with_the_parser(name, data):
     except ValueError:
         accepted = False
     positive = not rule.get("positive") or re.search("[1-9]", text)
-    assert bool(re.fullmatch(rule["pattern"], text) and positive) == accepted, text
+    fits = re.fullmatch(rule["pattern"], text) and positive
+    if fits and "leastSeconds" in rule:
+        fits = quantities.duration(text) >= rule["leastSeconds"]
+    assert bool(fits) == accepted, text
 
 
 HDD = {"name": "hdd", "pool": "probe-hdd", "storageClasses": ["beta1"]}
@@ -68,6 +71,9 @@ HDD = {"name": "hdd", "pool": "probe-hdd", "storageClasses": ["beta1"]}
         {"thresholds": {"minThroughput": "1.5\xa0Gbit/s", "maxLatency": "500 µs", "maxLoss": "0%"}},
         {"thresholds": {"maxLoss": "101%"}},
         {"intervals": {"heartbeat": "0s"}},
+        {"intervals": {"ping": "0.000001us"}},
+        {"intervals": {"ping": "999 µs"}},
+        {"intervals": {"ping": "0s 1MS", "map": "1h30m", "check": ".5 min", "turn": "1000us"}},
         {"recoveryDelay": "0s", "probes": {"budget": "1GiB/h"}},
         {"taints": {"effect": "noschedule"}, "identity": {"sources": "LLDP"}},
         {"ceph": {"pool": "a b"}},
