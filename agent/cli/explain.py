@@ -42,7 +42,7 @@ def command(
         return _pod(common, nodes, namespace or common.api.namespace, name, output)
     found = situation.look(common.api, common.config, nodes)
     pools = options.chosen_pools(common, nodes, storage_class)
-    views = [_of_node(nodes[0].for_pool(pool), found, output == "wide") for pool in pools]
+    views = [of_node(nodes[0].for_pool(pool), found, output == "wide") for pool in pools]
     concerns = status.concerns(found, {name})
     if output in options.DATA:
         return terminal.show_data({"schemaVersion": 1, "attention": concerns, "pools": views}, output)
@@ -52,7 +52,7 @@ def command(
     )
 
 
-def _of_node(node: Node, found: Situation, wide: bool) -> dict[str, Any]:
+def of_node(node: Node, found: Situation, wide: bool) -> dict[str, Any]:
     saved = node.record
     if saved is None or saved.limits is None:
         raise click.ClickException(f"no agent has reported from {node.name}; run `doctor` to see why")

@@ -7,7 +7,7 @@ import click
 from agent.cli import options, terminal
 from agent.config import quantities
 from agent.diagnose import timeline
-from agent.diagnose.timeline import Moment
+from agent.diagnose.timeline import Line
 from agent.kube import classes, record
 from agent.kube.history import KEPT
 from agent.kube.node import classes_by_pool, fetch_all
@@ -26,7 +26,7 @@ def _since(text: str) -> datetime:
     raise click.BadParameter(printable(f"cannot read {text}; {cure}"), param_hint="--since")
 
 
-def _of_pod(common: options.Common, namespace: str, name: str, since: datetime) -> list[Moment]:
+def _of_pod(common: options.Common, namespace: str, name: str, since: datetime) -> list[Line]:
     api, nodes, present = common.api, fetch_all(common.api), None
     path = f"/api/v1/namespaces/{quote(namespace, safe='')}"
     if raw := api.find(f"{path}/pods/{quote(name or '?', safe='')}"):
@@ -41,7 +41,7 @@ def _of_pod(common: options.Common, namespace: str, name: str, since: datetime) 
     )
 
 
-def _entry(moment: Moment) -> dict[str, object]:
+def _entry(moment: Line) -> dict[str, object]:
     told: dict[str, object] = {
         "time": record.stamp(moment.at),
         "node": moment.node,

@@ -94,7 +94,8 @@ def cure(common: options.Common, output: str) -> None:
 
 def _notes(found: Situation, planner: Planner, moves: Moves, fated: bool) -> Iterator[str]:
     known, nodes = set(planner.where.values()), [found.cluster.node[name] for name in moves]
-    for target in sorted(set(moves.values()) - known):
+    unknown = any(each.outlook.tier is None for each in planner.changes(moves))
+    for target in sorted(set(moves.values()) - known) if unknown else ():
         near = difflib.get_close_matches(target[:300], known, n=1)
         yield f"No node reports from {target}" + (f"; did you mean {near[0]}?" if near else ".")
     if nameless := [name for name in moves if name not in planner.where]:

@@ -80,8 +80,11 @@ class Service:
         tier = setups[MAIN_POOL].state.pool.placement.tier
         log.info("watching node %s, whose tier is %s", self._name, tier or "not known yet")
         shown: list[object] = []
+        ignored: list[str] = []
         while True:
             node = self._node() or node
+            if ignored != (ignored := node.ignored_holds()) and ignored:
+                log.warning("ignoring annotation %s; `status` says what it must hold", " and ".join(ignored))
             overrides = {pool: replace(node, pool=pool).override() for pool in setups}
             engine.step(self._fleet.watched, overrides)
             verdicts = engine.pools.verdicts()

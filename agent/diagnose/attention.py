@@ -143,6 +143,14 @@ def _holds(nodes: Sequence[Node]) -> Iterator[Concern]:
         whose = "Verdicts are" if len(names) == len(nodes) else f"Verdicts of {listed(names)} are"
         yield Concern("warning", "pause", f"{whose} {note}.", _run("pause", "--undo"), names)
     for node in nodes:
+        for key in node.ignored_holds():
+            needs = "schemaVersion 1, reason, until" + " and a tier other than enabled" * (key == keys.PIN)
+            message = (
+                f"Annotation {key} of {node.name} is ignored. It must be JSON of up to 128 KiB, with {needs}."
+            )
+            yield Concern(
+                "warning", "annotation", message, f"kubectl annotate node {node.name} {key}-", [node.name]
+            )
         for pin in {node.for_pool(pool).hold(keys.PIN) for pool in node.pools} - {None}:
             if pin:
                 which = f" for pool {printable(pin.pool, 40)}" if pin.pool else ""

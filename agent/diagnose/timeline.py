@@ -19,7 +19,7 @@ TIERS = {
 }
 
 
-class Moment(NamedTuple):
+class Line(NamedTuple):
     at: datetime
     node: str
     pool: str  # empty if it is not about one
@@ -50,7 +50,7 @@ def _changes(old: Entry, new: Entry) -> Iterator[str]:
     yield from (f"{words} {units.rate(rate * 1e6)}." for words, rate in rates.items() if rate)
 
 
-def of_node(node: Node, pools: Sequence[str], since: datetime, until: datetime | None = None) -> list[Moment]:
+def of_node(node: Node, pools: Sequence[str], since: datetime, until: datetime | None = None) -> list[Line]:
     """It begins with how things stood at `since`, where that is known."""
     moments = []
     for pool, entries in History.of(node).pools.items():
@@ -59,7 +59,7 @@ def of_node(node: Node, pools: Sequence[str], since: datetime, until: datetime |
         old = Entry(at=since)
         for new in earlier + later if not pools or pool in pools else ():
             told = " ".join(_changes(old, new)) or "No change."
-            moments.append(Moment(max(new.at, since), node.name, pool, told, new))
+            moments.append(Line(max(new.at, since), node.name, pool, told, new))
             old = new
     return sorted(moments, key=lambda each: each.at)
 
@@ -81,14 +81,18 @@ def earlier_stays(nodes: Sequence[Node], title: str, present: Stay | None) -> li
     return [found[min(akin)[1]]] if akin and min(akin)[0] < HANDOVER else []
 
 
-def of_pod(places: Sequence[tuple[Node, Stay]], since: datetime) -> list[Moment]:
+def of_pod(places: Sequence[tuple[Node, Stay]], since: datetime) -> list[Line]:
     moments = []
-    for node, stay in sorted(places, key=lambda each: each[1].since):
+    places = sorted(places, key=lambda each: each[1].since)
+    for number, (node, stay) in enumerate(places):
+        # `steer` notes an end a moment late, or much later if it was down.
+        ends = [stay.until, *(later.since for _, later in places[number + 1 : number + 2])]
+        stay = stay.model_copy(update={"until": min(filter(None, ends), default=None)})
         if stay.until is None or stay.until >= since:
             began = max(stay.since, since)
             verb = "starts" if stay.since >= since else "runs"
-            moments.append(Moment(began, node.name, "", f"The pod {verb} on {node.name}."))
+            moments.append(Line(began, node.name, "", f"The pod {verb} on {node.name}."))
             moments += of_node(node, stay.pools, began, stay.until)
             if stay.until:
-                moments.append(Moment(stay.until, node.name, "", f"The pod has left {node.name}."))
+                moments.append(Line(stay.until, node.name, "", f"The pod has left {node.name}."))
     return moments

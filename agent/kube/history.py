@@ -9,11 +9,11 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import Field
 
 from agent.kube import keys
 from agent.kube.node import Node
-from agent.kube.record import Record, Stored, VolumeFigures
+from agent.kube.record import Moment, Record, Stored, VolumeFigures
 from agent.policy.inputs import MAIN_POOL
 
 KEPT = timedelta(days=30)
@@ -24,7 +24,7 @@ GAP = "NoReport"
 
 
 class Entry(Stored):
-    at: AwareDatetime
+    at: Moment
     hypervisor: str = ""
     tier: str = ""
     faults: tuple[str, ...] = ()  # the reasons of the conditions that were True, or GAP
@@ -35,7 +35,7 @@ class Entry(Stored):
     write: float | None = None
     # An entry that stands for several shows the last. These say when that began, and what came before it.
     merged: int = 0
-    settled: AwareDatetime | None = None
+    settled: Moment | None = None
     seen: tuple[str, ...] = ()
 
     @property

@@ -101,8 +101,17 @@ class Node:
     def silent(self) -> bool:
         return REMOTE in self.conditions and self.conditions[REMOTE].reason == keys.SILENT
 
-    def hold(self, key: str) -> Hold | None:
+    def _stored_hold(self, key: str) -> Hold | None:
         hold = Hold.parse(self.annotations.get(key))
+        return None if hold and key == keys.PIN and hold.tier in (None, Tier.ENABLED) else hold
+
+    def ignored_holds(self) -> list[str]:
+        return [
+            key for key in (keys.PIN, keys.PAUSE) if key in self.annotations and not self._stored_hold(key)
+        ]
+
+    def hold(self, key: str) -> Hold | None:
+        hold = self._stored_hold(key)
         return hold if hold and hold.active() and hold.pool in ("", self.pool) else None
 
     def override(self) -> Override:

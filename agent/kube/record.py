@@ -7,13 +7,26 @@ defaults, and never rename or retype one.
 import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from agent.kube import keys
 from agent.policy.inputs import Effect, Tier
+
+LARGEST = 128 << 10  # of an annotation; half of what Kubernetes allows all of an object's
+EARLIEST, LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
+# Near either end of the calendar, arithmetic on a time overflows.
+Moment = Annotated[AwareDatetime, AfterValidator(lambda at: min(max(at, EARLIEST), LATEST).astimezone(UTC))]
 
 
 class Stored(BaseModel):
@@ -25,7 +38,7 @@ class Stored(BaseModel):
     def parse(cls, text: str | None) -> Self | None:
         """None for what is absent or unreadable: one node's bad annotation must not stop another's agent."""
         try:
-            return cls.model_validate_json(text) if text else None
+            return cls.model_validate_json(text) if text and len(text) <= LARGEST else None
         except ValidationError:
             return None
 
@@ -47,7 +60,7 @@ class PathFigures(Stored):
     throughput_bits_per_second: float | None = None
     at_most_bits_per_second: float | None = None
     upload_bits_per_second: float | None = None
-    read_at: AwareDatetime | None = None
+    read_at: Moment | None = None
 
     @property
     def speed(self) -> float | None:
@@ -57,7 +70,7 @@ class PathFigures(Stored):
 
 
 class VolumeFigures(Stored):
-    measured_at: AwareDatetime | None = None
+    measured_at: Moment | None = None
     read_bits_per_second: float | None = None
     write_bits_per_second: float | None = None
     write_latency_seconds: float | None = None
@@ -114,7 +127,7 @@ class Record(Stored):
     """storage.node/evidence: what other agents, the commands and this agent's next start need to know."""
 
     schema_version: Literal[1]
-    time: AwareDatetime
+    time: Moment
     node: str = ""  # whose evidence it is, since annotations get copied
     tier: Tier | None = None  # by the evidence
     pinned: Tier | None = None
@@ -215,7 +228,7 @@ class Hold(Stored):
 
     schema_version: Literal[1]
     reason: str
-    until: AwareDatetime
+    until: Moment
     tier: Tier | None = None
     pool: str = ""  # a pin without one is for every pool
 

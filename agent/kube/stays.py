@@ -7,13 +7,11 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Literal
 
-from pydantic import AwareDatetime
-
 from agent.kube import keys
 from agent.kube.history import KEPT
 from agent.kube.node import Node
 from agent.kube.pods import Pod
-from agent.kube.record import Stored
+from agent.kube.record import Moment, Stored
 
 MOST_STAYS = 64
 
@@ -21,8 +19,8 @@ MOST_STAYS = 64
 class Stay(Stored):
     pod: str  # its namespace and name
     uid: str
-    since: AwareDatetime
-    until: AwareDatetime | None = None
+    since: Moment
+    until: Moment | None = None
     owner: str = ""  # the uid of a controller that gives each replacement a new name
     pools: tuple[str, ...] = ()
 

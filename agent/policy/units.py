@@ -14,7 +14,7 @@ def rate(bits_per_second: float | None) -> str:
 
 def size(count: float) -> str:
     """Rounded down, so that a pod of the size shown fits."""
-    return f"{count // (2**30 / 10) / 10:g} GiB" if count >= 2**30 else f"{count // 2**20:.0f} MiB"
+    return f"{count * 10 // 2**30 / 10:g} GiB" if count >= 2**30 else f"{count // 2**20:.0f} MiB"
 
 
 def seconds(value: float | None) -> str:

@@ -66,10 +66,7 @@ def _refusal(access: Access, number: int, detail: str) -> ProbeError | None:
                 "check that a mgr is running, and that the pool's pg_num is 32 or more",
             )
         case errno.EBADMSG:
-            return ProbeError(
-                Cause.READ_FAILED,
-                f"cannot understand Ceph's answer ({detail}); report it, with `ceph versions`",
-            )
+            return not_understood(detail)
     return None
 
 
@@ -104,6 +101,11 @@ def _explain(access: Access, stage: str, number: int, detail: str) -> ProbeError
         case _:
             cause, text = Cause.READ_FAILED, f"cannot use {image} ({detail}); check `ceph health detail`"
     return ProbeError(cause, text)
+
+
+def not_understood(detail: str) -> ProbeError:
+    cure = "report it, with `ceph versions`"
+    return ProbeError(Cause.READ_FAILED, f"cannot understand Ceph's answer ({detail}); {cure}")
 
 
 def pool_full(access: Access) -> ProbeError:

@@ -1,6 +1,7 @@
 """RBD latency and throughput from one OSD host, by fio's rbd engine."""
 
 import json
+import math
 import shutil
 import time
 from dataclasses import dataclass
@@ -91,6 +92,8 @@ def command(access: Access, image: str, read_only: bool) -> list[str]:
 
 def parse(done: Finished) -> Figures:
     reads = jobs(done, "read")
+    if "throughput" not in reads:
+        raise ProbeError(Cause.READ_FAILED, "fio's report lacks a job; report it, with `fio --version`")
     small = reads.get("latency")
     total = sum(read["io_bytes"] for read in reads.values())
     return Figures(rate(reads["throughput"]), latency(small) if small else None, total)
@@ -111,10 +114,14 @@ def jobs(done: Finished, direction: str) -> dict[str, Any]:
     try:
         report, _ = json.JSONDecoder().raw_decode(done.stdout[done.stdout.index("{\n") :])
         found = {job["jobname"]: job[direction] for job in report["jobs"]}
-        whole = found and all(job["io_bytes"] and rate(job) and latency(job) for job in found.values())
+        whole = found and all(
+            0 < each < math.inf
+            for job in found.values()
+            for each in (job["io_bytes"], rate(job), latency(job))
+        )
         if done.status == 0 and whole and not any(job["error"] for job in report["jobs"]):
             return found
-    except (ValueError, KeyError):
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         pass
     if done.status is None:
         detail = f"killed after {DEADLINE} s"

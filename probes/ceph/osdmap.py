@@ -45,8 +45,19 @@ class OsdMap:
 def read(access: Access) -> OsdMap:
     try:
         found, error = client.call(access, "inspect", DEADLINE)
+        return of_findings(access, found, error)
     except ProbeError as refusal:
         return OsdMap(None, refusal)
+
+
+def of_findings(access: Access, found: dict[str, Any], error: ProbeError | None) -> OsdMap:
+    try:
+        return _understood(access, found, error)
+    except (ValueError, LookupError, TypeError, AttributeError) as odd:
+        return OsdMap(None, client.not_understood(type(odd).__name__))
+
+
+def _understood(access: Access, found: dict[str, Any], error: ProbeError | None) -> OsdMap:
     if found.get("full"):
         error = client.pool_full(access)
     elif found.get("sparse"):
