@@ -57,13 +57,22 @@ def test_each_tier_says_what_it_rests_on(usual):
     assert foreseen(usual, near="c") == {"near": (None, "unknown")}
 
 
-@pytest.mark.parametrize(("storage_then", "expected"), [("a", ("remote", "earlier")), ("elsewhere", (None, "unknown"))])
+@pytest.mark.parametrize(
+    ("storage_then", "expected"), [("a", ("remote", "earlier")), ("elsewhere", (None, "unknown"))]
+)
 def test_a_hypervisor_that_has_no_node_now_is_known_from_history(usual, storage_then, expected):
     def remembering(name, **entry):
-        past = {"schemaVersion": 1, "node": name, "pools": {"default": [{"at": "2026-01-01T00:00:00Z", **entry}]}}
+        past = {
+            "schemaVersion": 1,
+            "node": name,
+            "pools": {"default": [{"at": "2026-01-01T00:00:00Z", **entry}]},
+        }
         return replace(usual.nodes[name], annotations={"storage.node/history": json.dumps(past)})
 
-    nodes = remembering("s1", hypervisor=storage_then), remembering("near", hypervisor="c", tier="remote", throughput=94)
+    nodes = (
+        remembering("s1", hypervisor=storage_then),
+        remembering("near", hypervisor="c", tier="remote", throughput=94),
+    )
     ((*_, outlook),) = Planner(Situation(cluster(*nodes))).changes({"near": "c"})
     assert outlook[:2] == expected
 

@@ -165,7 +165,10 @@ def test_e5_kubectls_habits(lab):
     assert (completed("ex"), completed("explain", "s")) == (["explain", ":4"], ["s1", "s2", "s3", ":4"])
     assert completed("--context", "lab", "plan", "move", "near", "") == ["pve1", "pve2", "pve3", ":4"]
     assert "installed in rook-ceph, and not in typo" in shown(lab, "doctor", "-n", "typo", status=1)
-    assert "keyFile: /etc/storage-proximity-key/userKey" in proximity(lab, "config", "check", "--installed").stdout
+    assert (
+        "keyFile: /etc/storage-proximity-key/userKey"
+        in proximity(lab, "config", "check", "--installed").stdout
+    )
 
 
 def test_e5_ages_keep_running_on_a_watched_terminal(lab):
