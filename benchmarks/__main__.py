@@ -4,13 +4,14 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import accuracy, cost, histories, outcome, reaction, scale, soak, steer, traffic
+from benchmarks import accuracy, cost, histories, memory, outcome, reaction, scale, soak, steer, traffic
 
 PARTS = {
     "outcome": outcome.run,
     "reaction": reaction.run,
     "accuracy": accuracy.run,
     "cost": cost.run,
+    "memory": memory.run,
     "traffic": traffic.run,
     "hosts": scale.osd_hosts,
     "nodes": scale.nodes,

@@ -46,11 +46,11 @@ agent:
   maxUnavailable: 51%
   nodeSelector:
     kubernetes.io/os: linux
-  # From docs/performance.md. Set no CPU limit: a throttled fio reads as a slow path.
+  # From docs/performance.md, with fio at its peak. Set no CPU limit: a throttled fio reads as a slow path.
   resources:
     requests:
       cpu: 10m
-      memory: 64Mi
+      memory: 128Mi
     limits:
       memory: 256Mi
 
