@@ -120,6 +120,7 @@ def command(
     found: dict[str, Probed | str] = {n.name: "it is not Ready" for n in linux if n.name in chosen}
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
+    scaffold.create(plan.files())
     try:
         found |= fieldwork.measure(scaffold, plan, ready, wait, _say)
         report(doctor, plan, found, image, output)

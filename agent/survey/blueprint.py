@@ -82,7 +82,8 @@ class Blueprint:
     pools: Sequence[Pool]  # none with external Ceph, whose pool and keys the operator has made
     prepares: bool
 
-    def objects(self) -> Iterator[Json]:
+    def files(self) -> Json:
+        """A ConfigMap. Whoever creates it has the one survey that may run."""
         files = {"probe.yaml": self._file(writer=False), "prepare.yaml": self._file(writer=True)}
         # A later `survey --remove` needs the pod that takes the images out.
         undo = (
@@ -90,7 +91,9 @@ class Blueprint:
             if self.prepares
             else {}
         )
-        yield {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": files | undo}
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": files | undo}
+
+    def of_rook(self) -> Iterator[Json]:
         if not self.pools:
             return
         names, rook = [pool.in_ceph for pool in self.pools], {"apiVersion": "ceph.rook.io/v1"}

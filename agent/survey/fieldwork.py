@@ -26,7 +26,7 @@ def measure(
     scaffold: Scaffold, blueprint: Blueprint, nodes: Sequence[Node], listen: int, say: Say
 ) -> dict[str, Probed | str]:
     """For each node what it found, or why it could not. One at a time, so that none slows another."""
-    for body in blueprint.objects():
+    for body in blueprint.of_rook():
         scaffold.create(body)
     if blueprint.pools:
         say("Waiting for Rook to make a pool and two keys")

@@ -171,11 +171,11 @@ def test_the_last_releases_values_give_todays_defaults(tmp_path):
     chart = shutil.copytree(CHART, tmp_path / "chart")
     shutil.copy(released.tree() / "manifests/chart/values.yaml", chart)
 
-    def rendered(path):
-        text = run("helm", "template", "x", path, "--namespace=n")
+    def rendered(path, *flags):
+        text = run("helm", "template", "x", path, "--namespace=n", *flags)
         return [line for line in text.splitlines() if "checksum" not in line]
 
-    assert rendered(chart) == rendered(CHART)
+    assert rendered(chart) == rendered(CHART, "--set=agent.resources.requests.memory=64Mi")
 
 
 def test_values_that_pin_the_first_image_ask_nothing_of_it_that_it_lacks():

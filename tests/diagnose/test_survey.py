@@ -82,7 +82,8 @@ def test_each_set_of_osds_gets_a_pool_that_the_agents_config_names():
     ]
     pools = blueprint.pools(Values(), CLUSTER, tenants, classes, [])
     config = Config.model_validate({"identity": {"sources": ["node-label", "file"], "nodeLabel": "zone"}})
-    files, *made = Blueprint("image", Values(), config, pools, True).objects()
+    plan = Blueprint("image", Values(), config, pools, True)
+    files, made = plan.files(), [*plan.of_rook()]
     assert [(e["spec"]["deviceClass"], e["spec"]["replicated"]) for e in made[:2]] == [
         ("nvme", {"size": 3}),
         ("hdd", {"size": 2}),
