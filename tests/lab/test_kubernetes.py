@@ -50,6 +50,7 @@ def test_api_server_down_and_restarted_with_its_history_gone(lab):
     assert "cannot write this node: the API server at" in lab.agents["mover"].output()
 
 
+@pytest.mark.long
 def test_a_half_open_watch_is_noticed_and_a_410_is_survived(lab):
     """The server restarts while this node hears nothing, so its watches die without a word."""
     machine = lab.machines["near"]
@@ -165,7 +166,8 @@ def test_a_rival_loses_none_of_its_taints(lab):
                 added.append(key)
             except Refused as error:
                 assert error.status == 409
-            done.wait(random.uniform(0, 0.1))
+            # Ever more slowly, since hundreds of taints would have the admission policy saturate the CPUs.
+            done.wait(random.uniform(0, 0.1) * (1 + len(added) / 5))
 
     thread = threading.Thread(target=rival)
     thread.start()
@@ -192,6 +194,7 @@ def test_a_rival_wipes_the_storage_nodes_labels(lab, history):
     assert_untroubled(history, ["near", "mover"])
 
 
+@pytest.mark.long
 def test_killed_between_any_two_writes_it_converges(lab):
     """Each state that a kill could leave: no write has landed, or only the first. Then lost evidence."""
     local = lab.node("mover").raw
@@ -268,6 +271,7 @@ def test_the_bridge_drops_a_neighbours_lldp_frames(lab, history):
     assert_steady(history, TIERS, outward)
 
 
+@pytest.mark.long
 def test_file_and_node_label_sources_and_a_conflict_between_them(lab):
     name = lab.box.write("hypervisor", "PVE1\n")
     lab.kube.kubectl("label", "node", "mover", "example.com/host=pve1.example.com")
