@@ -5,7 +5,7 @@ UNIT_TESTS := tests/sim tests/policy tests/schedule tests/config tests/provision
 	tests/diagnose tests/odd tests/probes/test_identity_parsers.py \
 	tests/kube/test_record.py tests/kube/test_classes.py tests/test_docs.py
 
-.PHONY: demo lab picture check test lint mutants bench manifests lock clean
+.PHONY: demo lab picture check test test-long lint mutants bench manifests lock clean
 
 demo: $(BIN)/storage-proximity ## Show the four tiers and two migrations in the lab
 	@$(BIN)/python -m lab.install demo
@@ -22,9 +22,13 @@ picture: $(BIN)/storage-proximity ## The demo, and the README's picture of it
 check: lint ## Lint, unit tests and the simulator; needs no root and no lab
 	$(BIN)/pytest --numprocesses=2 -q --durations=0 --durations-min=10 $(UNIT_TESTS)
 
-test: lint ## All of check, and every other test; ARGS goes to pytest
+test: lint ## All of check, and the lab's tests but for the long ones; ARGS goes to pytest
 	@$(BIN)/python -m lab.install test
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder -m 'not long' $(ARGS)
+
+test-long: $(BIN)/storage-proximity ## Each file that has a long test, whole and by itself
+	@$(BIN)/python -m lab.install test
+	$(BIN)/pytest $$(grep -rl --include='*.py' mark.long tests/lab | sort) $(ARGS)
 
 lint: $(BIN)/storage-proximity
 	$(BIN)/ruff check .

@@ -3,6 +3,12 @@ from hypothesis import HealthCheck, settings
 
 from lab.provider import Provider
 
+# The two that build images come first, so that no build starves another lab's agents.
+LONGEST_FIRST = (
+    "install", "upgrade", "image", "rook", "steering", "demo", "faults", "volumes", "pools", "operator",
+    "kubernetes", "live_migration", "topologies", "rescue", "doctor", "room",
+)  # fmt: skip
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -23,6 +29,10 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two workers share the tests. A file stays with one."""
+    """Two workers share the tests. A file stays with one, and long files go first, so both end together."""
+    order = {f"test_{name}": place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(
+        key=lambda item: order.get(item.path.stem, len(order)) if "lab" in item.path.parts[-2:] else 99
+    )
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))

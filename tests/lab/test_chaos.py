@@ -12,6 +12,8 @@ from tests.lab.helpers import BRISK, proximity
 from tests.sim import world as model
 from tests.sim.oracle import Oracle, Shown
 
+pytestmark = pytest.mark.long
+
 MACHINES = {"s1": "pve1", "s2": "pve2", "w1": "pve1", "w2": "pve4", "w3": "pve3"}
 WORKERS, OSDS = ["w1", "w2", "w3"], {"s1": 0, "s2": 1}
 SEED, ROUNDS, SLOW_FOR = 11, 5, 20

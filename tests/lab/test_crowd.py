@@ -1,7 +1,11 @@
 """Fifty real agents that start together, and then all see the storage VM move."""
 
+import pytest
+
 from lab.history import History
 from lab.provider import Provider
+
+pytestmark = pytest.mark.long
 
 HYPERVISORS = {f"n{number:02}": ("pve1", "pve1", "pve2", "pve2", "pve3")[number % 5] for number in range(49)}
 

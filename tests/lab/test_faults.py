@@ -136,6 +136,7 @@ def test_frozen_osd(lab, history):
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_slow_osd(lab, history):
     def stall(probability):
         knob = "--osd_debug_inject_dispatch_delay"
@@ -152,6 +153,7 @@ def test_slow_osd(lab, history):
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_b10_osd_down_and_back_at_a_new_address(lab, history):
     """The second time, the old address goes with the OSD, as a pod's does."""
     for old, new in ((None, "198.18.0.202"), ("198.18.0.202", "198.18.0.203")):
@@ -172,6 +174,7 @@ def test_monitors_lost(lab, history):
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_pool_full(lab, history):
     def set_ratios(ratio):
         for kind in ("nearfull", "backfillfull", "full"):
@@ -186,6 +189,7 @@ def test_pool_full(lab, history):
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_image_deleted(lab, history):
     prepare = ["storage-proximity", "prepare", "--config", lab.admin_config, "--wait=60"]
     lab.ceph.run(*prepare, "--remove")
@@ -241,12 +245,14 @@ def test_a_one_second_blip_changes_nothing(lab, history):
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_tenants_filling_a_fast_link(lab, history):
     with flooding(lab.ceph.machine, lab.machines["fast"]):
         remeasure(lab, "fast")
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_saturated_cpus(lab, history):
     with burning_cpus(lab):
         remeasure(lab, "near")
@@ -261,6 +267,7 @@ def test_icmp_filtered_while_ceph_works(lab, history, match):
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_hovering_at_the_threshold(lab, history):
     try:
         for rate in ("295mbit", "325mbit"):  # about 280 and 310 Mbit/s of payload, around the 300 required

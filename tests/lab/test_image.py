@@ -30,6 +30,7 @@ def test_the_image_prepares_and_probes(release):
         assert (found["tier"], found["hypervisor"]) == ("network", "pve2")
 
 
+@pytest.mark.long
 def test_the_build_fails_on_a_base_whose_client_is_too_old():
     with pytest.raises(LabError, match=r"This base has Ceph client 16\.2\S+, older than 20\.2\.4"):
         image.bud(REPO, f"--build-arg=BASE={image.base('bookworm')}")

@@ -234,6 +234,7 @@ def test_a_rotated_key_and_moved_monitors_are_followed_without_a_restart(lab):
     assert lab.kube.get(f"{PODS}/{pod}")["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
+@pytest.mark.long
 def test_prometheus_fires_and_clears_the_alert_and_answers_the_dashboard(lab):
     prometheus = Prometheus(lab.kube, lab.machines["worker"])
     wait_for("a scrape", lambda: prometheus.query("count_over_time(storage_proximity_eligible[1m]) > 1"))
@@ -263,6 +264,7 @@ def test_an_upgrade_restarts_the_agent_and_changes_nothing(lab, history):
     assert_steady(history, ["worker"], outward)
 
 
+@pytest.mark.long
 def test_a_changed_key_type_takes_effect(lab):
     """Rook allows both types, which a cluster that it did not set up does not."""
     lab.ceph.do("config", "set", "mon", "mon_auth_allow_insecure_key", "true")
@@ -390,6 +392,7 @@ def test_plain_yaml_installs_and_uninstalls(lab):
     assert_ceph_restored(lab)
 
 
+@pytest.mark.long
 def test_argo_cd_syncs_without_drift_and_its_uninstall_needs_no_hook(lab):
     """Argo CD applies `helm template`, and up to 3.2 runs no pre-delete hook."""
     flags = ["--no-hooks", "-f", lab.values, f"--set=rook.tenantPool={TENANT_POOL}"]
@@ -406,7 +409,7 @@ def test_argo_cd_syncs_without_drift_and_its_uninstall_needs_no_hook(lab):
     assert_ceph_restored(lab)
 
 
-@pytest.mark.parametrize("teacher", ["doctor", "guide"])
+@pytest.mark.parametrize("teacher", ["doctor", pytest.param("guide", marks=pytest.mark.long)])
 def test_external_ceph(lab, teacher):
     if teacher == "doctor":
         namespace = NAMESPACE

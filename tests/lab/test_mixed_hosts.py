@@ -8,6 +8,8 @@ from lab.provider import Provider
 from lab.sandbox import wait_for
 from tests.lab.helpers import BRISK, assert_steady, assert_untroubled, burning_cpus, more_reads, proximity
 
+pytestmark = pytest.mark.long
+
 MACHINES = {"s1": "pve1", "s2": "pve3", "near": "pve1", "w1": "pve2", "w2": "pve2"}
 WORKERS = ("w1", "w2")
 # Ceph's map is read as seldom as by default, so that a change must be found out in another way.

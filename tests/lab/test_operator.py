@@ -229,6 +229,7 @@ def test_the_maintenance_runbook(lab):
     assert "paused until" not in paste(lab, finish)
 
 
+@pytest.mark.long
 def test_an_older_charts_policy_costs_the_history_and_not_the_verdict(lab):
     policy = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/storage-proximity"
     older = json.dumps(lab.kube.get(policy)).replace(", 'storage.node/history'", "")

@@ -9,6 +9,8 @@ from lab.provider import Provider
 from lab.sandbox import wait_for
 from tests.lab.helpers import BRISK, assert_steady, assert_untroubled, flooding, more_reads
 
+pytestmark = pytest.mark.long
+
 MACHINES = {"box": "pve1", "w": "pve2", "witness": "pve4", "node1": "pve3", "next-door": "pve3"}
 TIERS = {"w": "network", "witness": "network", "node1": "remote", "next-door": "remote"}
 READING_OFTEN = {"probes": {"budget": "30GiB/h"}}

@@ -295,6 +295,7 @@ def test_c3_under_the_akash_preset_too_and_a_pod_of_both_classes_needs_a_node_ne
     wait_refused(with_both(lab), "both")
 
 
+@pytest.mark.long
 def test_c3_and_again_after_a_storage_vm_moves(lab):
     lab.move("hdd", "pve2")
     together = dict.fromkeys(CLASSES, frozenset(MACHINES) - {"c"})
@@ -310,6 +311,7 @@ def test_c3_and_again_after_a_storage_vm_moves(lab):
     assert lab.node("c").taints == {"remote": "NoSchedule"}
 
 
+@pytest.mark.long
 def test_without_any_admission_policy_steer_labels_a_pod_while_its_volume_is_made(lab):
     use(lab, "akash")
     drop_policies(lab, "--all")
@@ -319,6 +321,7 @@ def test_without_any_admission_policy_steer_labels_a_pod_while_its_volume_is_mad
     assert_tenants_land_near(lab, "akash", APART).remove()
 
 
+@pytest.mark.long
 def test_a_leases_pod_comes_back_near_its_data_at_once_even_while_steer_is_down(lab):
     lease, token = Tenant(lab.kube), lab.kube.token("storage-proximity-steer")
     lab.kube.kubectl("label", "namespace", lease.name, "akash.network/lease.id.dseq=1")
