@@ -198,5 +198,7 @@ def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
 def unknown_pod(common: Common, namespace: str, name: str) -> click.BadParameter:
     known = _names(common.api, f"/api/v1/namespaces/{quote(namespace, safe='')}/pods")
     if name in known:
-        return click.BadParameter(f"pod {name} has finished; `history pod/{name}` shows its past", param_hint="POD")
+        return click.BadParameter(
+            f"pod {name} has finished; `history pod/{name}` shows its past", param_hint="POD"
+        )
     return unknown("pod", name, known, f"if it is not in namespace {namespace}, pass -n")
