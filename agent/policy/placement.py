@@ -55,7 +55,7 @@ TRANSITIONS = {
 }
 # After these only this node measures, so it need not wait for a turn.
 SOLITARY = (Cause.NODE_MOVED, Cause.LINK_CHANGED)
-# A node that Rook runs OSDs on has an agent, which may start this much later than ours.
+# A node that Rook runs OSDs on has an agent, which may name its hypervisor this much later than ours.
 CLAIM_PATIENCE = 120.0
 
 
@@ -143,7 +143,7 @@ def settle(
     if stale:  # the tier rests on that host until it is shown otherwise
         return placement, "" if placement.phase is Phase.SETTLED else why
     # Large pings may yet prove it remote.
-    sounded = all(each.path.ceiling and each.path.ceiling.at >= each.valid_from for each in lacking)
+    sounded = all(each.sounded for each in lacking)
     return _waiting(placement, why, gives_up=bool(obstacles) and sounded, clock=clock)
 
 
@@ -168,9 +168,7 @@ def _allows_network(reading: Reading, shown: Proof) -> bool:
     if shown.current or reading.path.readable:
         return shown.current is not None
     # fio cannot reach it, as with a hybrid pool's slower class. Pings must have had their say.
-    ceiling = reading.path.ceiling
-    sounded = ceiling is not None and ceiling.at >= reading.valid_from
-    return sounded and not reading.capped and reading.latency is Speed.FAST
+    return reading.sounded and not reading.capped and reading.latency is Speed.FAST
 
 
 def _awaits_identity(
@@ -185,10 +183,9 @@ def _awaits_identity(
     """At a first start, a host that is not slow may be on this very hypervisor."""
     if placement.tier is not None or placement.mapped_at is None:
         return False
-    claimed = {host for peer in fleet.peers for host in peer.osd_hosts}
     waits = [
         CLAIM_PATIENCE
-        if knows_hypervisor and path.host not in claimed and not fleet.osd_pods.keys().isdisjoint(path.osds)
+        if knows_hypervisor and not fleet.osd_pods.keys().isdisjoint(path.osds)
         else rules.identity_wait
         for path in evidence.paths
         if placement.proofs[path.host].grade is not Grade.SLOW

@@ -244,7 +244,7 @@ POD = {"osd_pods": {ord("a"): OsdPod(False, "u", "1")}}
         ({"named": True, "site": PLACED_A}, 0),
         (POD, 35),
         ({"named": True, **POD}, 120),
-        ({"named": True, "peers": (storage_node(on=None),), **POD}, 35),
+        ({"named": True, "peers": (storage_node(on=None),), **POD}, 120),
     ],
 )
 def test_a_first_remote_waits_while_a_host_that_is_not_slow_may_be_on_this_hypervisor(around, wait):
