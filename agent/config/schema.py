@@ -203,8 +203,12 @@ class Safety(Section):
     max_degraded: float = _quantity(quantities.share, "50%")
 
 
+DEEP_BUDGET_FACTOR = 2
+
+
 class Probes(Section):
     budget: float = _quantity(quantities.hourly, "50MiB/h")
+    bursts: bool = True
     writes: bool = False
 
 
@@ -318,8 +322,12 @@ class Config(Section):
         return {MAIN_POOL: main} | {each.name: replace(main, pool=each.pool) for each in self.pools}
 
     def pace(self) -> Pace:
-        each = self.intervals
-        return Pace(each.ping, each.check, each.speed, each.map, each.turn, self.probes.budget)
+        each, probes = self.intervals, self.probes
+        # No 50 MiB/h can empty a bucket of 1 MiB each minute. A budget that was set holds all the same.
+        deep = probes.budget * (1 if "budget" in probes.model_fields_set else DEEP_BUDGET_FACTOR)
+        return Pace(
+            each.ping, each.check, each.speed, each.map, each.turn, probes.budget, deep, probes.bursts
+        )
 
     def rules(self, pool: str = MAIN_POOL) -> Rules:
         entries = [[part.strip() for part in entry.split("=", 1)] for entry in self.storage.hosts]

@@ -58,13 +58,12 @@ class OneShot:
             except ApiError as error:
                 if error.status != 404:  # a machine that is not a node can still learn where storage is
                     raise
-            watcher = fleet.FleetWatcher(
-                api, machine.name, accesses, None if hosts else config.ceph.rook_namespace, waker(inbox)
-            )
+            rook = None if hosts else config.ceph.rook_namespace
+            watcher = fleet.FleetWatcher(api, machine.name, accesses, rook, config.pace().crowd, waker(inbox))
             watcher.start()
             _await(watcher.synced)
             # It is nobody's witness.
-            self._watched = lambda pool: watcher.watched(pool)._replace(complaints={})
+            self._watched = lambda pool: watcher.watched(pool)._replace(complaints={}, overflowed=False)
             if hosts:
                 # Storage nodes know their OSD hosts by Ceph's names, not by what was typed.
                 names = fleet.osd_host_names(api)

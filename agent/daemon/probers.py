@@ -3,20 +3,36 @@
 import math
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from agent.schedule.bandwidth import TRIPWIRE_PINGS
-from agent.schedule.orders import Alarm, Fio, Look, Mapped, Train, Tripwire, VolumeFio, Watch
+from agent.schedule.budget import TRIPWIRE_PINGS
+from agent.schedule.orders import (
+    Alarm,
+    Burst,
+    Fio,
+    Gauging,
+    Listen,
+    Look,
+    Mapped,
+    PathOrder,
+    Train,
+    Tripwire,
+    VolumeFio,
+    Watch,
+)
 from probes.ceph import fio, osdmap, upload, volume
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost, OsdMap
-from probes.network import ceiling, links, reach
+from probes.network import burst, ceiling, flows, links, reach
 from probes.network.counters import CpuLoad, Load
-from probes.results import BandwidthCeiling, Check, Fault, ProbeError, Read, VolumeRun
+from probes.results import BandwidthCeiling, Check, Fault, Gauge, ProbeError, Read, VolumeRun
 
 PINGS_FOR_A_CHANGE = 3
 # After a lost ping one more is sent at once, with this share of the patience.
 SECOND_TRY = 0.25
+SECOND_LOOK = 0.2  # as a share of the interval
 LOAD_WINDOW = 0.05
 UPLOAD_DEPTH, LONGEST_UPLOAD = 8, 1.0
 
@@ -62,12 +78,43 @@ def watch(order: Watch, cancelled: threading.Event) -> Check | Alarm | None:
     return replace(check, rtt=min(check.rtt, least)) if check.rtt else check
 
 
-def train(order: Train) -> BandwidthCeiling:
+def _is_busy(order: PathOrder) -> bool:
     load = Load(order.nics, order.load_limit)
     time.sleep(LOAD_WINDOW)
-    if load.busy():
+    return load.busy()
+
+
+def train(order: Train) -> BandwidthCeiling:
+    if _is_busy(order):
         return BandwidthCeiling(time.monotonic(), math.inf, disturbed=True)
     return ceiling.train(order.endpoint.address)
+
+
+def send_burst(order: Burst) -> float | None:
+    send = partial(burst.delay, order.endpoint, order.size, order.by_tcp, order.tail)
+    first = send()
+    if first is None or first <= order.level:
+        return first
+    # A NIC that is this busy shows by itself that the path carries much. Looking also refills the bucket.
+    second = None if _is_busy(order) else send()
+    return None if second is None else min(first, second)
+
+
+def gauge(order: Gauging) -> Gauge | None:
+    return None if _is_busy(order) else burst.gauge(order.endpoint, order.by_tcp)
+
+
+def listen(order: Listen, cancelled: threading.Event) -> str | None:
+    """One slow sample is looked at again shortly."""
+    hosts = {endpoint.address: host for endpoint, host in order.hosts.items()}
+    with suppress(OSError):
+        last, slow = flows.read(order.hosts), set[str]()
+        while not cancelled.wait(order.interval * (SECOND_LOOK if slow else 1)):
+            before, last, earlier = last, flows.read(order.hosts), slow
+            slow = flows.held_below(order.level, before, last)
+            if again := slow & earlier:
+                return hosts[min(again)]
+    return None
 
 
 def tripwire(order: Tripwire) -> tuple[str, ...]:

@@ -34,7 +34,8 @@ class Service:
         self._own = Informer(
             api, "this node", NODES, {"fieldSelector": f"metadata.name={name}"}, Node.of, wake
         )
-        self._fleet = FleetWatcher(api, name, config.accesses(), config.ceph.rook_namespace, wake)
+        rook, crowd = config.ceph.rook_namespace, config.pace().crowd
+        self._fleet = FleetWatcher(api, name, config.accesses(), rook, crowd, wake)
         self._publisher = Publisher(api, self._node, config.intervals.heartbeat, dry_run)
 
     def _node(self) -> Node | None:
@@ -87,6 +88,8 @@ class Service:
                 log.warning("ignoring annotation %s; `status` says what it must hold", " and ".join(ignored))
             overrides = {pool: replace(node, pool=pool).override() for pool in setups}
             engine.step(self._fleet.watched, overrides)
+            for pool, loop in engine.pools.loops.items():
+                self._fleet.hear_all(pool, loop.view.hears_all)
             verdicts = engine.pools.verdicts()
             if verdicts and not (shown and all(map(operator.is_, shown, [node, *verdicts.values()]))):
                 shown = [node, *verdicts.values()]

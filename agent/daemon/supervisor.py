@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from agent.daemon import probers
+from agent.policy.inputs import Sibling
 from agent.schedule import orders
 from agent.schedule.orders import Order, Roster
 from probes import child
@@ -19,9 +20,13 @@ log = logging.getLogger(__name__)
 class Directory(Protocol):
     """The Nodes that are not watched. Each gives None if the API server fails."""
 
-    def names(self) -> list[str] | None: ...
+    def names(self, by_hypervisor: bool) -> list[str] | None: ...
 
-    def roster(self) -> Roster | None: ...
+    def roster(self, count: bool) -> Roster | None: ...
+
+    def siblings(self, hypervisor: str) -> list[Sibling] | None: ...
+
+    def await_sibling(self, known: Sibling, cancelled: threading.Event) -> Sibling | None: ...
 
 
 def _name(order: Order) -> str:
@@ -77,6 +82,12 @@ class ProbeSupervisor:
                 return probers.train(order)
             case orders.Tripwire():
                 return probers.tripwire(order)
+            case orders.Burst():
+                return probers.send_burst(order)
+            case orders.Gauging():
+                return probers.gauge(order)
+            case orders.Listen():
+                return probers.listen(order, cancelled)
             case orders.Fio():
                 return probers.read(order, self._access)
             case orders.VolumeFio():
@@ -85,8 +96,18 @@ class ProbeSupervisor:
                 return probers.read_map(self._access, self._fixed_hosts)
             case orders.FindRoutes():
                 return links.routes(order.addresses)
-            case orders.ListNames() if self._directory:
-                return self._directory.names()
-            case orders.ListPeers() if self._directory:
-                return self._directory.roster()
-        raise NotImplementedError(order)
+        assert self._directory
+        return _ask(self._directory, order, cancelled)
+
+
+def _ask(directory: Directory, order: Order, cancelled: threading.Event) -> object:
+    match order:
+        case orders.ListNames():
+            return directory.names(order.by_hypervisor)
+        case orders.ListPeers():
+            return directory.roster(order.count)
+        case orders.ListSiblings():
+            return directory.siblings(order.hypervisor)
+        case orders.AwaitSibling():
+            return directory.await_sibling(order.known, cancelled)
+    raise NotImplementedError(order)

@@ -17,6 +17,7 @@ from probes.text import printable
 Json = dict[str, Any]
 NODES = "/api/v1/nodes"
 MERGE, STRATEGIC = "application/merge-patch+json", "application/strategic-merge-patch+json"
+AS_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 TIMEOUT = urllib3.Timeout(connect=5, read=10)
 PAGE = 50  # small pages keep a long list from raising the agent's memory for good
 AT_ONCE = "500"  # a page for a command, which ends soon
@@ -123,6 +124,12 @@ class Api:
     def items(self, path: str, metadata_only: bool = False, **query: str) -> Iterator[Json]:
         for page in self.pages(path, query, metadata_only):
             yield from page["items"]
+
+    def names(self, path: str, most: int | None = None, **query: str) -> list[str]:
+        """As the rows of a table, which are far smaller than the objects' metadata."""
+        query = {**query, "includeObject": "None", **({"limit": str(most)} if most else {})}
+        table = self.call("GET", path, query=query, accept=AS_TABLE)
+        return [row["cells"][0] for row in table.get("rows") or []]
 
     def watch(self, path: str, query: Mapping[str, str], version: str, metadata_only: bool) -> Iterator[Json]:
         """Events after `version`, until the server ends the watch or falls silent."""

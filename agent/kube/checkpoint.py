@@ -59,6 +59,7 @@ def remember(
     for name, loop in loops.items():
         assert loop.verdict
         records[name] = _record(loop.verdict, loop.evidence, overrides[name], loop.rules, now)
+        records[name] = records[name].model_copy(update={"means": loop.means()})
         if loop.unpaused:
             free = _record(loop.unpaused, loop.evidence, overrides[name], loop.rules, now)
             reason = free.degraded.reason if free.degraded else ""

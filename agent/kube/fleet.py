@@ -1,6 +1,7 @@
 """The watches and lists by which an agent knows of the other nodes and of Rook's OSD pods."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
@@ -13,11 +14,12 @@ from agent.kube.informer import Informer
 from agent.kube.node import Node
 from agent.kube.record import Record
 from agent.kube.rook import OSD_PODS
-from agent.policy.inputs import MAIN_POOL, Incident, OsdPod, Peer, Symptom
+from agent.policy.inputs import MAIN_POOL, Incident, OsdPod, Peer, Sibling, Symptom
 from agent.policy.state import HealthPhase
 from agent.policy.witness import WITNESSES
 from agent.schedule.fleet import Watched
 from agent.schedule.orders import Roster
+from probes.identity.names import label_value
 from probes.results import Endpoint
 
 log = logging.getLogger(__name__)
@@ -36,10 +38,12 @@ def incidents(saved: Record | None) -> tuple[Incident, ...]:
     return tuple(found)
 
 
-def roster_of(healthy: Callable[[str, int], Iterable[Peer]], nodes: int) -> Roster:
+def roster_of(healthy: Callable[[str, int], Iterable[Peer]], nodes: int, degraded: int | None) -> Roster:
     """`healthy` lists the first so many undegraded nodes of a tier."""
     peers = [*healthy("network", ROSTER_SIZE), *healthy("local", ROSTER_SIZE)]
-    return Roster((*peers, *(healthy("remote", WITNESSES) if len(peers) < WITNESSES else ())), nodes)
+    return Roster(
+        (*peers, *(healthy("remote", WITNESSES) if len(peers) < WITNESSES else ())), nodes, degraded
+    )
 
 
 def osd_host_names(api: Api) -> dict[str, str]:
@@ -85,25 +89,51 @@ class PoolPeers:
             api, "degraded nodes", NODES, degraded, partial(_complaint, pool), changed, metadata_only=True
         )
 
-    def names(self) -> list[str] | None:
+    def names(self, by_hypervisor: bool) -> list[str] | None:
         try:
-            return [raw["metadata"]["name"] for raw in self._api.items(NODES, metadata_only=True)]
+            if not by_hypervisor:
+                return self._api.names(NODES)
+            found = (raw["metadata"] for raw in self._api.items(NODES, metadata_only=True))
+            return [(each.get("labels") or {}).get(keys.HYPERVISOR, each["name"]) for each in found]
         except ApiError as error:
             log.debug("keeping the last order of turns: %s", error)
             return None
 
-    def roster(self) -> Roster | None:
+    def roster(self, count: bool) -> Roster | None:
         try:
             page = next(self._api.pages(NODES, {"limit": "1"}, metadata_only=True))
-            found = roster_of(
-                self._healthy, len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
-            )
+            nodes = len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+            degraded = self._api.names(NODES, labelSelector=f"{self._degraded}=true") if count else None
+            found = roster_of(self._healthy, nodes, None if degraded is None else len(degraded))
         except ApiError as error:
             log.log(logging.DEBUG if self._failing else logging.WARNING, "cannot list nodes: %s", error)
             self._failing = True
             return None
         self._failing = False
         return found
+
+    def siblings(self, hypervisor: str) -> list[Sibling] | None:
+        try:
+            found = self._api.items(NODES, labelSelector=f"{keys.HYPERVISOR}={label_value(hypervisor)}")
+            return [Node.of(raw).for_pool(self._pool).sibling() for raw in found]
+        except ApiError as error:
+            log.debug("cannot list the nodes of %s: %s", hypervisor, error)
+            return None
+
+    def await_sibling(self, known: Sibling, cancelled: threading.Event) -> Sibling | None:
+        query = {"fieldSelector": f"metadata.name={known.name}"}
+        try:
+            # With no version, the first event is the Node as it is now.
+            for event in self._api.watch(NODES, query, "", metadata_only=False):
+                if cancelled.is_set() or event["type"] == "DELETED":
+                    break
+                if event["type"] != "BOOKMARK":
+                    found = Node.of(event["object"]).for_pool(self._pool).sibling()
+                    if found != known:
+                        return found
+        except ApiError as error:
+            log.debug("cannot watch node %s: %s", known.name, error)
+        return None
 
     def _healthy(self, tier: str, most: int) -> list[Peer]:
         found = self._api.items(
@@ -119,6 +149,7 @@ class FleetWatcher:
         name: str,
         pools: Iterable[str],
         rook_namespace: str | None,
+        crowd: int,
         changed: Callable[[], None],
     ) -> None:
         self.peers = {pool: PoolPeers(api, pool, changed) for pool in pools}
@@ -142,6 +173,12 @@ class FleetWatcher:
         self._all: list[Informer[Any]] = [*self._pods.values()]
         for each in self.peers.values():
             self._all += [each.storage, each.complaints]
+            each.complaints.limit(crowd)
+        self._crowd = crowd
+
+    def hear_all(self, pool: str, wanted: bool) -> None:
+        """Whether to follow the degraded nodes even when they are a crowd."""
+        self.peers[pool].complaints.limit(None if wanted else self._crowd)
 
     def start(self) -> None:
         for informer in self._all:
@@ -166,6 +203,5 @@ class FleetWatcher:
             if pod.osd.isdecimal()
         }
         peers = self.peers[pool]
-        return Watched(
-            peers.storage.values(), dict(peers.complaints.values()), by_osd if self._pods else None
-        )
+        complaints, known_pods = dict(peers.complaints.values()), by_osd if self._pods else None
+        return Watched(peers.storage.values(), complaints, known_pods, peers.complaints.overflowed)

@@ -1,8 +1,9 @@
 """A local copy of some API objects, kept current by list-then-watch."""
 
+import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Generic, TypeVar
 
 from agent.kube.api import Api, Json
@@ -10,6 +11,7 @@ from agent.kube.errors import ApiError
 from agent.kube.retry import Backoff
 
 T = TypeVar("T")
+RECHECK = 30.0
 
 
 class Informer(Generic[T]):
@@ -30,7 +32,9 @@ class Informer(Generic[T]):
         self._backoff = Backoff(f"watch {what}")
         self._items: dict[str, T] = {}
         self._what = what
-        self.synced = threading.Event()
+        self._most: int | None = None
+        self._unlimited, self.synced = threading.Event(), threading.Event()
+        self.overflowed = False
         self.error: ApiError | None = None
 
     def start(self) -> None:
@@ -43,8 +47,9 @@ class Informer(Generic[T]):
         while True:
             try:
                 version = self._list()
-                while True:
+                while not self._is_full(self._items):
                     version = self._watch(version)
+                self._await_room()
             except ApiError as error:
                 if error.status == 410:  # our version is too old, which a new list cures
                     time.sleep(0.5)
@@ -52,11 +57,31 @@ class Informer(Generic[T]):
                     self.error = error
                     self._backoff.failed(error)
 
+    def limit(self, most: int | None) -> None:
+        """Past so many objects it is `overflowed`, and only looks now and then whether they are fewer."""
+        self._most = most
+        if most is None:
+            self._unlimited.set()
+        else:
+            self._unlimited.clear()
+
+    def _is_full(self, items: Sized) -> bool:
+        return self._most is not None and len(items) > self._most
+
+    def _await_room(self) -> None:
+        self.overflowed = True
+        self._changed()
+        while (most := self._most) and not self._unlimited.wait(RECHECK * random.uniform(0.5, 1.5)):
+            if len(self._api.names(self._path, most + 1, **self._query)) <= most:
+                return
+
     def _list(self) -> str:
         items: dict[str, T] = {}
         for page in self._api.pages(self._path, self._query, self._metadata_only):
             items |= {item["metadata"]["uid"]: self._convert(item) for item in page["items"]}
-        self._items, self.error = items, None
+            if self._is_full(items):
+                break
+        self._items, self.error, self.overflowed = items, None, self._is_full(items)
         self.synced.set()
         self._changed()
         return str(page["metadata"]["resourceVersion"])
@@ -75,5 +100,7 @@ class Informer(Generic[T]):
                 self._items[metadata["uid"]] = new
                 if new != old:
                     self._changed()
+            if self._is_full(self._items):
+                return str(version)
         time.sleep(max(0.0, started + 1 - time.monotonic()))  # a server that is stopping ends watches at once
         return version

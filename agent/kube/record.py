@@ -164,6 +164,7 @@ class Record(Stored):
     slow_links: tuple[str, ...] = ()
     cluster_network: bool = False
     guest: str = ""
+    means: tuple[str, ...] = ()  # by which it would notice a slowdown
     unpaused: Unpaused | None = None
     pools: dict[str, "Record"] = {}  # the further pools, each with these two:
     storage_classes: tuple[str, ...] = ()
@@ -208,6 +209,7 @@ class Record(Stored):
                 "source": True,
                 "sources": True,
                 "guest": True,
+                "means": True,
                 "degraded": {"message"},
                 "also_degraded": {"__all__": {"message"}},
                 "conditions": {"__all__": {"message"}},

@@ -13,6 +13,7 @@ from agent.policy import (
     report,
     safety,
     sampling,
+    siblings,
     signs,
     speed,
     storage,
@@ -21,10 +22,11 @@ from agent.policy import (
 )
 from agent.policy.clock import NEVER, Clock
 from agent.policy.inputs import Effect, Evidence, Fleet, Override, Peer, Rules, Symptom, Tier
-from agent.policy.outputs import Verdict
+from agent.policy.outputs import Company, Verdict
 from agent.policy.plan import plan
 from agent.policy.speed import Reading, Standing
 from agent.policy.state import (
+    Degradation,
     Grade,
     Health,
     HealthPhase,
@@ -62,7 +64,9 @@ def decide(
     held_back = health.held_back(shown[0], fleet, rules) if shown and not (earned or override.paused) else ""
 
     me = Peer(evidence.node, tier, osd_hosts=pool.site.own_hosts, degraded=bool(pool.health.degradations))
-    duties = [] if override.paused else witness.duties(me, readings, fleet)
+    # No taint can follow, and every agent would be sent each testimony.
+    futile = fleet.others_degraded > witness.MOST_TESTIMONIES and health.too_many(fleet, rules)
+    duties = [] if override.paused or futile else witness.duties(me, readings, fleet)
     sample = [readings[host] for host in sampling.ranked(evidence, pool.site)[: sampling.DECIDING]]
     readable = [each for each in sample if each.path.readable]
     fallen = any(report.has_fallen(host, last.placement, pool.placement) for host in pool.placement.proofs)
@@ -77,14 +81,8 @@ def decide(
         pool = replace(pool, slow_links=links.slow(pool, fleet), cluster_network=evidence.cluster_network)
     pool = replace(pool, volume=volume.follow(last, pool, evidence, fleet, now))
 
-    unheard = tuple(each.id for each in shown if each.phase in (HealthPhase.SUSPECTED, HealthPhase.WITNESSED))
-    unsure_of_effect = rules.effect is Effect.HARD and not any(
-        p.osd_hosts and p.eligible for p in fleet.peers
-    )
-    roster = None
-    if unheard or witness.needs_roster(me, fleet) or (tainted and unsure_of_effect):
-        roster = unheard, tier, fleet.others_degraded.bit_length()
     state = State(node, pool)
+    company = _company(state, me, shown, tainted, fleet, rules)
     return Verdict(
         state=state,
         tier=tier,
@@ -94,9 +92,26 @@ def decide(
         degraded_taint=effect if earned else Effect.NONE,
         held_back=held_back or (softened if tainted else ""),
         waiting_for=waiting_for,
-        plan=plan(pool, readings, duties, evidence, rules, clock, roster),
+        plan=plan(pool, readings, duties, evidence, rules, clock, company),
         next_deadline=clock.next_deadline,
     )
+
+
+def _company(
+    state: State, me: Peer, shown: tuple[Degradation, ...], tainted: bool, fleet: Fleet, rules: Rules
+) -> Company:
+    unheard = tuple(each.id for each in shown if each.phase in (HealthPhase.SUSPECTED, HealthPhase.WITNESSED))
+    unsure_of_effect = rules.effect is Effect.HARD and not any(
+        p.osd_hosts and p.eligible for p in fleet.peers
+    )
+    # In a shared outage nobody vouches, so nobody has to count.
+    count = fleet.overflowed and any(each.tainted or witness.vouching(each, fleet) for each in shown)
+    roster = None
+    if unheard or count or witness.needs_roster(me, fleet) or (tainted and unsure_of_effect):
+        roster = unheard, me.tier, fleet.others_degraded.bit_length()
+    pool, on_call = state.pool, bool(fleet.others_degraded) and witness.is_on_call(me, fleet)
+    errand = siblings.errand(pool.placement, pool.site, state.node.identity.hypervisor, fleet)
+    return Company(roster, count, on_call, errand)
 
 
 def _relocated(
@@ -155,10 +170,9 @@ def _assessed(
 ) -> tuple[PoolState, str]:
     """Step both state machines, and find storage's own faults."""
     site, old, now = pool.site, pool.health, clock.now
-    named = node.identity.hypervisor is not None
-    placed, waiting_for = placement.settle(
-        pool.placement, site, readings, evidence, fleet, named, rules, clock
-    )
+    here = node.identity.hypervisor
+    placed = siblings.borrow(pool.placement, site, here, readings, fleet, rules)
+    placed, waiting_for = placement.settle(placed, site, readings, evidence, fleet, bool(here), rules, clock)
     held = signs.held_to_speed(placed, site)
     changed_at = old.others_changed_at if fleet.others_degraded == old.others_degraded else now
     degradations = old.degradations

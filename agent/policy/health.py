@@ -153,7 +153,7 @@ def _causes(each: Degradation, sign: Sign | None, scene: Scene) -> list[Cause]:
         return [Cause.FAULT_SEEN, *crowd]
     if not witness.is_vouched_for(each, scene.fleet, scene.others_changed_at, scene.clock):
         return [Cause.VOUCH_WITHDRAWN]
-    again = sign.at > each.phase_since and scene.clock.reached(each.began_at + SETTLE)
+    again = sign.at > each.phase_since and scene.fleet.counted and scene.clock.reached(each.began_at + SETTLE)
     return [Cause.VOUCHED_FOR, *[Cause.STILL_BAD] * again]
 
 

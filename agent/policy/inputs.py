@@ -91,6 +91,7 @@ class Path(NamedTuple):
     calm_since: float = NEVER  # when load or a queue last went away
     full_size_lost_at: float | None = None  # when full-size pings began to vanish
     ceiling: BandwidthCeiling | None = None
+    doubted_at: float = NEVER  # something hinted at a slowdown that large pings cannot show
     reads: tuple[Read, ...] = ()
     failed_reads: tuple[Fault, ...] = ()  # those since the last that worked
 
@@ -136,6 +137,18 @@ class Peer:
         return self.tier in NEAR and not self.degraded and self.schedulable
 
 
+class Sibling(NamedTuple):
+    """A node on this one's hypervisor, whose paths to other hypervisors are the same."""
+
+    name: str
+    able: bool = True  # its agent runs, keeps proofs, can read, and is neither degraded nor paused
+    settled: bool = False
+    hypervisor: Hypervisor | None = None
+    thresholds: tuple[float, float] | None = None
+    homes: Mapping[str, Hypervisor] = {}  # where it takes the OSD hosts to be
+    grades: Mapping[str, str] = {}  # of its proofs, unless stale
+
+
 @dataclass(frozen=True)
 class Incident:
     """A peer's degraded path that no witness has confirmed yet."""
@@ -163,6 +176,9 @@ class Fleet:
     roster_fresh: bool = True
     has_rook: bool = False
     osd_pods: Mapping[int, OsdPod] = field(default_factory=dict)  # Rook's, by OSD
+    siblings: tuple[Sibling, ...] = ()  # only while a tier waits for them
+    overflowed: bool = False  # too many are degraded to listen to, so no incident is known
+    counted: bool = True  # `others_degraded` is the count, and not just the least that it can be
 
 
 @dataclass(frozen=True)

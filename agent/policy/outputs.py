@@ -46,6 +46,25 @@ class VolumeRequest(NamedTuple):
     rate: float  # of the fastest path
 
 
+class Errand(NamedTuple):
+    """Reads that every node of a hypervisor wants at once, and that one can make for all."""
+
+    since: float
+    hypervisor: str  # empty if it is not known
+    alone: bool  # storage has left this hypervisor, so no other has the same to do
+    measuring: tuple[str, ...] = ()  # the siblings that may yet have proof to lend
+
+
+@dataclass(frozen=True)
+class Company:
+    """What the verdict needs of the nodes that are not watched."""
+
+    roster: object = None  # while it hangs on them: what it waits for
+    count: bool = False  # of the degraded ones, which are too many to listen to
+    on_call: bool = False  # this node may be a witness, so it must listen to all the same
+    errand: Errand | None = None
+
+
 @dataclass(frozen=True)
 class Plan:
     watch: tuple[str, ...] = ()  # hosts to ping all the time, besides those taken in turn
@@ -53,11 +72,13 @@ class Plan:
     links: tuple[str, ...] = ()  # the others, whose speed matters to replication
     slow: tuple[str, ...] = ()  # proven so
     own_hosts: tuple[str, ...] = ()  # no link leads to these
+    sounded: tuple[str, ...] = ()  # those to which a slowdown must be noticed within seconds
+    cohosted: bool = False  # those are on this node's hypervisor
     checks: Mapping[str, ProbeRequest] = field(default_factory=dict)
     trains: Mapping[str, ProbeRequest] = field(default_factory=dict)
     reads: Mapping[str, ProbeRequest] = field(default_factory=dict)
     volume: VolumeRequest | None = None
-    roster: object = None  # while the verdict hangs on nodes that are not watched: what it waits for
+    company: Company = Company()
 
 
 @dataclass(frozen=True)

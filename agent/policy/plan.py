@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 from agent.policy import placement, reach, sampling, speed, volume, witness
 from agent.policy.clock import Clock
-from agent.policy.inputs import Evidence, Path, Rules, Symptom
-from agent.policy.outputs import Plan, ProbeRequest
+from agent.policy.inputs import Evidence, Path, Rules, Symptom, Tier
+from agent.policy.outputs import Company, Plan, ProbeRequest
 from agent.policy.speed import Reading, Speed
-from agent.policy.state import Degradation, Grade, HealthPhase, PlacementPhase, PoolState, Proof
+from agent.policy.state import PROVISIONAL, Degradation, Grade, HealthPhase, PlacementPhase, PoolState, Proof
 from agent.policy.witness import Duty
 from probes.results import Banner
 
 # Between bursts to a host whose delay is not yet known to be distance or a queue.
 CLOUDED_PAUSE = 10.0
+# A read that begins this soon after a hint was made for it.
+HINT_LIFETIME = 10.0
 MOST_DOUBTED_WATCHED, MOST_COHOSTED_WATCHED = 3, 2
 # Large pings this far above a slow read hint that the path has been repaired.
 REPAIR_FACTOR = speed.SHAPER_FACTOR * 1.5
@@ -38,7 +40,7 @@ def plan(
     evidence: Evidence,
     rules: Rules,
     clock: Clock,
-    roster: object,
+    company: Company,
 ) -> Plan:
     site, proofs, faults = pool.site, pool.placement.proofs, pool.health.degradations
     ranked = sampling.ranked(evidence, site)
@@ -54,7 +56,7 @@ def plan(
         if not standing and not readings[name].path.checks:
             continue
         cohosted = name in site.cohosted_hosts
-        unproven = not cohosted and proof.current in (None, Grade.ASSUMED_FAST) and not slow
+        unproven = not cohosted and proof.current in (None, *PROVISIONAL) and not slow
         host = Host(readings[name], proof, own_faults, standing, cohosted, unproven, hurried)
         if request := _check(host, clock):
             checks[name] = request
@@ -75,17 +77,22 @@ def plan(
         *doubted[:MOST_DOUBTED_WATCHED],
         *site.cohosted_hosts[:MOST_COHOSTED_WATCHED],
     )
+    links = tuple(name for name in sample if name not in judged)
+    near = tuple(name for name in judged if name not in site.own_hosts)
+    remote = pool.placement.tier is Tier.REMOTE
     return Plan(
         watch=tuple(dict.fromkeys(watch)),
         judged=judged,
-        links=tuple(name for name in sample if name not in judged),
+        links=links,
         slow=slow,
         own_hosts=site.own_hosts,
+        sounded=() if remote else tuple(name for name in near or links if name not in slow),
+        cohosted=bool(near and site.tier),
         checks=checks,
         trains=trains,
         reads=reads,
         volume=volume.request(pool, evidence, rules),
-        roster=roster,
+        company=company,
     )
 
 
@@ -160,8 +167,11 @@ def _read(host: Host, waiting: bool, rules: Rules) -> ProbeRequest | None:
     if path.full_size_lost_at is not None and last < path.full_size_lost_at:
         return ProbeRequest("full-size pings vanish", path.full_size_lost_at, urgent=True)
     if not reading.reads:
+        refuted = host.proof.current is Grade.BORROWED and reading.capped
+        outdated = any(fault.began_at <= reading.valid_from for fault in host.faults)
+        urgent = host.hurried or refuted or outdated
         first = ProbeRequest(
-            "there is no read from this place", reading.valid_from, host.hurried, cold=host.hurried
+            "there is no read from this place", reading.valid_from, urgent, cold=host.hurried
         )
         return first if host.standing else None
     if path.failed_reads:
@@ -170,6 +180,8 @@ def _read(host: Host, waiting: bool, rules: Rules) -> ProbeRequest | None:
         return ProbeRequest("the last run took no 4k reads")
     if path.ceiling and path.ceiling.at > last and _contradicts(path.ceiling.rate, reading, rules):
         return ProbeRequest("large pings show a change", path.ceiling.at, urgent=not reading.slow_reads)
+    if path.doubted_at > last and not reading.slow_reads:
+        return ProbeRequest("there is a hint of a slowdown", path.doubted_at, urgent=True)
     spoilt = reading.throughput is Speed.LOADED or reach.is_late(reading.reads[-1].least_rtt, rules)
     matters = spoilt or host.unproven or host.faults
     if path.calm_since > last and reading.slow_reads and matters and not reading.capped:
@@ -190,7 +202,8 @@ def _for_proof(host: Host, rules: Rules) -> ProbeRequest | None:
         if (len(speeds) == speed.CONFIRMING_READS or max(speeds) > 2 * speeds[0]) and not reading.capped:
             return ProbeRequest("for a second opinion, since fio alone made it slow")
     if reading.throughput is Speed.SUSPECT:
-        return ProbeRequest("to confirm a slow read", urgent=host.hurried)
+        hinted = reading.slow_reads[0].at - HINT_LIFETIME < reading.path.doubted_at
+        return ProbeRequest("to confirm a slow read", urgent=host.hurried or hinted)
     if reading.throughput is Speed.OSD_SLOW:
         return ProbeRequest("to learn when the OSD is fast again")
     if host.unproven and reading.throughput is not Speed.FAST and proof.current is None:

@@ -7,7 +7,7 @@ from agent.policy import reach
 from agent.policy.clock import Clock
 from agent.policy.inputs import Evidence, Rules
 from agent.policy.speed import Reading, Speed
-from agent.policy.state import Grade, Proof
+from agent.policy.state import PROVISIONAL, Grade, Proof
 
 
 def weigh(proof: Proof, reading: Reading, evidence: Evidence, rules: Rules, clock: Clock) -> Proof:
@@ -48,7 +48,7 @@ def _narrow_at(proof: Proof, reading: Reading, evidence: Evidence) -> float | No
         return reading.last_read_at
     # Large pings are policed on some fast paths, so they overturn no earlier proof where fio can be asked.
     if reading.throughput is Speed.CAPPED and reading.path.ceiling:
-        was_fast = proof.grade in (Grade.FAST, Grade.ASSUMED_FAST)
+        was_fast = proof.grade in (Grade.FAST, *PROVISIONAL)
         if not was_fast or not reach.can_read(evidence, reading.path):
             return reading.path.ceiling.at
     return None

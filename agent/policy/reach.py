@@ -62,6 +62,11 @@ def is_silent(path: Path) -> bool:
     return bool(path.checks) and path.checks[-1].banner is Banner.NO_ANSWER
 
 
+def is_unpingable(path: Path) -> bool:
+    """ICMP is filtered or rate-limited."""
+    return bool(path.checks) and path.checks[-1].loss is None and path.checks[-1].rtt is not None
+
+
 def symptom(evidence: Evidence, path: Path, rules: Rules, clock: Clock) -> Symptom | None:
     if is_silent(path):
         return (

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -62,6 +63,11 @@ class Reading(NamedTuple):
     @property
     def last_read_at(self) -> float:
         return self.reads[-1].at if self.reads else -math.inf
+
+    @property
+    def sounded(self) -> bool:
+        """Large pings have been tried from this place."""
+        return self.path.ceiling is not None and self.path.ceiling.at >= self.valid_from
 
 
 def read(path: Path, standing: Standing, rules: Rules) -> Reading:
@@ -131,6 +137,14 @@ def shows_slow(ceiling: BandwidthCeiling, path: Path, rules: Rules) -> bool:
     return ceiling.rate < slow_ceiling(path, rules) and not reach.is_late(ceiling.rtt, rules)
 
 
+def hints_slow(path: Path, rules: Rules) -> bool:
+    """Large pings read under the threshold, if not by the margin that proves it."""
+    ceiling = path.ceiling
+    return ceiling is not None and shows_slow(
+        replace(ceiling, rate=ceiling.rate * CEILING_MARGIN), path, rules
+    )
+
+
 def is_capped(path: Path, rules: Rules, since: float = -math.inf) -> bool:
     return path.ceiling is not None and path.ceiling.at >= since and shows_slow(path.ceiling, path, rules)
 
@@ -140,7 +154,11 @@ def is_refuted(path: Path, rules: Rules) -> bool:
     if not (path.ceiling and path.reads and is_capped(path, rules)):
         return False
     last = path.reads[-1]
-    return last.at > path.ceiling.at and last.capacity >= rules.min_throughput * (1 - DEAD_BAND)
+    return last.at > path.ceiling.at and not has_fallen(last, rules)
+
+
+def has_fallen(read: Read, rules: Rules) -> bool:
+    return read.capacity < rules.min_throughput * (1 - DEAD_BAND)
 
 
 def trip_level(path: Path, rules: Rules) -> float:

@@ -54,6 +54,10 @@ class Grade(StrEnum):
     FAST = auto()
     SLOW = auto()
     ASSUMED_FAST = auto()  # only with the node's own traffic added, which never let up
+    BORROWED = auto()  # a sibling has proven it fast, and this node's own turn is yet to come
+
+
+PROVISIONAL = (Grade.ASSUMED_FAST, Grade.BORROWED)
 
 
 class Proof(NamedTuple):

@@ -29,16 +29,20 @@ def _network_peers(fleet: Fleet) -> list[str]:
     return sorted(peer.name for peer in fleet.peers if peer.tier is Tier.NETWORK and _is_able(peer))
 
 
+def vouching(fault: Degradation, fleet: Fleet) -> list[Peer]:
+    return [peer for peer in fleet.peers if peer.alive and fault.id in peer.witnessed_incidents]
+
+
 def is_vouched_for(fault: Degradation, fleet: Fleet, others_changed_at: float, clock: Clock) -> bool:
     """An agent beside the OSD host shares none of its links, so its word is the last resort.
 
     If such a link is at fault, each `network` node that is called finds itself degraded, and the next is
     called. So all that share a fault are counted before any is tainted.
     """
-    vouching = [peer for peer in fleet.peers if peer.alive and fault.id in peer.witnessed_incidents]
-    if any(fault.host not in (*peer.osd_hosts, *peer.cohosted_hosts) for peer in vouching):
+    witnesses = vouching(fault, fleet)
+    if any(fault.host not in (*peer.osd_hosts, *peer.cohosted_hosts) for peer in witnesses):
         return True
-    if not vouching or not fleet.roster_fresh:
+    if not witnesses or not fleet.roster_fresh:
         return False
     since = max(others_changed_at, fault.began_at)
     return not _network_peers(fleet) or clock.reached(since + DISTANT_PATIENCE)
@@ -50,28 +54,33 @@ def duties(me: Peer, readings: Mapping[str, Reading], fleet: Fleet) -> list[Duty
         return []
     if needs_roster(me, fleet) and not fleet.roster_fresh:
         return []  # or each node that knows of no other would answer
-    able = [me, *filter(_is_able, fleet.peers)]
-    distant = min([*_network_peers(fleet), *[me.name] * (me.tier is Tier.NETWORK)], default="")
 
     def called(incident: Incident) -> bool:
-        host = incident.host
         # The host's own agent looks at once, since only it can tell that the OSD itself is slow.
-        if not incident.ripe:
-            return host in me.osd_hosts
-
-        def rank(peer: Peer) -> tuple[bool, bool, bool, bool, str]:
-            return (
-                host not in peer.osd_hosts,
-                peer.name != distant,
-                not peer.osd_hosts,
-                peer.tier is Tier.REMOTE,
-                peer.name,
-            )
-
-        return any(peer is me for peer in sorted(able, key=rank)[:WITNESSES])
+        return _is_among_first(me, incident.host, fleet) if incident.ripe else incident.host in me.osd_hosts
 
     incidents = sorted(fleet.incidents, key=lambda incident: incident.seen_at)
     return [Duty(each, readings[each.host]) for each in incidents if each.host in readings and called(each)]
+
+
+def _is_among_first(me: Peer, host: str | None, fleet: Fleet) -> bool:
+    distant = min([*_network_peers(fleet), *[me.name] * (me.tier is Tier.NETWORK)], default=None)
+
+    def rank(peer: Peer) -> tuple[bool, bool, bool, bool, str]:
+        return (
+            host not in peer.osd_hosts,
+            peer.name != distant,
+            not peer.osd_hosts,
+            peer.tier is Tier.REMOTE,
+            peer.name,
+        )
+
+    return any(peer is me for peer in sorted([me, *filter(_is_able, fleet.peers)], key=rank)[:WITNESSES])
+
+
+def is_on_call(me: Peer, fleet: Fleet) -> bool:
+    """Whether there can be an incident that calls this node."""
+    return _is_able(me) and (bool(me.osd_hosts) or _is_among_first(me, None, fleet))
 
 
 def needs_roster(me: Peer, fleet: Fleet) -> bool:

@@ -22,6 +22,10 @@ class Agenda:
             self.deadline = min(self.deadline, at)
         return at <= self.now
 
+    def again(self) -> None:
+        """For a scheduler that has changed the evidence, which policy must see at once."""
+        self.deadline = self.now
+
 
 def aim(
     path: Path, rules: Rules, endpoint: Endpoint | None = None

@@ -1,23 +1,27 @@
-"""Large pings: a tripwire for a path whose speed has changed, and a train to find its ceiling."""
+"""Watch the speed: soundings and a tripwire for a path that has changed, and a train to find its ceiling."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from random import Random
 
-from agent.policy import speed
+from agent.policy import reach, speed
 from agent.policy.clock import NEVER
 from agent.policy.inputs import Path, Rules
+from agent.policy.means import Means
 from agent.policy.outputs import Plan
+from agent.schedule import budget
 from agent.schedule.agenda import Agenda, aim
+from agent.schedule.budget import PING_BYTES, TRIPWIRE_PINGS
+from agent.schedule.doubts import Doubts
 from agent.schedule.evidence import EvidenceStore
-from agent.schedule.orders import Pace, Train, Tripwire, Wire
-from probes.results import BandwidthCeiling
+from agent.schedule.orders import Burst, Gauging, Pace, Train, Tripwire, Wire
+from agent.schedule.sounding import Sounder
+from probes.results import BandwidthCeiling, Gauge
 
-# Three in a row outlast a shaper's bucket of 128 KiB, even when each goes to a different host.
-TRIPWIRE_PINGS = 3
-PING_BYTES = 124_000  # one large ping and its reply, with the headers of their fragments
-BUDGET_SHARE = 0.53
+TRAIN_BYTES = 12 * PING_BYTES
+# The tripwire, which alone sees both directions through a bucket, waits this long at most for its budget.
+LONGEST_SAVING = 900.0
 RECOVERY_INTERVAL = 10.0
 # What disturbs a train may be our own fio or another agent's train, and both soon end.
 PERSISTENCE, LONGEST_RETRY = 3.0, 0.6
@@ -31,6 +35,7 @@ class _Train:
     why: str
     give_up_at: float
     only_if_fast: bool = False
+    alarmed: bool = False
     retry_at: float = NEVER
 
 
@@ -40,38 +45,73 @@ class BandwidthScheduler:
     ) -> None:
         """`phase` is the share of the first interval that counts as gone."""
         self._store, self._rules, self._random = store, rules, random
-        self._interval = max(pace.speed, TRIPWIRE_PINGS * PING_BYTES / (pace.budget * BUDGET_SHARE) * 3600)
-        self._sounded_at = now - phase * self._interval
+        self._pace, self._account = pace, budget.Account(now)
+        self.sounder, self._doubts = Sounder(rules, pace), Doubts(store, rules)
+        self._wired_at = now - phase * pace.speed
+        self._sounded_at = now - phase * self.sounder.gap
         self._turn = random.randrange(1000)
-        self._running: Train | Tripwire | None = None
+        self._running: Train | Tripwire | Burst | Gauging | None = None
         self._train: _Train | None = None
         self.tripped: list[str] = []
         self._rechecked: dict[str, float] = {}
         self._alarms = 0
 
+    @property
+    def busy(self) -> bool:
+        """With more traffic than a run over a volume should share the path with."""
+        return isinstance(self._running, Gauging)
+
     def step(self, plan: Plan, may_sound: bool, agenda: Agenda) -> None:
         if self._running:
             return
+        self._doubts.step(agenda)
         paths = {name: path for name, path in self._store.paths.items() if path.up}
         if self._train is None or self._train.host not in paths:
             self._train = self._next_train(plan, paths, agenda.now)
-        groups = [
-            [paths[name] for name in names if name in paths and name not in plan.own_hosts]
-            for names in (plan.judged, plan.links)
-        ]
         if self._train:
             if agenda.is_due(self._train.retry_at):
                 self._running = Train(self._train.why, *aim(paths[self._train.host], self._rules))
-        elif may_sound and any(groups):
-            recovering = any(
-                name in paths and speed.is_capped(paths[name], self._rules) for name in plan.reads
-            )
-            interval = min(self._interval, RECOVERY_INTERVAL) if recovering else self._interval
-            if agenda.is_due(self._sounded_at + interval):
-                self._sounded_at = agenda.now
-                self._running = Tripwire("routine", self._wires([group for group in groups if group], plan))
+        elif may_sound:
+            self._running = self._routine(plan, paths, agenda)
         if self._running:
             agenda.start.append(self._running)
+
+    def _routine(
+        self, plan: Plan, paths: dict[str, Path], agenda: Agenda
+    ) -> Tripwire | Burst | Gauging | None:
+        now, account, sounder = agenda.now, self._account, self.sounder
+        groups = [
+            group
+            for names in (plan.judged, plan.links)
+            if (group := [paths[name] for name in names if name in paths and name not in plan.own_hosts])
+        ]
+        recovering = any(name in paths and speed.is_capped(paths[name], self._rules) for name in plan.reads)
+        if groups and recovering and agenda.is_due(self._wired_at + min(self._pace.speed, RECOVERY_INTERVAL)):
+            self._wired_at = now
+            return Tripwire("routine", self._wires(groups, plan))
+        if not groups or not agenda.is_due(account.open_at):
+            return None
+        sounded = [paths[name] for name in plan.sounded if name in paths and self._is_well(paths[name], plan)]
+        affordable = min(account.clear_at, self._wired_at + LONGEST_SAVING) if sounded else NEVER
+        if sounder.fragments is not False and agenda.is_due(
+            max(self._wired_at + self._pace.speed, affordable)
+        ):
+            self._wired_at = now
+            self._spend(TRIPWIRE_PINGS * PING_BYTES, now)
+            return Tripwire("routine", self._wires(groups, plan))
+        if not sounded or not agenda.is_due(self._sounded_at + sounder.gap):
+            return None
+        if not plan.reads and (gauging := sounder.gauging(sounded, plan.cohosted, now)):
+            return gauging
+        self._sounded_at, order = now, sounder.sounding(sounded)
+        if isinstance(order, Tripwire):
+            self._spend(PING_BYTES, now)
+        return order
+
+    def _spend(self, size: int, now: float) -> None:
+        pace = self._pace
+        extra = (pace.deep_budget - pace.budget) / 3600 if self.sounder.means is Means.DEEP_BURSTS else 0
+        self._account.spend(size / (budget.shares(pace).speed + extra), now)
 
     def _next_train(self, plan: Plan, paths: dict[str, Path], now: float) -> _Train | None:
         for name, request in plan.trains.items():
@@ -79,7 +119,8 @@ class BandwidthScheduler:
                 return _Train(name, request.why, now + PERSISTENCE)
         while self.tripped:
             if (name := self.tripped.pop()) in paths:
-                return _Train(name, "the tripwire tripped", now + PERSISTENCE)
+                self._spend(TRAIN_BYTES, now)
+                return _Train(name, "the tripwire tripped", now + PERSISTENCE, alarmed=True)
         for name, path in paths.items():
             # If it was slow only for a moment, the old ceiling must not hide the next slowdown.
             # If large pings are always slow here, it stays, and keeps the tripwire quiet.
@@ -110,6 +151,12 @@ class BandwidthScheduler:
             Wire(path.host, path.address, speed.trip_level(path, rules), rising=False) for path in chosen
         )
 
+    def _is_well(self, path: Path, plan: Plan) -> bool:
+        fallen = (
+            any(speed.has_fallen(read, self._rules) for read in path.reads[-1:]) and path.host in plan.reads
+        )
+        return not (fallen or reach.in_doubt(path, self._rules) or self._awaits_repair(path, plan))
+
     def _awaits_repair(self, path: Path, plan: Plan) -> bool:
         proven = path.host in plan.slow and path.ceiling is not None and path.ceiling.rate < math.inf
         return proven or (speed.is_capped(path, self._rules) and not speed.is_refuted(path, self._rules))
@@ -119,6 +166,22 @@ class BandwidthScheduler:
         is_power_of_two = self._alarms.bit_count() == 1
         if is_power_of_two or self._alarms % ALARMS_PER_TRAIN == 0:
             self.suspect(tripped)
+
+    def finish_gauging(self, gauge: Gauge | None, now: float) -> None:
+        self._running = None
+        self.sounder.finish_gauging(gauge, now)
+        if gauge is None:
+            self._sounded_at = now
+
+    def finish_burst(self, order: Burst, delay: float | None, now: float) -> None:
+        self._running = None
+        tripped = delay is not None and self.sounder.finish_burst(order, delay)
+        deep = self.sounder.means is Means.DEEP_BURSTS
+        self._spend((budget.DEEP_BURST_BYTES if deep else budget.BURST_BYTES) * (1 + tripped), now)
+        if tripped and (deep or self.sounder.fragments is False):
+            self._doubts.hear(order.host)
+        elif tripped:
+            self.suspect([order.host])
 
     def suspect(self, hosts: Iterable[str]) -> None:
         """Have a train sent to each of these that is this pool's."""
@@ -133,6 +196,8 @@ class BandwidthScheduler:
             train.retry_at = now + self._random.uniform(0, LONGEST_RETRY)
             return
         self._train = None
+        if train.alarmed and ceiling.rtt is None and not ceiling.disturbed:  # no large ping came back
+            self._doubts.hear(train.host)
         if slow != speed.is_capped(path, self._rules):
             self._alarms = 0
         if not (slow and train.only_if_fast):

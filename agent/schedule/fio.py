@@ -3,21 +3,20 @@
 import math
 from dataclasses import dataclass, replace
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from agent.policy import speed
 from agent.policy.clock import NEVER
 from agent.policy.inputs import Path, Rules
 from agent.policy.outputs import Plan, ProbeRequest
 from agent.policy.plan import may_read
+from agent.schedule import budget
 from agent.schedule.agenda import Agenda, aim
 from agent.schedule.evidence import EvidenceStore
 from agent.schedule.orders import Fio, Pace
-from agent.schedule.slots import FioSlots
 from probes.results import Fault, Read
 
 MIB = 1 << 20
-BUDGET_SHARE = 0.2
 URGENT_REPEATS = 2  # enough to confirm a slow figure; any more wait for a turn
 FREE_REPEATS, FIRST_PAUSE, LONGEST_PAUSE, PATIENT_PAUSE = 3, 4.0, 900.0, 30.0
 # The warming read, the 4k reads, headers, acknowledgements and Ceph's maps.
@@ -34,10 +33,20 @@ def precise_size(rate: float) -> int:
     return min(max(int(rate / 8 * PRECISE_RUN / MIB), USUAL_SIZE), MOST_PRECISE_SIZE) * MIB
 
 
+def _seems_fallen(path: Path, rules: Rules) -> bool:
+    """Fast at the last read, and slow by large pings since. The condition waits for the next run."""
+    return any(
+        speed.proves_fast(last, rules) and speed.is_capped(path, rules, last.at) for last in path.reads[-1:]
+    )
+
+
 def transfer_size(path: Path, rules: Rules) -> int:
     if path.ceiling and path.ceiling.rate < VERY_SLOW:
         return LEAST_SIZE * MIB
-    size = max(USUAL_SIZE, int(rules.min_throughput / 8 * SHORTEST_RUN / MIB)) * MIB
+    shortest = int(rules.min_throughput / 8 * SHORTEST_RUN / MIB)
+    if _seems_fallen(path, rules):
+        return max(LEAST_SIZE, shortest + 1) * MIB
+    size = max(USUAL_SIZE, shortest) * MIB
     near_misses = 0
     for read in path.reads:  # each is tried again at greater length
         near_misses = near_misses + 1 if speed.is_near_miss(read, rules) else 0
@@ -49,6 +58,10 @@ def transfer_size(path: Path, rules: Rules) -> int:
 def _best_of(first: Read, longer: Read) -> Read:
     upload = max(filter(None, (first.upload, longer.upload)), default=None)
     return replace(first, own=max(first.own, longer.own), total=max(first.total, longer.total), upload=upload)
+
+
+class Turns(Protocol):
+    def opens_at(self, hosts: int, agenda: Agenda, wall_offset: float) -> float: ...
 
 
 @dataclass
@@ -70,12 +83,12 @@ class _Candidate(NamedTuple):
 
 class FioScheduler:
     def __init__(
-        self, store: EvidenceStore, rules: Rules, pace: Pace, slots: FioSlots | None, random: Random
+        self, store: EvidenceStore, rules: Rules, pace: Pace, slots: Turns | None, random: Random
     ) -> None:
         self._store, self._rules, self._slots, self._random = store, rules, slots, random
-        self._bytes_per_hour = pace.budget * BUDGET_SHARE
+        self._shares = budget.shares(pace)
         self._past: dict[str, _Past] = {}
-        self._routine_at = math.inf
+        self._last_ended, self._last_cost = math.inf, 0.0  # its bytes, and a little more at random
         self._follow_up: Fio | None = None
         self._first: Read | None = None  # a figure that a longer run is to sharpen
         self.running: Fio | None = None
@@ -133,7 +146,8 @@ class FioScheduler:
         return _Candidate(max(at, agenda.now), name not in plan.judged, staleness, name, request)
 
     def _routine(self, plan: Plan, agenda: Agenda) -> list[_Candidate]:
-        if not agenda.is_due(self._routine_at):
+        rate = self._shares.fio if plan.sounded else self._shares.fio_alone
+        if not agenda.is_due(self._last_ended + self._last_cost / rate):
             return []
         evidence = self._store.evidence()
         idle = [path.host for path in evidence.paths if may_read(evidence, path)]
@@ -145,6 +159,11 @@ class FioScheduler:
             for name in oldest
         ]
 
+    def _was_too_short(self, order: Fio, result: Read) -> bool:
+        path, rules = self._store.paths.get(order.host), self._rules
+        expected = path and _seems_fallen(path, rules) and speed.has_fallen(result, rules)
+        return precise_size(result.own) >= 2 * order.size and not expected
+
     def finish(self, order: Fio, result: Read | Fault | None, now: float) -> None:
         first, self._first, self.running = self._first, None, None
         if first:
@@ -152,7 +171,7 @@ class FioScheduler:
         elif isinstance(result, Read) and order.cold and not speed.proves_fast(result, self._rules):
             self._follow_up = replace(order, why="a cold run was slow, which may be the disk", cold=False)
             return
-        elif isinstance(result, Read) and not order.cold and precise_size(result.own) >= 2 * order.size:
+        elif isinstance(result, Read) and not order.cold and self._was_too_short(order, result):
             why = "it is far faster than expected, and the cache is warm now"
             self._first, self._follow_up = (
                 result,
@@ -166,5 +185,5 @@ class FioScheduler:
         self._store.note_read(order.host, result)
         self._past.setdefault(order.host, _Past()).ended = now
         self.runs += 1
-        hours = (order.size + order.upload_size + OVERHEAD) / self._bytes_per_hour
-        self._routine_at = now + hours * 3600 * self._random.uniform(1, 1.1)
+        self._last_ended = now
+        self._last_cost = (order.size + order.upload_size + OVERHEAD) * self._random.uniform(1, 1.1)

@@ -1,7 +1,8 @@
 """What one agent knows of the other nodes.
 
 It watches only the storage nodes and the degraded ones, so its steady cost does not grow with the cluster.
-A bounded roster of the rest is fetched only while a verdict hangs on them.
+A bounded roster of the rest is fetched only while a verdict hangs on them. When a crowd is degraded, only the
+witnesses go on watching it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,12 +10,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from agent.policy.clock import NEVER
-from agent.policy.inputs import Fleet, Incident, OsdPod, Peer
+from agent.policy.inputs import Fleet, Incident, OsdPod, Peer, Sibling
+from agent.policy.outputs import Company
 from agent.schedule.agenda import Agenda
 from agent.schedule.orders import ListPeers, Roster
 
 ROSTER_FRESH = 60.0
 FASTEST_POLL, SLOWEST_POLL, POLL_GROWTH = 0.3, 30.0, 1.5
+FASTEST_POLL_IN_A_CROWD = 8.0
 
 
 class Watched(NamedTuple):
@@ -23,11 +26,12 @@ class Watched(NamedTuple):
     storage_nodes: Sequence[Peer] = ()
     complaints: Mapping[str, Sequence[Incident]] = {}  # for each degraded node
     osd_pods: Mapping[int, OsdPod] | None = None  # None without Rook
+    overflowed: bool = False  # `complaints` has stopped at more than a crowd
 
 
 class FleetView:
-    def __init__(self, node: str, polls: bool) -> None:
-        self._node, self._polls = node, polls
+    def __init__(self, node: str, polls: bool, crowd: int) -> None:
+        self._node, self._polls, self._crowd = node, polls, crowd
         self._watched, self._roster = Watched(), Roster((), 1)
         self._seen: dict[str, float] = {}
         self._asked_at = self._listed_at = self._answered_at = NEVER
@@ -35,6 +39,10 @@ class FleetView:
         self._reason: object = None
         self._running = False
         self._fleet: Fleet | None = None
+        self._siblings: tuple[Sibling, ...] = ()
+        self._count = 0  # the last of this overflow
+        self._roster_owed = False  # there is none since the overflow began
+        self.hears_all = False
 
     @property
     def ready(self) -> bool:
@@ -42,8 +50,17 @@ class FleetView:
         return not self._polls or self._listed_at > NEVER
 
     def see(self, watched: Watched) -> None:
+        if watched.overflowed != self._watched.overflowed:
+            self._roster, self._count = self._roster._replace(degraded=None), 0
+            self._roster_owed = watched.overflowed
         if watched != self._watched:
             self._watched, self._fleet = watched, None
+
+    def see_siblings(self, siblings: tuple[Sibling, ...]) -> bool:
+        """Returns whether they are news."""
+        if news := siblings != self._siblings:
+            self._siblings, self._fleet = siblings, None
+        return news
 
     def fleet(self, now: float) -> Fleet:
         """The same object for as long as nothing has changed."""
@@ -54,7 +71,8 @@ class FleetView:
 
     def _assemble(self, fresh: bool, now: float) -> Fleet:
         watched = self._watched
-        complaints = {name: found for name, found in watched.complaints.items() if name != self._node}
+        heard = {} if watched.overflowed else watched.complaints
+        complaints = {name: found for name, found in heard.items() if name != self._node}
         incidents = [incident for found in complaints.values() for incident in found]
         self._seen = {incident.id: self._seen.get(incident.id, now) for incident in incidents}
         peers = {peer.name: peer for peer in (*self._roster.peers, *watched.storage_nodes)}
@@ -62,26 +80,36 @@ class FleetView:
         return Fleet(
             peers=tuple(replace(p, degraded=True) if name in complaints else p for name, p in peers.items()),
             incidents=tuple(replace(incident, seen_at=self._seen[incident.id]) for incident in incidents),
-            others_degraded=len(complaints),
+            others_degraded=max(self._count - 1, self._crowd) if watched.overflowed else len(complaints),
             nodes=self._roster.nodes,
             roster_fresh=fresh,
             has_rook=watched.osd_pods is not None,
             osd_pods=watched.osd_pods or {},
+            siblings=self._siblings,
+            overflowed=watched.overflowed,
+            counted=not watched.overflowed or (fresh and self._roster.degraded is not None),
         )
 
-    def step(self, reason: object, agenda: Agenda) -> None:
+    def step(self, company: Company, agenda: Agenda) -> None:
         """Poll for as long as there is a reason: at once when it changes, then less and less often."""
+        watched = self._watched
+        crowded = watched.overflowed or len(watched.complaints) > self._crowd
+        self.hears_all = crowded and company.on_call and not self._roster_owed
+        reason = company.roster, company.count, self._roster_owed
         if reason != self._reason and self.ready:
-            self._reason, self._pause, self._answered_at = reason, FASTEST_POLL, self._asked_at
-        wanted = self._polls and not self._running and (reason is not None or not self.ready)
-        if wanted and agenda.is_due(self._answered_at + self._pause):
+            # In a crowd all are polling, so only a witness and those that it vouches for may hurry.
+            hurried = not watched.overflowed or company.on_call or (company.count and not self._count)
+            self._pause = FASTEST_POLL if hurried else FASTEST_POLL_IN_A_CROWD
+            self._reason, self._answered_at = reason, self._asked_at
+        needed = company.roster is not None or self._roster_owed or not self.ready
+        if self._polls and not self._running and needed and agenda.is_due(self._answered_at + self._pause):
             self._running, self._asked_at = True, agenda.now
             self._pause = min(self._pause * POLL_GROWTH, SLOWEST_POLL)
-            agenda.start.append(ListPeers("a verdict hangs on other nodes"))
+            agenda.start.append(ListPeers("a verdict hangs on other nodes", company.count))
 
     def finish(self, roster: Roster | None, now: float) -> None:
         self._running, self._answered_at = False, now
         if roster:
-            self._listed_at = self._asked_at
+            self._listed_at, self._roster_owed = self._asked_at, False
             if roster != self._roster:
-                self._roster, self._fleet = roster, None
+                self._roster, self._fleet, self._count = roster, None, roster.degraded or self._count

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent.policy.inputs import Peer
+from agent.policy.inputs import Peer, Sibling
 from probes.ceph.osdmap import Extent, OsdMap
 from probes.results import Endpoint, Link
 
 
 class Pace(NamedTuple):
-    """The `intervals` of the config, and probes.budget in bytes an hour."""
+    """The `intervals` and `probes` of the config. Budgets are in bytes an hour."""
 
     ping: float
     check: float
@@ -18,6 +18,9 @@ class Pace(NamedTuple):
     map: float
     turn: float
     budget: float
+    deep_budget: float  # on a node behind a deep token bucket
+    bursts: bool = True
+    crowd: int = 16  # of more nodes than this, not each can have a turn soon, nor each be listened to
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +44,37 @@ class FindRoutes(Order):
 class ListNames(Order):
     """Gives every Node's name, or None if the API server failed."""
 
+    by_hypervisor: bool = False  # its hypervisor's name instead, where it has one
+
 
 @dataclass(frozen=True, eq=False)
 class ListPeers(Order):
     """Gives a Roster, or None if the API server failed."""
+
+    count: bool = False  # the degraded nodes too
+
+
+@dataclass(frozen=True, eq=False)
+class ListSiblings(Order):
+    """Gives the Siblings on a hypervisor, or None if the API server failed."""
+
+    hypervisor: str
+
+
+@dataclass(frozen=True, eq=False)
+class AwaitSibling(Order):
+    """Gives that Sibling once it differs from this, or None if the API server failed."""
+
+    known: Sibling
+
+
+@dataclass(frozen=True, eq=False)
+class Listen(Order):
+    """Gives a host as soon as tenants write to it slowly, or None if the kernel will not say."""
+
+    hosts: Mapping[Endpoint, str]
+    interval: float
+    level: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +110,23 @@ class Watch(PathOrder):
 @dataclass(frozen=True, eq=False)
 class Train(PathOrder):
     """Gives a BandwidthCeiling."""
+
+
+@dataclass(frozen=True, eq=False)
+class Burst(PathOrder):
+    """Gives how long a round trip waits behind it, or None if that says nothing."""
+
+    size: int
+    by_tcp: bool
+    tail: bool
+    level: float  # a longer wait is tried again, and the lesser counts
+
+
+@dataclass(frozen=True, eq=False)
+class Gauging(PathOrder):
+    """Gives a Gauge, or None if the NIC was busy."""
+
+    by_tcp: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +174,7 @@ class Mapped(NamedTuple):
 class Roster(NamedTuple):
     peers: tuple[Peer, ...]
     nodes: int
+    degraded: int | None = None
 
 
 class Alarm(NamedTuple):

@@ -14,7 +14,7 @@ from agent.policy.state import State
 from agent.schedule.agenda import Agenda
 from agent.schedule.evidence import EvidenceStore
 from agent.schedule.loop import Loop, Others
-from agent.schedule.orders import Order, Pace, Tripwire
+from agent.schedule.orders import Burst, Order, Pace, Tripwire
 from agent.schedule.slots import FioSlots
 from probes.results import Sighting
 
@@ -31,11 +31,14 @@ class Pools:
     ) -> None:
         """A node that is `in_fleet` takes turns at fio, and asks for the roster."""
         slots = FioSlots(node, pace.turn) if in_fleet else None
-        share = pace._replace(speed=pace.speed * len(starts), budget=pace.budget / len(starts))
+        count = len(starts)
+        share = pace._replace(
+            speed=pace.speed * count, budget=pace.budget / count, deep_budget=pace.deep_budget / count
+        )
         # Agents that start together must not send large pings together, and pools take turns at them.
         phase = random.uniform(0, 0.5)
         self.loops = {
-            name: Loop(*start, share, slots, random, (phase + number) / len(starts), now)
+            name: Loop(*start, share, slots, random, (phase + number) / count, now)
             for number, (name, start) in enumerate(starts.items())
         }
 
@@ -64,7 +67,7 @@ class Pools:
     def finish(self, pool: str, order: Order, result: Any, now: float) -> None:
         loop = self.loops[pool]
         loop.finish(order, result, now)
-        if isinstance(order, Tripwire):
+        if isinstance(order, Tripwire | Burst):
             for other in self.loops.values():
                 other.bandwidth.suspect(loop.bandwidth.tripped)
 

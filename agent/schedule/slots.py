@@ -21,15 +21,16 @@ def _turns(hosts: int) -> int:
 
 
 class FioSlots:
-    def __init__(self, node: str, run_time: float) -> None:
-        self._node, self._run_time = node, run_time
-        self._rank, self._count = 0, 1
+    def __init__(self, name: str, turn: float, fit_into: float | None = None) -> None:
+        """With `fit_into` the turns are the hypervisors', and are halved at most for a cycle that short."""
+        self._name, self._turn, self._fit_into = name, turn, fit_into
+        self._rank, self.count, self._run_time = 0, 1, turn
         self._listed_at = NEVER
         self._listing = False
 
     def cycle(self, hosts: int) -> float:
         """How long it takes until every node has had a slot for reads."""
-        return self._run_time * _turns(hosts) * self._count
+        return self._run_time * _turns(hosts) * self.count
 
     def opens_at(self, hosts: int, agenda: Agenda, wall_offset: float) -> float:
         """When this node may start a read from one of so many hosts."""
@@ -41,20 +42,22 @@ class FioSlots:
 
     def _opens(self, turns: int, needed: int, agenda: Agenda, wall_offset: float) -> float:
         slot = self._run_time * turns
-        cycle = slot * self._count
+        cycle = slot * self.count
         if not self._listing and agenda.now > self._listed_at + max(LEAST_LIFETIME, 2 * cycle):
             self._listing = True
-            agenda.start.append(ListNames("to know this node's turn at fio"))
+            agenda.start.append(ListNames("to know this node's turn at fio", self._fit_into is not None))
         if self._listing:
             return math.inf
         # The tolerance keeps rounding from putting a step that was timed for the slot just before it.
         into = (agenda.now + wall_offset - self._rank * slot + 1e-3) % cycle
         in_time = into < slot - self._run_time * (needed - 0.5)
-        return agenda.now if self._count == 1 or in_time else agenda.now + cycle - into + 1e-3
+        return agenda.now if self.count == 1 or in_time else agenda.now + cycle - into + 1e-3
 
     def finish(self, names: list[str] | None, now: float) -> None:
         """Without an answer, the last order of turns stands."""
         self._listing, self._listed_at = False, now
         if names is not None:
-            ordered = sorted({*names, self._node})
-            self._rank, self._count = ordered.index(self._node), len(ordered)
+            ordered = sorted({*names, self._name})
+            self._rank, self.count = ordered.index(self._name), len(ordered)
+            if self._fit_into:  # most of a run on a fast link is fio's start, which loads no link
+                self._run_time = min(max(self._fit_into / self.count, self._turn / 2), self._turn)

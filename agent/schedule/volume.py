@@ -4,6 +4,7 @@ import math
 
 from agent.policy.clock import NEVER
 from agent.policy.outputs import VolumeRequest
+from agent.schedule import budget
 from agent.schedule.agenda import Agenda
 from agent.schedule.evidence import EvidenceStore
 from agent.schedule.orders import Pace, VolumeFio
@@ -11,7 +12,6 @@ from agent.schedule.slots import FioSlots
 from probes.results import Fault, VolumeRun
 
 MIB = 1 << 20
-BUDGET_SHARE = 0.1
 # In seconds and MiB. The first and last 4 MiB of a run find the queue half empty.
 RUN, LEAST_SIZE, MOST_SIZE = 0.25, 24, 64
 # Reads, and writes to three replicas. For the first run after a restart, whose last is not known.
@@ -30,7 +30,7 @@ def size(request: VolumeRequest) -> int:
 class VolumeScheduler:
     def __init__(self, store: EvidenceStore, pace: Pace, slots: FioSlots | None) -> None:
         self._store, self._slots, self._least_courtesy = store, slots, pace.speed
-        self._bytes_per_second = pace.budget * BUDGET_SHARE / 3600
+        self._bytes_per_second = budget.shares(pace).volume
         self._wanted_since = math.inf
         self._ended, self._pause = NEVER, 0.0
         self._cost: int | None = None

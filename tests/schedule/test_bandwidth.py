@@ -7,7 +7,7 @@ from agent.policy.outputs import Plan, ProbeRequest
 from agent.schedule.bandwidth import BandwidthScheduler
 from agent.schedule.orders import Train, Wire
 from tests.policy.given import RULES, M, ceiling, osd, read
-from tests.schedule.given import MIB, PACE, Dice, host, mapped, stepped, store, whys
+from tests.schedule.given import PACE, Dice, host, mapped, stepped, store, whys
 
 ASKED = {"gone": ProbeRequest("no"), "a": ProbeRequest("why")}
 HIGH = ceiling(10_000 * M)
@@ -56,10 +56,6 @@ def test_links_between_osd_hosts_get_every_other_round():
         [],
         3,
     )
-
-
-def test_a_small_budget_stretches_the_interval():
-    assert Sounding(pace=PACE._replace(budget=5 * MIB)).step(0).deadline == pytest.approx(361.5, abs=0.1)
 
 
 def test_slow_paths_are_sounded_for_a_repair_and_more_often_while_fio_is_wanted():

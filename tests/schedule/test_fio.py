@@ -1,10 +1,12 @@
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import pytest
 
 from agent.policy.outputs import Plan, ProbeRequest
+from agent.schedule.budget import shares
 from agent.schedule.fio import FioScheduler, transfer_size
 from agent.schedule.orders import Fio, ListNames
 from agent.schedule.slots import FioSlots
@@ -131,6 +133,20 @@ def test_routine_runs_keep_to_the_budget_and_every_other_goes_to_a_judged_host()
     assert runs.step(1e6, judged="", b=ASK).why == "why"
 
 
+def test_routine_runs_leave_most_of_the_budget_to_soundings():
+    runs = Runs()
+    runs.run(0, a=ASK)
+    step = partial(runs.scheduler.step, Plan(sounded=("a",)), 1, False, wall_offset=0)
+    assert stepped(step, 1).deadline == pytest.approx(1 + 13.8 * MIB / shares(PACE).fio * 1.05)
+
+
+def test_the_run_that_a_fall_waits_for_is_just_long_enough_to_reach_the_threshold():
+    def size(last, at):
+        return transfer_size(path(reads=(last,), ceiling=ceiling(at=at)), RULES) / MIB
+
+    assert [size(OK, 21), size(OK, 19), size(read(own=M), 21)] == [5, 9, 8]
+
+
 def test_a_cold_run_counts_only_if_it_is_fast():
     runs, cold = Runs(), ASK._replace(cold=True)
     runs.run(0, read(own=900 * M), a=cold)
@@ -180,3 +196,12 @@ def test_a_run_that_gives_no_figure_prompts_the_map(gives, prompt):
     runs = Runs()
     runs.run(0, gives, a=ASK._replace(cold=True))
     assert runs.scheduler.map_prompt == prompt
+
+
+@pytest.mark.parametrize(("finds", "again"), [(90 * M, False), (2000 * M, True)])
+def test_that_short_run_is_sharpened_only_if_it_finds_no_fall(finds, again):
+    runs = Runs()
+    runs.store.note_read("a", read(0, 9000 * M))
+    runs.store.note_ceiling("a", ceiling(at=1))
+    runs.scheduler.finish(replace(runs.step(2, a=ASK), size=2 * MIB), read(2, finds), 3)
+    assert (runs.step(3) is not None) is again

@@ -7,7 +7,7 @@ from agent.schedule import orders
 from agent.schedule.fleet import Watched
 from agent.schedule.pools import Pools, Start
 from probes.ceph.osdmap import Osd
-from probes.results import Hypervisor, Sighting, VolumeRun
+from probes.results import Gauge, Hypervisor, Sighting, VolumeRun
 from tests.policy.given import NIC, RULES, TUNNEL, M, ceiling, check, failure, osd, read, storage_node
 from tests.schedule.given import PACE, Dice, host, mapped, store, whys
 
@@ -31,6 +31,7 @@ class Agent:
             for order in self.agenda.start:
                 if isinstance(order, orders.Watch):
                     self.watch = order
+                if isinstance(order, orders.Watch | orders.Listen):
                     continue
                 self.idle.append(self.loop.idle())
                 done.append(kind := type(order).__name__)
@@ -46,6 +47,8 @@ class Agent:
             "Look": check(now),
             "Train": ceiling(5000 * M, now),
             "Tripwire": ("a",),
+            "Gauging": Gauge(False, 0, 0, 0),
+            "Burst": 0.0,
             "Fio": read(now, 1100 * M),
             "VolumeFio": VolumeRun(now, 1 << 30, {}, M, upload=M),
         }
@@ -62,7 +65,12 @@ def test_from_a_start_to_a_tier():
     assert agent.run(0) == ["ListPeers", "ReadMap", "Look", "Train", "ListNames", "Fio"]
     assert (agent.loop.verdict.tier, agent.loop.evidence) == (Tier.NETWORK, agent.loop.store.evidence())
     assert (any(agent.idle), agent.loop.idle()) == (False, True)
-    assert (agent.agenda.deadline, agent.run(22.5)) == (22.5, ["Tripwire", "Train"])
+    assert agent.run(22.5, Train=ceiling(5000 * M, 22.5, rtt=0.001)) == [
+        "Tripwire",
+        "Train",
+        "Gauging",
+        "Burst",
+    ]
     assert (agent.agenda.deadline, agent.run(30), any(agent.idle[-1:])) == (30, ["VolumeFio"], False)
     assert Agent(in_fleet=False).run(0) == ["ReadMap", "Look", "Train", "Fio", "VolumeFio"]
 
@@ -178,3 +186,15 @@ def test_a_pause_holds_the_verdict_and_measures_for_the_one_that_it_hides():
     agent.override = Override()
     agent.step(13)
     assert agent.loop.unpaused is None
+
+
+def test_the_means_follow_the_path_and_a_move_has_it_gauged_again():
+    agent = Agent()
+    assert agent.loop.means() == ()
+    agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve2")))
+    agent.run(0, Look=check(0, loss=None))
+    agent.run(6, Gauging=Gauge(False, 0, 0, 0.02))
+    assert agent.loop.means() == ("deep-bursts", "tcp", "tenants")
+    agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve3"), 10))
+    agent.run(10)
+    assert agent.loop.means() == ("bursts", "tenants")

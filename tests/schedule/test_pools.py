@@ -8,13 +8,15 @@ from probes.results import Hypervisor, Sighting, VolumeRun
 from tests.policy.given import RULES, M, ceiling, check, read
 from tests.schedule.given import MIB, PACE, Dice, store
 
+BY_PINGS = PACE._replace(bursts=False)
+
 
 class Agent:
     """Each pool has the hosts whose letters it is given. An order runs until it is told to end."""
 
     def __init__(self, in_fleet=False, **hosts):
         starts = {pool: Start(store(*letters), State(), RULES) for pool, letters in hosts.items()}
-        self.pools, self.running = Pools("me", starts, PACE, in_fleet, Dice(), 0), {}
+        self.pools, self.running = Pools("me", starts, BY_PINGS, in_fleet, Dice(), 0), {}
         self.overrides = dict.fromkeys(hosts, Override())
         self.step(0)
 
@@ -84,16 +86,16 @@ def test_a_host_of_two_pools_is_pinged_by_one_until_that_one_sees_trouble():
 
 def test_pools_take_turns_at_large_pings_and_each_hears_of_a_tripped_wire():
     agent = Agent(first="a", second="a").prove().size()
-    assert [agenda.deadline for agenda in agent.agendas.values()] == [52.5, 22.5]
-    assert agent.step(22.5).end(orders.Tripwire, ("a",)).doing(orders.Train) == ["first", "second"]
+    assert [round(agenda.deadline, 2) for agenda in agent.agendas.values()] == [13.65, 5.85]
+    assert agent.step(6).end(orders.Tripwire, ("a",)).doing(orders.Train) == ["first", "second"]
 
 
 def test_pools_share_the_budget():
     def routine_at(**hosts):
         agent = Agent(**hosts).prove().size()
-        return next(now for now in range(100, 9000, 100) if agent.step(now).doing(orders.VolumeFio))
+        return next(now for now in range(100, 20_000, 100) if agent.step(now).doing(orders.VolumeFio))
 
-    assert (routine_at(only="a"), routine_at(one="a", other="b")) == (1800, 3600)
+    assert (routine_at(only="a"), routine_at(one="a", other="b")) == (5500, 10900)
 
 
 def test_a_nodes_slot_is_as_long_as_all_its_pools_need():

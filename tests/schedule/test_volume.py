@@ -3,6 +3,7 @@ import math
 import pytest
 
 from agent.policy.outputs import VolumeRequest
+from agent.schedule.budget import shares
 from agent.schedule.slots import FioSlots
 from agent.schedule.volume import VolumeScheduler, size
 from probes.results import VolumeRun
@@ -58,13 +59,15 @@ def test_a_missing_figure_is_measured_at_once_when_nothing_else_runs():
 def test_routine_runs_keep_to_the_budget_even_after_a_restart():
     runs, standing = Runs(), FIRST._replace(measured_at=100)
     assert (runs.run(0, standing), runs.why, runs.scheduler.wanted) == (
-        100 + 96 / 10 * 3600,
+        pytest.approx(100 + 96 * MIB / shares(PACE).volume),
         "routine",
         False,
     )
-    assert runs.run(1e5, standing._replace(measured_at=1e5), failure()) == 1e5 + 5 * 3600
+    assert runs.run(1e5, standing._replace(measured_at=1e5), failure()) == pytest.approx(
+        1e5 + DONE.moved / shares(PACE).volume
+    )
     assert runs.scheduler.map_prompt == "a volume run failed, as it does in a full pool"
-    assert (runs.run(2e5, standing._replace(measured_at=2e5)), runs.scheduler.runs) == (2e5 + 5 * 3600, 3)
+    assert (runs.run(2e5, standing._replace(measured_at=2e5)), runs.scheduler.runs) == (2e5 + 15 * 3600, 3)
 
 
 def test_runs_on_a_flapping_path_get_further_apart_until_it_has_rested():

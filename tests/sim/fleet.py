@@ -19,6 +19,7 @@ from agent.schedule.fleet import Watched
 from agent.schedule.pools import Pools, Start
 from probes.results import Hypervisor, Sighting
 from tests.sim.probes import Probes
+from tests.sim.world import MAIN
 
 RULES, PACE = replace(Config().rules(), effect=Effect.HARD), Config().pace()
 MARKED_DOWN_AFTER, NOT_READY_AFTER = 25.0, 40.0
@@ -40,7 +41,8 @@ class Agent:
             for pool in pools
         }
         self.pools = Pools(name, starts, fleet.pace, True, fleet.random, fleet.now)
-        self.see(fleet.seen_by(name), fleet.override(name))
+        self.hears_all = set()
+        self.see(fleet.seen_by(self), fleet.override(name))
         self.seen = None
 
     def see(self, watched, override):
@@ -58,7 +60,7 @@ class Fleet:
         self.agents, self.holds, self.orders = {}, {}, None
         self.raw = {name: _blank(name) for name in world.nodes}
         self.nodes = {name: Node.of(raw) for name, raw in self.raw.items()}
-        self._pools = world.pools
+        self._pools, self._awaited = world.pools, {}
         self._peers = {name: self._as_peer(node) for name, node in self.nodes.items()}
         self.watched = self._watch()
         for name in world.nodes:
@@ -161,6 +163,8 @@ class Fleet:
         self.nodes[name] = node = Node.of(self.raw[name])
         self._peers[name] = self._as_peer(node)
         self.on_write(node)
+        for waiting in self._awaited.pop(name, ()):
+            self._await(*waiting)
         self._broadcast()
 
     def _as_peer(self, node):
@@ -199,19 +203,23 @@ class Fleet:
         if not self.world.has("api"):
             self.after(self.random.uniform(0.02, 0.2), self._deliver)
 
-    def seen_by(self, name):
+    def seen_by(self, agent):
+        name, seen = agent.name, self.watched
+        for pool, watched in self.watched.items():
+            if len(watched.complaints) > self.pace.crowd and pool not in agent.hears_all:
+                seen = seen | {pool: watched._replace(complaints={}, overflowed=True)}
         if self._pods is None:
-            return self.watched
+            return seen
         uids, versions = self._pods
         pods = {
             self.probes.osd(host): OsdPod(host == name, uid, uid + versions[host])
             for host, uid in uids.items()
         }
-        return {pool: watched._replace(osd_pods=pods) for pool, watched in self.watched.items()}
+        return {pool: watched._replace(osd_pods=pods) for pool, watched in seen.items()}
 
     def _deliver(self):
         for agent in list(self.agents.values()) if not self.world.has("api") else ():
-            seen = self.seen_by(agent.name), self.override(agent.name)
+            seen = self.seen_by(agent), self.override(agent.name)
             if seen != agent.seen:
                 agent.see(*seen)
                 self._step(agent)
@@ -237,14 +245,33 @@ class Fleet:
             raw["status"]["conditions"][1:] = [condition._asdict() for condition in desired.conditions]
             self.store(agent.name)
 
-    def _roster(self, pool):
+    def _roster(self, pool, count):
         def healthy(tier, most):
             names = set(self._labelled(keys.TIER, pool, tier)) - set(
                 self._labelled(keys.DEGRADED, pool, "true")
             )
             return [self._peers[name][pool] for name in sorted(names)[:most]]
 
-        return roster_of(healthy, len(self.nodes))
+        degraded = len(self.watched[pool].complaints) if count else None
+        return roster_of(healthy, len(self.nodes), degraded)
+
+    def _names(self, by_hypervisor):
+        label = keys.HYPERVISOR if by_hypervisor else ""
+        return [node.labels.get(label, name) for name, node in self.nodes.items()]
+
+    def _siblings(self, pool, hypervisor):
+        names = self._labelled(keys.HYPERVISOR, MAIN, hypervisor)
+        return [self.nodes[name].for_pool(pool).sibling() for name in names]
+
+    def _await(self, agent, pool, order):
+        if order not in agent.running:
+            return
+        name = order.known.name
+        found = None if self.world.has("api") else self.nodes[name].for_pool(pool).sibling()
+        if found == order.known:
+            self._awaited.setdefault(name, []).append((agent, pool, order))
+        else:
+            self._expect(agent, pool, order, self.now, self.random.uniform(0.02, 0.2), lambda: found)
 
     # The daemon.
 
@@ -259,6 +286,10 @@ class Fleet:
                 del agent.running[order]
                 if isinstance(order, orders.VolumeFio):
                     self.probes.stop_volume(agent.name)
+        hears_all = {pool for pool, loop in agent.pools.loops.items() if loop.view.hears_all}
+        if hears_all != agent.hears_all:
+            agent.hears_all = hears_all
+            self._broadcast()
         deadline = min(agenda.deadline for agenda in agendas.values())
         if deadline < agent.woken_at or agent.woken_at <= self.now:
             agent.woken_at = deadline
@@ -292,7 +323,7 @@ class Fleet:
                     order,
                     now,
                     took,
-                    lambda: probes.look(name, order, now, order.thorough, silent),
+                    lambda: probes.look(name, order, now + 0.001, order.thorough, silent),
                 )
             case orders.Train():
                 took, result = probes.train(name, order, now)
@@ -306,11 +337,24 @@ class Fleet:
                 took, result = probes.read_map(name, pool)
             case orders.FindRoutes():
                 took, result = 0.01, probes.routes(name, order.addresses)
-            case orders.ListNames():
-                took, result = (5, None) if down else (0.05, list(self.raw))
-            case orders.ListPeers():
-                took, result = (5, None) if down else (0.05, self._roster(pool))
+            case orders.AwaitSibling() | orders.Listen():  # no tenant writes here, so the second never ends
+                agent.running[order] = now, None, pool
+                return isinstance(order, orders.Listen) or self._await(agent, pool, order)
+            case orders.Burst():
+                took, result = probes.burst(name, order)
+            case orders.Gauging():
+                took, result = probes.gauge(name, order)
+            case _:
+                took, result = (5, None) if down else (0.05, self._listed(pool, order))
         return self._expect(agent, pool, order, now, took, lambda: result)
+
+    def _listed(self, pool, order):
+        match order:
+            case orders.ListNames():
+                return self._names(order.by_hypervisor)
+            case orders.ListPeers():
+                return self._roster(pool, order.count)
+        return self._siblings(pool, order.hypervisor)
 
     def _arm(self, agent, pool, order, started):
         end = started + order.seconds

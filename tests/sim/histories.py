@@ -32,6 +32,7 @@ class History(NamedTuple):
     world: World
     defaults: bool
     events: tuple[Event, ...]
+    crowd: int = PACE.crowd
 
 
 def draw_world(random):
@@ -88,7 +89,10 @@ def draw(seed):
         # Some begin while the agents are still starting.
         events += [Event(0, "calm")] * (number == 0 and random.random() < 0.7)
         events += [*(draw_event(random, world) for _ in range(random.randint(1, 3))), Event(0, "calm")]
-    return History(seed, world, not world.blind and random.random() < 0.03, tuple(events))
+    defaults = not world.blind and random.random() < 0.03
+    # With a crowd of one, these few nodes share turns and overflow as a thousand would.
+    crowd, world.bucket = random.choice((1, 1, PACE.crowd)), random.choice((0, 128 << 10))
+    return History(seed, world, defaults, tuple(events), crowd)
 
 
 def shown_by(node):
@@ -114,7 +118,7 @@ class Play:
         self.world, self._trace = copy.deepcopy(history.world), trace
         rules = RULES if history.defaults else BRISK_RULES
         pace = PACE if history.defaults else BLIND_PACE if self.world.blind else BRISK_PACE
-        self.fleet = Fleet(self.world, history.seed, rules, pace, self._written)
+        self.fleet = Fleet(self.world, history.seed, rules, pace._replace(crowd=history.crowd), self._written)
         self._oracles = {
             pool: Oracle(PoolWorld(self.world, pool), rules.slow_for, self.fleet.now)
             for pool in self.world.pools
@@ -230,5 +234,7 @@ def report(history):
     history, lines = shrink(history), []
     problem, world = failure(history, lines.append), history.world
     machines = [f"{name}: {machine}" for name, machine in world.machines.items()]
-    flags = f"rook={world.rook} blind={world.blind} defaults={history.defaults}"
+    flags = (
+        f"rook={world.rook} blind={world.blind} bucket={world.bucket} {history.defaults=} {history.crowd=}"
+    )
     return "\n".join([f"seed {history.seed}: {problem}", f"{world.uplinks} {flags}", *machines, *lines[-60:]])

@@ -4,6 +4,7 @@ import math
 
 from agent.schedule.orders import Alarm, Mapped
 from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
+from probes.network import burst
 from probes.results import (
     BandwidthCeiling,
     Banner,
@@ -11,6 +12,7 @@ from probes.results import (
     Check,
     Endpoint,
     Fault,
+    Gauge,
     Link,
     ProbeError,
     Read,
@@ -19,6 +21,7 @@ from probes.results import (
 )
 
 LOSS, BURST, PORT = 0.2, 1.2, 6800
+GAUGED = burst.SHALLOW, burst.WITHIN_DEEP, burst.BEYOND_DEEP
 
 
 class Probes:
@@ -28,6 +31,7 @@ class Probes:
         self.mapped_addresses = {}
         self.link_speeds = {}
         self._reading = []  # when each run of fio ends, and the uplinks that it crosses
+        self._spans = []  # every run's uplinks, with its start and end
         self._sizing = {}  # the same for each node's run over all hosts, which is long and fills them
 
     def address(self, host):
@@ -138,7 +142,14 @@ class Probes:
 
     def _large_ping(self, node, host):
         way = self._world.way(node, host)
-        if self._world.blind or way.cut or way.mtu or way.lossy or node == host:
+        if (
+            self._world.blind
+            or self._world.bucket > burst.SHALLOW
+            or way.cut
+            or way.mtu
+            or way.lossy
+            or node == host
+        ):
             return math.inf
         if way.congested or self._is_loaded(node, host):
             return way.rate * self._random.choice((0.05, 0.5, math.inf))
@@ -164,6 +175,20 @@ class Probes:
         return 0.05, tuple(
             w.host for w in order.wires if (self._large_ping(node, w.host) >= w.level) == w.rising
         )
+
+    def _behind(self, node, host, size):
+        way = self._world.way(node, host)
+        if way.cut or self._is_loaded(node, host):
+            return None
+        stray = self._random.uniform(0, 0.01) if way.congested else self._random.uniform(0, 0.0001)
+        return max(size - self._world.bucket, 0) * 8 / way.upload + stray
+
+    def burst(self, node, order):
+        return 0.002, self._behind(node, order.host, order.size)
+
+    def gauge(self, node, order):
+        delays = [self._behind(node, order.host, size) for size in GAUGED]
+        return 0.4, None if None in delays else Gauge(not self._world.blind, *delays)
 
     def read(self, node, order, now):
         world, host, random = self._world, order.host, self._random
@@ -191,8 +216,20 @@ class Probes:
         latency = None if order.cold else rtt + (0.06 if sluggish else 0.0003)
         took = random.uniform(0.5, 0.9) + min(order.size * 8 / own, 2) + min(order.upload_size * 8 / sent, 1)
         self._reading.append((now + took, crossed))
+        self._spans += [(each, now, now + took) for each in crossed]
         other, upload = way.download - own if loaded else 0, Upload(sent, way.upload if loaded else sent)
         return took, Read(now, own, own + other, latency, starved, rtt * 2, rtt, other, upload)
+
+    def longest_overlap(self, since):
+        """For how long without a break an uplink has had two runs of fio under way."""
+        longest, last, doubled = 0, {}, {}
+        for uplink, start, end in (span for span in self._spans if span[1] >= since):
+            if (until := min(end, last.get(uplink, 0))) > start:
+                began, lasted = doubled.get(uplink, (start, start))
+                doubled[uplink] = began if start <= lasted else start, max(until, lasted)
+                longest = max(longest, until - doubled[uplink][0])
+            last[uplink] = max(end, last.get(uplink, 0))
+        return longest
 
     def volume(self, node, pool, order, now):
         """One replica, evenly spread."""

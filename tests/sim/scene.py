@@ -16,9 +16,18 @@ class Scene(Fleet):
     """Hypervisors named slow* are behind a 1G link. Machines named s<number> run OSDs."""
 
     def __init__(
-        self, rook=False, blind=False, pace=PACE, rules=None, without_agent=(), pools=None, **placement
+        self,
+        rook=False,
+        blind=False,
+        bucket=0,
+        pace=PACE,
+        rules=None,
+        without_agent=(),
+        pools=None,
+        uplinks=None,
+        **placement,
     ):
-        uplinks = {"a": FAST, "b": FAST, "c": FAST, "slow": SLOW}
+        uplinks = uplinks or {"a": FAST, "b": FAST, "c": FAST, "slow": SLOW}
         machines = {
             name: Machine(
                 hypervisor, osd=name[0] == "s" and name[1:].isdigit(), agent=name not in without_agent
@@ -28,7 +37,7 @@ class Scene(Fleet):
         for name, used_by in (pools or {}).items():
             machines[name].pools = used_by
         self.history = defaultdict(list)
-        world = World(uplinks, machines, rook=rook, blind=blind)
+        world = World(uplinks, machines, rook=rook, blind=blind, bucket=bucket)
         super().__init__(world, 0, replace(RULES, **rules or {}), pace, self._record)
         self.orders = []
 

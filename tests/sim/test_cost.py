@@ -4,6 +4,7 @@ import pytest
 
 from agent.schedule import orders
 from tests.sim.fleet import PACE
+from tests.sim.probes import GAUGED
 from tests.sim.scene import Scene
 
 HOURS = 24
@@ -11,7 +12,7 @@ SELDOM_CHECKED = PACE._replace(check=600)  # checks are not what is counted here
 # A large ping and its reply, and what a run of fio moves besides its figure.
 PING, OVERHEAD = 124_000, 1.8 * 2**20
 # What is left of 50 MiB/h beside the small pings and checks.
-BUDGET = 43 * 2**20
+BUDGET = 46 * 2**20
 
 
 def cost(order):
@@ -21,7 +22,11 @@ def cost(order):
         case orders.VolumeFio():
             return 2 * order.size
         case orders.Tripwire():
-            return 3 * PING
+            return (3 if order.wires[0].rising else len(order.wires)) * PING
+        case orders.Burst():
+            return order.size
+        case orders.Gauging():
+            return 2 * sum(GAUGED)
     return 12 * PING if isinstance(order, orders.Train) else 0
 
 

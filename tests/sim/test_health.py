@@ -195,3 +195,22 @@ def test_b17_a_slowdown_that_all_share_taints_none(fault):
     scene.set(fault, "a")
     assert scene.run(1500).steady()
     assert all(scene[f"w{number}"].path != "PathHealthy" for number in range(6))
+
+
+@pytest.mark.parametrize(
+    ("path", "means", "within"),
+    [
+        ({}, "large-pings", 15),
+        ({"bucket": 128 << 10}, "bursts", 15),
+        ({"bucket": 128 << 10, "blind": True}, "bursts", 18),
+        ({"bucket": 1 << 20}, "deep-bursts", 55),
+    ],
+)
+@pytest.mark.parametrize("phase", range(0, 50, 7))
+def test_f4_a_slowdown_is_seen_soon_on_every_kind_of_path(path, means, within, phase):
+    scene = Scene(**path)
+    scene.world.threshold, scene.world.uplinks["b"] = 0.3e9, SLOW
+    scene.settle(200 + phase)
+    assert scene.agents["fast"].pools.loops["default"].means()[0] == means
+    scene.set("slowed", "b")
+    scene.until(lambda: scene["fast"].path == "LowThroughput", within)

@@ -42,6 +42,7 @@ class World:
     threshold: float = 1.5e9
     rook: bool = False  # OSDs are pods behind an overlay, and the agents watch those pods
     blind: bool = False  # large pings show nothing
+    bucket: int = 0  # bytes that every path lets through at any speed
     faults: dict[tuple[str, str], int] = field(default_factory=dict)  # they may overlap, so they are counted
     blocked: set[tuple[str, str]] = field(default_factory=set)  # from one node to one OSD host only
 
