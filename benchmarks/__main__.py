@@ -4,17 +4,32 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import accuracy, cost, histories, memory, outcome, reaction, scale, soak, steer, traffic
+from benchmarks import (
+    accuracy,
+    cost,
+    crowd,
+    histories,
+    memory,
+    outcome,
+    reaction,
+    scale,
+    slowdown,
+    soak,
+    steer,
+    traffic,
+)
 
 PARTS = {
     "outcome": outcome.run,
     "reaction": reaction.run,
+    "slowdown": slowdown.run,
     "accuracy": accuracy.run,
     "cost": cost.run,
     "memory": memory.run,
     "traffic": traffic.run,
     "hosts": scale.osd_hosts,
     "nodes": scale.nodes,
+    "crowd": crowd.run,
     "steer": steer.run,
     "histories": histories.run,
     "soak": soak.run,

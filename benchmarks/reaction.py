@@ -8,12 +8,11 @@ from collections.abc import Callable, Mapping
 
 from benchmarks.meter import table
 from lab.history import History
-from lab.network import FAST, SLOW
 from lab.provider import Provider
 from lab.view import NodeView
 
 MACHINES = {"s1": "pve1", "s2": "pve1", "s3": "pve1", "by-lldp": "pve1", "by-file": "pve1", "victim": "pve2"}
-TARGETS = {"known": 2, "LLDP": 4, "cut -> condition": 3, "cut -> taint": 5, "tenth": 60}
+TARGETS = {"known": 2, "LLDP": 4, "cut -> condition": 3, "cut -> taint": 5}
 Goal = Callable[[NodeView], object]
 
 
@@ -64,11 +63,6 @@ def run() -> None:
             }
             watch.time("victim", lambda: victim.host.ip(f"link set {victim.port} nomaster"), goals)
             victim.host.ip(f"link set {victim.port} master vmbr0")
-            lab.wait_tiers({"victim": "network"})
-        for _ in range(3):
-            goals = {"link falls to a tenth -> condition": lambda view: view.path == "LowThroughput"}
-            watch.time("victim", lambda: lab.hypervisors["pve2"].set_rate(SLOW), goals)
-            lab.hypervisors["pve2"].set_rate(FAST)
             lab.wait_tiers({"victim": "network"})
     rows = [
         (

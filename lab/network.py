@@ -14,8 +14,8 @@ FAST, SLOW, THRESHOLD = "1000mbit", "100mbit", "300Mbit/s"
 CONTROL_ADDRESS = "198.19.0.1"
 
 
-def shape(namespace: Namespace, device: str, rate: str | None) -> None:
-    discipline = ["tbf", "rate", rate, "burst", "128k", "latency", "50ms"] if rate else ["pfifo"]
+def shape(namespace: Namespace, device: str, rate: str | None, bucket: str = "128k") -> None:
+    discipline = ["tbf", "rate", rate, "burst", bucket, "latency", "50ms"] if rate else ["pfifo"]
     run("tc", "-n", namespace.netns, "qdisc", "replace", "dev", device, "root", *discipline)
 
 
@@ -47,9 +47,9 @@ class Hypervisor(Namespace):
         self.set_rate(rate)
         self.lldpd = self.start_lldpd()
 
-    def set_rate(self, rate: str | None) -> None:
-        shape(self, "uplink", rate)
-        shape(self.core, self.port, rate)
+    def set_rate(self, rate: str | None, bucket: str = "128k") -> None:
+        shape(self, "uplink", rate, bucket)
+        shape(self.core, self.port, rate, bucket)
 
     def start_lldpd(self) -> Process:
         settings = f"configure system hostname {self.name}\nconfigure lldp tx-interval {self.interval}\n"
