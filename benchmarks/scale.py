@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Iterator
 from itertools import cycle
 
 from agent.config.values import merged
@@ -13,6 +14,7 @@ from lab.sandbox import wait_for
 SPEEDUP = 20
 HOUR = 3600 / SPEEDUP
 OUTAGE = 30
+REAL_INTERVALS = accelerated(1)["intervals"]
 
 
 def osd_hosts() -> None:
@@ -64,9 +66,8 @@ def osd_hosts() -> None:
     table("One agent's cost by OSD hosts", ("OSD hosts", "millicores", "probe MiB/h", "resident MiB"), rows)
 
 
-def nodes() -> None:
+def _by_nodes() -> Iterator[tuple[object, ...]]:
     """One real worker and one real storage agent. The other Nodes are objects, whose writes we make."""
-    rows = []
     with Provider(
         merged(accelerated(SPEEDUP), {"recoveryDelay": "1s", "intervals": {"turn": "10ms"}})
     ) as lab:
@@ -79,7 +80,7 @@ def nodes() -> None:
         healthy = {"labels": {**model.labels, "storage.node/degraded": None}}
 
         def write(name: str, metadata: dict[str, object], **evidence: object) -> None:
-            annotations = {"storage.node/evidence": json.dumps(model.evidence | evidence)}
+            annotations = {"storage.node/evidence": json.dumps(model.evidence | {"node": name} | evidence)}
             lab.kube.request(
                 "PATCH", f"/api/v1/nodes/{name}", {"metadata": metadata | {"annotations": annotations}}
             )
@@ -107,8 +108,12 @@ def nodes() -> None:
                 time.sleep(max(0.0, due - time.monotonic()))
                 write(name, dict(healthy), heldBack=f"beat {beat}")
             middle, steady_requests = reading()
-            steady = middle - start
+            steady, memory = middle - start, resident(lab.agents["worker"])
 
+            # An outage is timed in real seconds, and so by an agent with the real intervals.
+            lab.start_agent("worker", {"intervals": REAL_INTERVALS})
+            wait_for("the worker to measure", lambda: lab.metric("worker", "fio_runs_total"))
+            calm, calm_requests = reading()
             lab.machines["storage"].drop("ip protocol { icmp, tcp }")
             address = lab.machines["storage"].address
             for name in others:
@@ -124,21 +129,24 @@ def nodes() -> None:
                     {"labels": {"storage.node/degraded": "true"}},
                     degraded=degraded | {"message": "cut"},
                 )
-            time.sleep(max(0.0, middle.seconds + OUTAGE - time.monotonic()))
+            time.sleep(max(0.0, calm.seconds + OUTAGE - time.monotonic()))
             end, outage_requests = reading()
-            outage = end - middle
+            outage = end - calm
             lab.machines["storage"].heal()
-            rows.append(
+            yield (
                 (
                     size,
                     steady.millicores(SPEEDUP),
-                    resident(lab.agents["worker"]),
+                    memory,
                     round(steady.hourly(steady_requests - requests, SPEEDUP)),
                     round(steady.hourly(steady.api_bytes / 1024, SPEEDUP)),
-                    round(outage_requests - steady_requests),
+                    round(outage_requests - calm_requests),
                     round(outage.api_bytes / 1024),
                 )
             )
+
+
+def nodes() -> None:
     headers = (
         "Nodes",
         "millicores",
@@ -148,4 +156,8 @@ def nodes() -> None:
         "outage requests",
         "outage KiB",
     )
-    table(f"One agent's cost by Nodes, steady and in the first {OUTAGE} s of a shared outage", headers, rows)
+    table(
+        f"One agent's cost by Nodes, steady and in the first {OUTAGE} s of a shared outage",
+        headers,
+        _by_nodes(),
+    )

@@ -60,6 +60,7 @@ def run() -> None:
     # Recovery is not what is timed here, so it need not take 30 s.
     with Provider({"recoveryDelay": "1s"}) as lab:
         lab.start({**dict.fromkeys(OSDS, "pve1"), "worker": "pve2"}, osds=OSDS)
+        lab.hypervisors["pve1"].set_rate(None)  # so that only the worker's link has a bucket
         lab.wait_tiers({"worker": "network"})
         headers = ("path", "means", "target", "median", "worst", "runs")
         table("From a link's falling to a tenth until the condition, in seconds", headers, rows(lab))

@@ -6,7 +6,7 @@ from lab.provider import Provider
 # The two that build images come first, so that no build starves another lab's agents.
 LONGEST_FIRST = (
     "install", "upgrade", "image", "rook", "steering", "demo", "faults", "volumes", "pools", "operator",
-    "kubernetes", "live_migration", "topologies", "rescue", "doctor", "room",
+    "kubernetes", "slowdowns", "live_migration", "topologies", "rescue", "doctor", "room",
 )  # fmt: skip
 
 settings.register_profile(

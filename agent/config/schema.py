@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from agent.config import quantities
 from agent.policy.inputs import MAIN_POOL, Effect, Rules
+from agent.policy.means import Bursts
 from agent.schedule.orders import Pace
 from probes.ceph.access import Access
 
@@ -203,12 +204,12 @@ class Safety(Section):
     max_degraded: float = _quantity(quantities.share, "50%")
 
 
-DEEP_BUDGET_FACTOR = 2
+DEEP_BUDGET_FACTOR = 2.5
 
 
 class Probes(Section):
     budget: float = _quantity(quantities.hourly, "50MiB/h")
-    bursts: bool = True
+    bursts: Annotated[Bursts, _in_any_case(Bursts)] = Bursts.AUTO
     writes: bool = False
 
 

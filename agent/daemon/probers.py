@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -58,15 +59,22 @@ def look(order: Look) -> Check:
 
 
 def watch(order: Watch, cancelled: threading.Event) -> Check | Alarm | None:
+    with reach.ticking(order.endpoint, order.by_tcp) as tick:
+        return _watch(order, tick, cancelled)
+
+
+def _watch(
+    order: Watch, tick: Callable[[float], float | None], cancelled: threading.Event
+) -> Check | Alarm | None:
     load, cpus, start = Load(order.nics, order.load_limit), CpuLoad(), time.monotonic()
     least, changed, due = math.inf, 0, start
     if not order.pings and cancelled.wait(order.seconds):
         return None
     while order.pings and due < start + order.seconds:
         sent = time.monotonic()
-        rtt = reach.tick(order.endpoint, order.by_tcp, order.patience)
+        rtt = tick(order.patience)
         if rtt is None and order.minds_loss:
-            return Alarm(sent, reach.tick(order.endpoint, order.by_tcp, order.patience * SECOND_TRY) is None)
+            return Alarm(sent, tick(order.patience * SECOND_TRY) is None)
         if rtt is not None:
             least, changed = min(least, rtt), changed + 1 if (rtt > order.late_above) != order.was_late else 0
         if changed >= PINGS_FOR_A_CHANGE and sent - start > order.minds_change_after:

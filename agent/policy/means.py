@@ -11,7 +11,7 @@ COVERED = 1 / 20
 LEAST_TELLING, DROPPED = 0.001, 0.003
 LEAST_RISE = 0.0003
 # The bytes by which each kind of burst outlasts its bucket.
-SHALLOW_EXCESS, DEEP_EXCESS = 10_000, 130_000
+SHALLOW_EXCESS, DEEP_EXCESS = 10_000, 300_000
 
 
 class Means(StrEnum):
@@ -24,10 +24,20 @@ class Means(StrEnum):
     TENANTS = "tenants"  # the kernel's statistics for their writes
 
 
-def choose(gauge: Gauge, cohosted: bool) -> Means:
-    if gauge.shallow is None:
+class Bursts(StrEnum):
+    """probes.bursts."""
+
+    AUTO = "auto"
+    DEEP = "deep"
+    NEVER = "never"
+
+
+def choose(gauge: Gauge | None, cohosted: bool, wanted: Bursts) -> Means:
+    if wanted is Bursts.NEVER or (gauge and gauge.shallow is None):
         return Means.LARGE_PINGS
-    if _is_covered(gauge.within_deep, gauge.beyond_deep):
+    if gauge is None:
+        return Means.BURSTS
+    if wanted is Bursts.DEEP or _is_covered(gauge.within_deep, gauge.beyond_deep):
         return Means.DEEP_BURSTS
     # Within one hypervisor there is no link that could slow down, and a new limit would be a bucket.
     plain = gauge.fragments and not cohosted and not _is_covered(gauge.shallow, gauge.within_deep)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agent.policy.inputs import Peer, Sibling
+from agent.policy.means import Bursts
 from probes.ceph.osdmap import Extent, OsdMap
 from probes.results import Endpoint, Link
 
@@ -19,7 +20,7 @@ class Pace(NamedTuple):
     turn: float
     budget: float
     deep_budget: float  # on a node behind a deep token bucket
-    bursts: bool = True
+    bursts: Bursts = Bursts.AUTO
     crowd: int = 16  # of more nodes than this, not each can have a turn soon, nor each be listened to
 
 

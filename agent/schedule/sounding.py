@@ -3,7 +3,7 @@
 from agent.policy import means, reach, speed
 from agent.policy.clock import NEVER
 from agent.policy.inputs import Path, Rules
-from agent.policy.means import Means
+from agent.policy.means import Bursts, Means
 from agent.schedule import budget
 from agent.schedule.agenda import aim
 from agent.schedule.orders import Burst, Gauging, Pace, Tripwire, Wire
@@ -26,9 +26,7 @@ class Sounder:
 
     @property
     def means(self) -> Means:
-        if self._gauge:
-            return means.choose(self._gauge, self._cohosted)
-        return Means.BURSTS if self._pace.bursts else Means.LARGE_PINGS
+        return means.choose(self._gauge, self._cohosted, self._pace.bursts)
 
     @property
     def fragments(self) -> bool | None:
@@ -48,7 +46,7 @@ class Sounder:
         if cohosted != self._cohosted:
             self._cohosted = cohosted
             self.forget()
-        if not self._pace.bursts or now < self._gauged_at + GAUGE_LIFETIME:
+        if self._pace.bursts is Bursts.NEVER or now < self._gauged_at + GAUGE_LIFETIME:
             return None
         fast = (path for path in paths if path.reads and speed.proves_fast(path.reads[-1], self._rules))
         path = next(fast, None)

@@ -24,8 +24,9 @@ MOST_AT_ONCE = 48
 TAPER, TAIL = (24, 12, 12), 45_000
 PATIENCE = 0.5
 REFILL = 0.05  # between two bursts, for a token bucket to fill again
-# In bytes. The first two just outlast a bucket of 128 KiB and of 1 MiB; the others tell which there is.
-SHALLOW, DEEP, WITHIN_DEEP, BEYOND_DEEP = 142_000, 1_180_000, 750_000, 2_500_000
+# In bytes. The first two outlast a bucket of 128 KiB and one of 1 MiB, which refills meanwhile. The others
+# tell which there is.
+SHALLOW, DEEP, WITHIN_DEEP, BEYOND_DEEP = 142_000, 1_500_000, 750_000, 2_500_000
 
 
 def sendings(size: int, tail: bool) -> list[int]:

@@ -2,7 +2,9 @@
 
 import statistics
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 
 from probes.network import icmp
@@ -17,11 +19,23 @@ BURST_PINGS, BURST_SECONDS = 80, 1.2
 GREETING_SPACING = 0.05
 
 
-def tick(endpoint: Endpoint, by_tcp: bool, patience: float) -> float | None:
-    """One round trip, or None if it was lost."""
-    if by_tcp:
-        return greet(endpoint, patience, patience).rtt
-    return icmp.ping(endpoint.address, [icmp.SMALL], 0, patience)[0]
+@contextmanager
+def ticking(endpoint: Endpoint, by_tcp: bool) -> Iterator[Callable[[float], float | None]]:
+    """Gives a function that waits so long for one round trip. One socket saves a third of its cost."""
+    with ExitStack() as stack:
+        try:
+            pinger = None if by_tcp else stack.enter_context(icmp.Pinger(endpoint.address))
+        except OSError:
+            pinger = None
+
+        def tick(patience: float) -> float | None:
+            return (
+                pinger.ping([icmp.SMALL], 0, patience)[0]
+                if pinger
+                else greet(endpoint, patience, patience).rtt
+            )
+
+        yield tick
 
 
 def quick(endpoint: Endpoint, load: Load, cpus: CpuLoad) -> Check:

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from agent.config import quantities
-from agent.config.load import ConfigError, effective, load
+from agent.config.load import ConfigError, effective, load, parse
 
 CLEAN = """\
 # Lab
@@ -133,3 +133,8 @@ def test_the_effective_config_reads_back_to_itself(read):
     shown = effective(config)
     assert shown["thresholds"] == {"minThroughput": "1600Mbit/s", "maxLatency": "0.5ms", "maxLoss": "5%"}
     assert read(yaml.safe_dump(shown)) == config
+
+
+def test_only_the_default_budget_grows_behind_a_deep_bucket():
+    paces = [parse(text, "config.yaml").pace() for text in ("{}", "probes: {budget: 50MiB/h}")]
+    assert [(pace.budget / 2**20, pace.deep_budget / 2**20) for pace in paces] == [(50, 125), (50, 50)]

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from agent.policy.clock import NEVER
+from agent.policy.means import Bursts
 from agent.policy.outputs import Plan, ProbeRequest
 from agent.schedule import budget
 from agent.schedule.bandwidth import BandwidthScheduler
@@ -17,7 +18,7 @@ from probes.results import Gauge
 from tests.policy.given import RULES, M, ceiling, check, osd, read, silence
 from tests.schedule.given import MIB, Dice, stepped, store
 
-DEFAULTS = Pace(1, 20, 50, 900, 1, 50 * MIB, 100 * MIB)
+DEFAULTS = Pace(1, 20, 50, 900, 1, 50 * MIB, 125 * MIB)
 PLAIN, BUCKET = Gauge(True, 0, 0, 0), Gauge(True, 0, 0.005, 0.02)
 BLIND, DEEP = BUCKET._replace(fragments=False), Gauge(True, 0, 0, 0.02)
 HOUR = 3600
@@ -94,7 +95,7 @@ def test_gauging_waits_for_a_fast_read_and_for_fio_and_for_a_quiet_nic():
 
 
 def test_a_plain_link_gets_one_large_ping_and_without_bursts_every_link_does():
-    for watch in (Watch(PLAIN), Watch(pace=DEFAULTS._replace(bursts=False))):
+    for watch in (Watch(PLAIN), Watch(pace=DEFAULTS._replace(bursts=Bursts.NEVER))):
         done = [(at, order.wires) for at, order in watch.run(30) if not isinstance(order, Gauging)]
         assert done == [(at, (("a", osd().address, 2000 * M, False),)) for at in (13, 26)]
 
@@ -111,8 +112,8 @@ def test_a_deep_bucket_gets_a_long_burst_every_fifty_seconds(gauge, tail):
         (BUCKET, DEFAULTS, 40, 13),
         (BLIND, DEFAULTS, 40, 13),
         (PLAIN, DEFAULTS, 40, 13),
-        (DEEP, DEFAULTS, 90, 50),
-        (DEEP, DEFAULTS._replace(deep_budget=50 * MIB), 40, 106),
+        (DEEP, DEFAULTS, 115, 50),
+        (DEEP, DEFAULTS._replace(deep_budget=50 * MIB), 40, 140),
         (BUCKET, DEFAULTS._replace(budget=10 * MIB), 8, 70),
     ],
 )
