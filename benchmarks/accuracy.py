@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections.abc import Iterator
 
 from benchmarks import volumes
 from benchmarks.meter import table
@@ -18,8 +19,7 @@ def long_fio(lab: Provider) -> float:
     return float(json.loads(report)["jobs"][0]["read"]["bw_bytes"]) * 8
 
 
-def run() -> None:
-    rows = []
+def _links() -> Iterator[tuple[object, ...]]:
     with Provider() as lab:
         lab.build({"storage": None, "worker": "pve2"}, osds=["storage"])
         lab.prepare()
@@ -38,7 +38,10 @@ def run() -> None:
             ]
             median, error = statistics.median(ours), max(abs(figure / iperf - 1) for figure in ours)
             megas = [round(figure / 1e6) for figure in (iperf, long, median)]
-            rows.append((megabits, *megas, median / iperf, median / long, f"{error:.1%}"))
+            yield megabits, *megas, median / iperf, median / long, f"{error:.1%}"
+
+
+def run() -> None:
     headers = ("link", "iperf3", "long fio", "probe", "probe/iperf3", "probe/fio", "worst error of 5")
-    table("Throughput, in Mbit/s (target: within 5%)", headers, rows)
+    table("Throughput, in Mbit/s (target: within 5%)", headers, _links())
     volumes.run()

@@ -1,6 +1,7 @@
 """A week's worth of probes and writes, on a clock that runs about a thousand times as fast."""
 
 import time
+from collections.abc import Iterator
 
 import psutil
 
@@ -9,15 +10,14 @@ from lab.provider import Provider
 
 OSDS = ["s1", "s2", "s3"]
 WEEK = 7 * 86400
-GOALS = {"pings": WEEK * len(OSDS), "fio runs": WEEK // 5400, "writes": WEEK // 300}
+GOALS = {"pings": WEEK * len(OSDS), "fio runs": WEEK // (4 * 3600), "writes": WEEK // 300}
 
 
-def run() -> None:
+def _days() -> Iterator[tuple[object, ...]]:
     with Provider() as lab:
         lab.start({**dict.fromkeys(OSDS), "agent": "pve2"}, osds=OSDS)
         agent = lab.start_agent("agent", accelerated(1500))
         lab.wait_tiers({"agent": "network"})
-        rows: list[tuple[object, ...]] = []
         for day in (1, 3, 5, 7):
             while True:
                 time.sleep(5)
@@ -38,9 +38,12 @@ def run() -> None:
                 time.sleep(0.1)
                 looks.append((agent.handle.num_fds(), agent.handle.num_threads(), _zombies(agent.handle)))
             series = sum(not line.startswith("#") for line in lab.metrics("agent").splitlines())
-            rows.append((day, *done.values(), resident(agent), *map(min, zip(*looks, strict=True)), series))
+            yield day, *done.values(), resident(agent), *map(min, zip(*looks, strict=True)), series
+
+
+def run() -> None:
     table(
-        "Soak", ("days' worth", *GOALS, "resident MiB", "descriptors", "threads", "zombies", "series"), rows
+        "Soak", ("days' worth", *GOALS, "resident MiB", "descriptors", "threads", "zombies", "series"), _days()
     )
 
 
