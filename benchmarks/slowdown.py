@@ -21,7 +21,7 @@ class Kind(NamedTuple):
     target: int
     bucket: str
     dropped: str = ""
-    gap: int = 13  # between its soundings
+    gap: int = 13  # between its speed checks
 
 
 KINDS = (
@@ -41,7 +41,7 @@ def rows(lab: Provider) -> Iterator[tuple[object, ...]]:
         if kind.dropped:
             worker.drop(kind.dropped)
         agent, watch = lab.start_agent("worker", None, "--log-level=debug"), Stopwatch(lab)
-        wait_for("the path to be gauged", lambda agent=agent: "gave Gauge" in agent.output(), 120)  # type: ignore[misc]
+        wait_for("the path to be calibrated", lambda agent=agent: "gave Calibration" in agent.output(), 120)  # type: ignore[misc]
         for _ in range(RUNS):
             lab.wait_tiers({"worker": "network"})
             time.sleep(random.uniform(0, kind.gap))

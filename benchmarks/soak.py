@@ -43,7 +43,9 @@ def _days() -> Iterator[tuple[object, ...]]:
 
 def run() -> None:
     table(
-        "Soak", ("days' worth", *GOALS, "resident MiB", "descriptors", "threads", "zombies", "series"), _days()
+        "Soak",
+        ("days' worth", *GOALS, "resident MiB", "descriptors", "threads", "zombies", "series"),
+        _days(),
     )
 
 

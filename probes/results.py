@@ -87,11 +87,11 @@ class BandwidthCeiling:
     disturbed: bool = False  # others' traffic or our own got in the way, so a retry may show more
 
 
-class Gauge(NamedTuple):
-    """What one path does to large pings, and how long a round trip waits behind bursts of three sizes."""
+class Calibration(NamedTuple):
+    """What one path does to large pings, and how long a round trip waits behind ballast of three sizes."""
 
     fragments: bool  # they pass
-    shallow: float | None  # None where no burst could be sent
+    shallow: float | None  # None where none could be sent
     within_deep: float | None
     beyond_deep: float | None
 

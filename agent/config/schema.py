@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from agent.config import quantities
 from agent.policy.inputs import MAIN_POOL, Effect, Rules
-from agent.policy.means import Bursts
+from agent.policy.means import BallastUse
 from agent.schedule.orders import Pace
 from probes.ceph.access import Access
 
@@ -209,7 +209,7 @@ DEEP_BUDGET_FACTOR = 2.5
 
 class Probes(Section):
     budget: float = _quantity(quantities.hourly, "50MiB/h")
-    bursts: Annotated[Bursts, _in_any_case(Bursts)] = Bursts.AUTO
+    ballast: Annotated[BallastUse, _in_any_case(BallastUse)] = BallastUse.AUTO
     writes: bool = False
 
 
@@ -327,7 +327,7 @@ class Config(Section):
         # No 50 MiB/h can empty a bucket of 1 MiB each minute. A budget that was set holds all the same.
         deep = probes.budget * (1 if "budget" in probes.model_fields_set else DEEP_BUDGET_FACTOR)
         return Pace(
-            each.ping, each.check, each.speed, each.map, each.turn, probes.budget, deep, probes.bursts
+            each.ping, each.check, each.speed, each.map, each.turn, probes.budget, deep, probes.ballast
         )
 
     def rules(self, pool: str = MAIN_POOL) -> Rules:

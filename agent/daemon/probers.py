@@ -11,9 +11,9 @@ from functools import partial
 from agent.schedule.budget import TRIPWIRE_PINGS
 from agent.schedule.orders import (
     Alarm,
-    Burst,
+    Ballast,
+    Calibrate,
     Fio,
-    Gauging,
     Listen,
     Look,
     Mapped,
@@ -26,9 +26,9 @@ from agent.schedule.orders import (
 from probes.ceph import fio, osdmap, upload, volume
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost, OsdMap
-from probes.network import burst, ceiling, flows, links, reach
+from probes.network import ballast, ceiling, flows, links, reach
 from probes.network.counters import CpuLoad, Load
-from probes.results import BandwidthCeiling, Check, Fault, Gauge, ProbeError, Read, VolumeRun
+from probes.results import BandwidthCeiling, Calibration, Check, Fault, ProbeError, Read, VolumeRun
 
 PINGS_FOR_A_CHANGE = 3
 # After a lost ping one more is sent at once, with this share of the patience.
@@ -98,8 +98,8 @@ def train(order: Train) -> BandwidthCeiling:
     return ceiling.train(order.endpoint.address)
 
 
-def send_burst(order: Burst) -> float | None:
-    send = partial(burst.delay, order.endpoint, order.size, order.by_tcp, order.tail)
+def send_ballast(order: Ballast) -> float | None:
+    send = partial(ballast.delay, order.endpoint, order.size, order.by_tcp, order.tail)
     first = send()
     if first is None or first <= order.level:
         return first
@@ -108,8 +108,8 @@ def send_burst(order: Burst) -> float | None:
     return None if second is None else min(first, second)
 
 
-def gauge(order: Gauging) -> Gauge | None:
-    return None if _is_busy(order) else burst.gauge(order.endpoint, order.by_tcp)
+def calibrate(order: Calibrate) -> Calibration | None:
+    return None if _is_busy(order) else ballast.calibrate(order.endpoint, order.by_tcp)
 
 
 def listen(order: Listen, cancelled: threading.Event) -> str | None:

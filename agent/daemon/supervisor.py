@@ -82,10 +82,10 @@ class ProbeSupervisor:
                 return probers.train(order)
             case orders.Tripwire():
                 return probers.tripwire(order)
-            case orders.Burst():
-                return probers.send_burst(order)
-            case orders.Gauging():
-                return probers.gauge(order)
+            case orders.Ballast():
+                return probers.send_ballast(order)
+            case orders.Calibrate():
+                return probers.calibrate(order)
             case orders.Listen():
                 return probers.listen(order, cancelled)
             case orders.Fio():

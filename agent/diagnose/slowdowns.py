@@ -9,8 +9,8 @@ from agent.policy.units import listed
 
 WAYS = {
     Means.LARGE_PINGS: "large pings",
-    Means.BURSTS: "bursts of UDP",
-    Means.DEEP_BURSTS: "long bursts of UDP, which a token bucket of about 1 MiB calls for and makes rarer",
+    Means.BALLAST: "UDP ballast",
+    Means.DEEP_BALLAST: "deep UDP ballast, which is sent less often, to outlast a bucket of 1 MiB",
 }
 
 

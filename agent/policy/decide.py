@@ -22,7 +22,7 @@ from agent.policy import (
 )
 from agent.policy.clock import NEVER, Clock
 from agent.policy.inputs import Effect, Evidence, Fleet, Override, Peer, Rules, Symptom, Tier
-from agent.policy.outputs import Company, Verdict
+from agent.policy.outputs import PeerRequest, Verdict
 from agent.policy.plan import plan
 from agent.policy.speed import Reading, Standing
 from agent.policy.state import (
@@ -82,7 +82,7 @@ def decide(
     pool = replace(pool, volume=volume.follow(last, pool, evidence, fleet, now))
 
     state = State(node, pool)
-    company = _company(state, me, shown, tainted, fleet, rules)
+    peer_request = _peer_request(state, me, shown, tainted, fleet, rules)
     return Verdict(
         state=state,
         tier=tier,
@@ -92,14 +92,14 @@ def decide(
         degraded_taint=effect if earned else Effect.NONE,
         held_back=held_back or (softened if tainted else ""),
         waiting_for=waiting_for,
-        plan=plan(pool, readings, duties, evidence, rules, clock, company),
+        plan=plan(pool, readings, duties, evidence, rules, clock, peer_request),
         next_deadline=clock.next_deadline,
     )
 
 
-def _company(
+def _peer_request(
     state: State, me: Peer, shown: tuple[Degradation, ...], tainted: bool, fleet: Fleet, rules: Rules
-) -> Company:
+) -> PeerRequest:
     unheard = tuple(each.id for each in shown if each.phase in (HealthPhase.SUSPECTED, HealthPhase.WITNESSED))
     unsure_of_effect = rules.effect is Effect.HARD and not any(
         p.osd_hosts and p.eligible for p in fleet.peers
@@ -110,8 +110,8 @@ def _company(
     if unheard or count or witness.needs_roster(me, fleet) or (tainted and unsure_of_effect):
         roster = unheard, me.tier, fleet.others_degraded.bit_length()
     pool, on_call = state.pool, bool(fleet.others_degraded) and witness.is_on_call(me, fleet)
-    errand = siblings.errand(pool.placement, pool.site, state.node.identity.hypervisor, fleet)
-    return Company(roster, count, on_call, errand)
+    shared_read = siblings.shared_read(pool.placement, pool.site, state.node.identity.hypervisor, fleet)
+    return PeerRequest(roster, count, on_call, shared_read)
 
 
 def _relocated(

@@ -3,14 +3,14 @@
 from enum import StrEnum
 
 from agent.policy.inputs import Rules
-from probes.results import Gauge
+from probes.results import Calibration
 
-# A burst that a token bucket covers waits less than this share of what a longer one does.
+# Ballast that a token bucket covers waits less than this share of what a longer one does.
 COVERED = 1 / 20
-# In seconds. A shorter wait may be noise, and a dropped burst counts as the second.
+# In seconds. A shorter wait may be noise, and a drop counts as the second.
 LEAST_TELLING, DROPPED = 0.001, 0.003
 LEAST_RISE = 0.0003
-# The bytes by which each kind of burst outlasts its bucket.
+# The bytes by which each kind of ballast outlasts its bucket.
 SHALLOW_EXCESS, DEEP_EXCESS = 10_000, 300_000
 
 
@@ -18,30 +18,34 @@ class Means(StrEnum):
     """The values are stored in the evidence annotation."""
 
     LARGE_PINGS = "large-pings"  # they see both directions, but not through a token bucket
-    BURSTS = "bursts"
-    DEEP_BURSTS = "deep-bursts"  # for a bucket of 1 MiB, which is Proxmox's
-    TCP = "tcp"  # ICMP is filtered, so a burst is timed by a connection to the OSD
+    BALLAST = "ballast"
+    DEEP_BALLAST = "deep-ballast"  # for a bucket of 1 MiB, which is Proxmox's
+    TCP = "tcp"  # ICMP is filtered, so ballast is timed by a connection to the OSD
     TENANTS = "tenants"  # the kernel's statistics for their writes
 
 
-class Bursts(StrEnum):
-    """probes.bursts."""
+class BallastUse(StrEnum):
+    """probes.ballast."""
 
     AUTO = "auto"
     DEEP = "deep"
     NEVER = "never"
 
 
-def choose(gauge: Gauge | None, cohosted: bool, wanted: Bursts) -> Means:
-    if wanted is Bursts.NEVER or (gauge and gauge.shallow is None):
+def choose(calibration: Calibration | None, cohosted: bool, wanted: BallastUse) -> Means:
+    if wanted is BallastUse.NEVER or (calibration and calibration.shallow is None):
         return Means.LARGE_PINGS
-    if gauge is None:
-        return Means.BURSTS
-    if wanted is Bursts.DEEP or _is_covered(gauge.within_deep, gauge.beyond_deep):
-        return Means.DEEP_BURSTS
+    if calibration is None:
+        return Means.BALLAST
+    if wanted is BallastUse.DEEP or _is_covered(calibration.within_deep, calibration.beyond_deep):
+        return Means.DEEP_BALLAST
     # Within one hypervisor there is no link that could slow down, and a new limit would be a bucket.
-    plain = gauge.fragments and not cohosted and not _is_covered(gauge.shallow, gauge.within_deep)
-    return Means.LARGE_PINGS if plain else Means.BURSTS
+    plain = (
+        calibration.fragments
+        and not cohosted
+        and not _is_covered(calibration.shallow, calibration.within_deep)
+    )
+    return Means.LARGE_PINGS if plain else Means.BALLAST
 
 
 def _is_covered(shorter: float | None, longer: float | None) -> bool:
@@ -51,8 +55,8 @@ def _is_covered(shorter: float | None, longer: float | None) -> bool:
 
 
 def trip_delay(usual: float, means: Means, rules: Rules) -> float:
-    """The wait behind a burst that hints at a slowdown."""
-    excess = DEEP_EXCESS if means is Means.DEEP_BURSTS else SHALLOW_EXCESS
+    """The wait behind Ballast that hints at a slowdown."""
+    excess = DEEP_EXCESS if means is Means.DEEP_BALLAST else SHALLOW_EXCESS
     return usual + max(usual, LEAST_RISE, excess * 8 / rules.min_throughput)
 
 

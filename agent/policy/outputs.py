@@ -46,7 +46,7 @@ class VolumeRequest(NamedTuple):
     rate: float  # of the fastest path
 
 
-class Errand(NamedTuple):
+class SharedRead(NamedTuple):
     """Reads that every node of a hypervisor wants at once, and that one can make for all."""
 
     since: float
@@ -56,13 +56,13 @@ class Errand(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Company:
+class PeerRequest:
     """What the verdict needs of the nodes that are not watched."""
 
     roster: object = None  # while it hangs on them: what it waits for
     count: bool = False  # of the degraded ones, which are too many to listen to
     on_call: bool = False  # this node may be a witness, so it must listen to all the same
-    errand: Errand | None = None
+    shared_read: SharedRead | None = None
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,13 @@ class Plan:
     links: tuple[str, ...] = ()  # the others, whose speed matters to replication
     slow: tuple[str, ...] = ()  # proven so
     own_hosts: tuple[str, ...] = ()  # no link leads to these
-    sounded: tuple[str, ...] = ()  # those to which a slowdown must be noticed within seconds
+    speed_checked: tuple[str, ...] = ()  # those to which a slowdown must be noticed within seconds
     cohosted: bool = False  # those are on this node's hypervisor
     checks: Mapping[str, ProbeRequest] = field(default_factory=dict)
     trains: Mapping[str, ProbeRequest] = field(default_factory=dict)
     reads: Mapping[str, ProbeRequest] = field(default_factory=dict)
     volume: VolumeRequest | None = None
-    company: Company = Company()
+    peer_request: PeerRequest = PeerRequest()
 
 
 @dataclass(frozen=True)

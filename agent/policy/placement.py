@@ -143,8 +143,8 @@ def settle(
     if stale:  # the tier rests on that host until it is shown otherwise
         return placement, "" if placement.phase is Phase.SETTLED else why
     # Large pings may yet prove it remote.
-    sounded = all(each.sounded for each in lacking)
-    return _waiting(placement, why, gives_up=bool(obstacles) and sounded, clock=clock)
+    pinged = all(each.has_ceiling for each in lacking)
+    return _waiting(placement, why, gives_up=bool(obstacles) and pinged, clock=clock)
 
 
 def _waiting(placement: Placement, why: str, gives_up: bool, clock: Clock) -> tuple[Placement, str]:
@@ -168,7 +168,7 @@ def _allows_network(reading: Reading, shown: Proof) -> bool:
     if shown.current or reading.path.readable:
         return shown.current is not None
     # fio cannot reach it, as with a hybrid pool's slower class. Pings must have had their say.
-    return reading.sounded and not reading.capped and reading.latency is Speed.FAST
+    return reading.has_ceiling and not reading.capped and reading.latency is Speed.FAST
 
 
 def _awaits_identity(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from agent.policy import placement, reach, sampling, speed, volume, witness
 from agent.policy.clock import Clock
 from agent.policy.inputs import Evidence, Path, Rules, Symptom, Tier
-from agent.policy.outputs import Company, Plan, ProbeRequest
+from agent.policy.outputs import PeerRequest, Plan, ProbeRequest
 from agent.policy.speed import Reading, Speed
 from agent.policy.state import PROVISIONAL, Degradation, Grade, HealthPhase, PlacementPhase, PoolState, Proof
 from agent.policy.witness import Duty
@@ -40,7 +40,7 @@ def plan(
     evidence: Evidence,
     rules: Rules,
     clock: Clock,
-    company: Company,
+    peer_request: PeerRequest,
 ) -> Plan:
     site, proofs, faults = pool.site, pool.placement.proofs, pool.health.degradations
     ranked = sampling.ranked(evidence, site)
@@ -86,13 +86,13 @@ def plan(
         links=links,
         slow=slow,
         own_hosts=site.own_hosts,
-        sounded=() if remote else tuple(name for name in near or links if name not in slow),
+        speed_checked=() if remote else tuple(name for name in near or links if name not in slow),
         cohosted=bool(near and site.tier),
         checks=checks,
         trains=trains,
         reads=reads,
         volume=volume.request(pool, evidence, rules),
-        company=company,
+        peer_request=peer_request,
     )
 
 
@@ -180,8 +180,8 @@ def _read(host: Host, waiting: bool, rules: Rules) -> ProbeRequest | None:
         return ProbeRequest("the last run took no 4k reads")
     if path.ceiling and path.ceiling.at > last and _contradicts(path.ceiling.rate, reading, rules):
         return ProbeRequest("large pings show a change", path.ceiling.at, urgent=not reading.slow_reads)
-    if path.doubted_at > last and not reading.slow_reads:
-        return ProbeRequest("there is a hint of a slowdown", path.doubted_at, urgent=True)
+    if path.hinted_at > last and not reading.slow_reads:
+        return ProbeRequest("there is a hint of a slowdown", path.hinted_at, urgent=True)
     spoilt = reading.throughput is Speed.LOADED or reach.is_late(reading.reads[-1].least_rtt, rules)
     matters = spoilt or host.unproven or host.faults
     if path.calm_since > last and reading.slow_reads and matters and not reading.capped:
@@ -202,7 +202,7 @@ def _for_proof(host: Host, rules: Rules) -> ProbeRequest | None:
         if (len(speeds) == speed.CONFIRMING_READS or max(speeds) > 2 * speeds[0]) and not reading.capped:
             return ProbeRequest("for a second opinion, since fio alone made it slow")
     if reading.throughput is Speed.SUSPECT:
-        hinted = reading.slow_reads[0].at - HINT_LIFETIME < reading.path.doubted_at
+        hinted = reading.slow_reads[0].at - HINT_LIFETIME < reading.path.hinted_at
         return ProbeRequest("to confirm a slow read", urgent=host.hurried or hinted)
     if reading.throughput is Speed.OSD_SLOW:
         return ProbeRequest("to learn when the OSD is fast again")

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from agent.policy import reach, speed
 from agent.policy.identity import differs
 from agent.policy.inputs import Fleet, Rules, Sibling, Tier
-from agent.policy.outputs import Errand
+from agent.policy.outputs import SharedRead
 from agent.policy.speed import Reading, Speed
 from agent.policy.state import Grade, Placement, PlacementCause, PlacementPhase, Site
 from probes.results import Hypervisor
@@ -59,14 +59,14 @@ def borrow(
 def _is_undecided(reading: Reading, rules: Rules) -> bool:
     """This node's own pings have had their say, and it has not read."""
     return (
-        reading.sounded
+        reading.has_ceiling
         and reading.latency is Speed.FAST
         and reading.throughput is Speed.UNKNOWN
         and not reach.in_doubt(reading.path, rules)
     )
 
 
-def errand(placement: Placement, site: Site, here: Hypervisor | None, fleet: Fleet) -> Errand | None:
+def shared_read(placement: Placement, site: Site, here: Hypervisor | None, fleet: Fleet) -> SharedRead | None:
     if not _is_shared(placement):
         return None
     open_hosts = [host for host, proof in placement.proofs.items() if proof.grade is None]
@@ -76,4 +76,6 @@ def errand(placement: Placement, site: Site, here: Hypervisor | None, fleet: Fle
         if not (each.settled and all(_has_followed(each, host, site) for host in open_hosts))
     ]
     _, cause, since = placement.reassessment
-    return Errand(since, here.name if here else "", cause is PlacementCause.STORAGE_LEFT, tuple(measuring))
+    return SharedRead(
+        since, here.name if here else "", cause is PlacementCause.STORAGE_LEFT, tuple(measuring)
+    )

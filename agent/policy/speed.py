@@ -65,7 +65,7 @@ class Reading(NamedTuple):
         return self.reads[-1].at if self.reads else -math.inf
 
     @property
-    def sounded(self) -> bool:
+    def has_ceiling(self) -> bool:
         """Large pings have been tried from this place."""
         return self.path.ceiling is not None and self.path.ceiling.at >= self.valid_from
 

@@ -1,4 +1,4 @@
-"""Watch the speed: soundings and a tripwire for a path that has changed, and a train to find its ceiling."""
+"""Watch the speed: speed checks and a tripwire for a path that has changed, and a train to find its ceiling."""
 
 import math
 from collections.abc import Iterable
@@ -13,11 +13,11 @@ from agent.policy.outputs import Plan
 from agent.schedule import budget
 from agent.schedule.agenda import Agenda, aim
 from agent.schedule.budget import PING_BYTES, TRIPWIRE_PINGS
-from agent.schedule.doubts import Doubts
 from agent.schedule.evidence import EvidenceStore
-from agent.schedule.orders import Burst, Gauging, Pace, Train, Tripwire, Wire
-from agent.schedule.sounding import Sounder
-from probes.results import BandwidthCeiling, Gauge
+from agent.schedule.hints import HintLimiter
+from agent.schedule.orders import Ballast, Calibrate, Pace, Train, Tripwire, Wire
+from agent.schedule.speed_checks import SpeedChecker
+from probes.results import BandwidthCeiling, Calibration
 
 TRAIN_BYTES = 12 * PING_BYTES
 # The tripwire, which alone sees both directions through a bucket, waits this long at most for its budget.
@@ -46,11 +46,11 @@ class BandwidthScheduler:
         """`phase` is the share of the first interval that counts as gone."""
         self._store, self._rules, self._random = store, rules, random
         self._pace, self._account = pace, budget.Account(now)
-        self.sounder, self._doubts = Sounder(rules, pace), Doubts(store, rules)
+        self.checker, self._hints = SpeedChecker(rules, pace), HintLimiter(store, rules)
         self._wired_at = now - phase * pace.speed
-        self._sounded_at = now - phase * self.sounder.gap
+        self._checked_at = now - phase * self.checker.gap
         self._turn = random.randrange(1000)
-        self._running: Train | Tripwire | Burst | Gauging | None = None
+        self._running: Train | Tripwire | Ballast | Calibrate | None = None
         self._train: _Train | None = None
         self.tripped: list[str] = []
         self._rechecked: dict[str, float] = {}
@@ -59,27 +59,27 @@ class BandwidthScheduler:
     @property
     def busy(self) -> bool:
         """With more traffic than a run over a volume should share the path with."""
-        return isinstance(self._running, Gauging)
+        return isinstance(self._running, Calibrate)
 
-    def step(self, plan: Plan, may_sound: bool, agenda: Agenda) -> None:
+    def step(self, plan: Plan, may_check: bool, agenda: Agenda) -> None:
         if self._running:
             return
-        self._doubts.step(agenda)
+        self._hints.step(agenda)
         paths = {name: path for name, path in self._store.paths.items() if path.up}
         if self._train is None or self._train.host not in paths:
             self._train = self._next_train(plan, paths, agenda.now)
         if self._train:
             if agenda.is_due(self._train.retry_at):
                 self._running = Train(self._train.why, *aim(paths[self._train.host], self._rules))
-        elif may_sound:
+        elif may_check:
             self._running = self._routine(plan, paths, agenda)
         if self._running:
             agenda.start.append(self._running)
 
     def _routine(
         self, plan: Plan, paths: dict[str, Path], agenda: Agenda
-    ) -> Tripwire | Burst | Gauging | None:
-        now, account, sounder = agenda.now, self._account, self.sounder
+    ) -> Tripwire | Ballast | Calibrate | None:
+        now, account, checker = agenda.now, self._account, self.checker
         groups = [
             group
             for names in (plan.judged, plan.links)
@@ -91,26 +91,28 @@ class BandwidthScheduler:
             return Tripwire("routine", self._wires(groups, plan))
         if not groups or not agenda.is_due(account.open_at):
             return None
-        sounded = [paths[name] for name in plan.sounded if name in paths and self._is_well(paths[name], plan)]
-        affordable = min(account.clear_at, self._wired_at + LONGEST_SAVING) if sounded else NEVER
-        if sounder.fragments is not False and agenda.is_due(
+        checked = [
+            paths[name] for name in plan.speed_checked if name in paths and self._is_well(paths[name], plan)
+        ]
+        affordable = min(account.clear_at, self._wired_at + LONGEST_SAVING) if checked else NEVER
+        if checker.fragments is not False and agenda.is_due(
             max(self._wired_at + self._pace.speed, affordable)
         ):
             self._wired_at = now
             self._spend(TRIPWIRE_PINGS * PING_BYTES, now)
             return Tripwire("routine", self._wires(groups, plan))
-        if not sounded or not agenda.is_due(self._sounded_at + sounder.gap):
+        if not checked or not agenda.is_due(self._checked_at + checker.gap):
             return None
-        if not plan.reads and (gauging := sounder.gauging(sounded, plan.cohosted, now)):
-            return gauging
-        self._sounded_at, order = now, sounder.sounding(sounded)
+        if not plan.reads and (calibrating := checker.calibrating(checked, plan.cohosted, now)):
+            return calibrating
+        self._checked_at, order = now, checker.check(checked)
         if isinstance(order, Tripwire):
             self._spend(PING_BYTES, now)
         return order
 
     def _spend(self, size: int, now: float) -> None:
         pace = self._pace
-        extra = (pace.deep_budget - pace.budget) / 3600 if self.sounder.means is Means.DEEP_BURSTS else 0
+        extra = (pace.deep_budget - pace.budget) / 3600 if self.checker.means is Means.DEEP_BALLAST else 0
         self._account.spend(size / (budget.shares(pace).speed + extra), now)
 
     def _next_train(self, plan: Plan, paths: dict[str, Path], now: float) -> _Train | None:
@@ -167,19 +169,19 @@ class BandwidthScheduler:
         if is_power_of_two or self._alarms % ALARMS_PER_TRAIN == 0:
             self.suspect(tripped)
 
-    def finish_gauging(self, gauge: Gauge | None, now: float) -> None:
+    def finish_calibration(self, calibration: Calibration | None, now: float) -> None:
         self._running = None
-        self.sounder.finish_gauging(gauge, now)
-        if gauge is None:
-            self._sounded_at = now
+        self.checker.finish_calibration(calibration, now)
+        if calibration is None:
+            self._checked_at = now
 
-    def finish_burst(self, order: Burst, delay: float | None, now: float) -> None:
+    def finish_ballast(self, order: Ballast, delay: float | None, now: float) -> None:
         self._running = None
-        tripped = delay is not None and self.sounder.finish_burst(order, delay)
-        deep = self.sounder.means is Means.DEEP_BURSTS
-        self._spend((budget.DEEP_BURST_BYTES if deep else budget.BURST_BYTES) * (1 + tripped), now)
-        if tripped and (deep or self.sounder.fragments is False):
-            self._doubts.hear(order.host)
+        tripped = delay is not None and self.checker.finish_ballast(order, delay)
+        deep = self.checker.means is Means.DEEP_BALLAST
+        self._spend((budget.DEEP_BALLAST_BYTES if deep else budget.BALLAST_BYTES) * (1 + tripped), now)
+        if tripped and (deep or self.checker.fragments is False):
+            self._hints.hear(order.host)
         elif tripped:
             self.suspect([order.host])
 
@@ -197,7 +199,7 @@ class BandwidthScheduler:
             return
         self._train = None
         if train.alarmed and ceiling.rtt is None and not ceiling.disturbed:  # no large ping came back
-            self._doubts.hear(train.host)
+            self._hints.hear(train.host)
         if slow != speed.is_capped(path, self._rules):
             self._alarms = 0
         if not (slow and train.only_if_fast):

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from agent.schedule.orders import Pace
-from probes.network import burst
+from probes.network import ballast
 
-# On the wire: a large ping and its reply, and a burst with its pings and the refusals that it draws.
-PING_BYTES, BURST_BYTES, DEEP_BURST_BYTES = 124_000, burst.SHALLOW + 2_000, burst.DEEP + burst.TAIL
+# On the wire: a large ping and its reply, and ballast with its pings and the refusals that it draws.
+PING_BYTES, BALLAST_BYTES, DEEP_BALLAST_BYTES = 124_000, ballast.SHALLOW + 2_000, ballast.DEEP + ballast.TAIL
 # Three in a row outlast a shaper's bucket of 128 KiB, even when each goes to a different host.
 TRIPWIRE_PINGS = 3
-# The gap between two soundings, as a share of intervals.speed. By default it leaves 2 s of 15 to confirm one.
-SOUNDING_GAP = 0.26
+# The gap between two speed checks, as a share of intervals.speed. By default it leaves 2 s of 15 to confirm one.
+SPEED_CHECK_GAP = 0.26
 # The rest is for small pings and checks.
 SHARED_OUT, MOST_FOR_SPEED, MOST_FOR_FIO, MOST_FOR_VOLUME = 0.9, 0.8, 0.2, 0.1
 # For how many seconds' worth the watch may be in debt, and for how many in credit.
@@ -23,12 +23,12 @@ class Shares(NamedTuple):
     speed: float
     fio: float
     volume: float
-    fio_alone: float  # for a node that makes no soundings
+    fio_alone: float  # for a node that makes no speed checks
 
 
 def shares(pace: Pace) -> Shares:
     budget = pace.budget / 3600
-    useful = (BURST_BYTES / SOUNDING_GAP + TRIPWIRE_PINGS * PING_BYTES) / pace.speed
+    useful = (BALLAST_BYTES / SPEED_CHECK_GAP + TRIPWIRE_PINGS * PING_BYTES) / pace.speed
     speed = min(budget * MOST_FOR_SPEED, useful)
     left = min((budget * SHARED_OUT - speed) / (MOST_FOR_FIO + MOST_FOR_VOLUME), budget)
     return Shares(speed, left * MOST_FOR_FIO, left * MOST_FOR_VOLUME, budget * MOST_FOR_FIO)

@@ -144,9 +144,9 @@ class EvidenceStore:
         if path := self.paths.get(host):
             self._put(path._replace(ceiling=ceiling))
 
-    def note_doubt(self, host: str, at: float) -> None:
+    def note_hint(self, host: str, at: float) -> None:
         if path := self.paths.get(host):
-            self._put(path._replace(doubted_at=at))
+            self._put(path._replace(hinted_at=at))
 
     def note_read(self, host: str, result: Read | Fault | None) -> None:
         if (path := self.paths.get(host)) is None:

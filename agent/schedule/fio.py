@@ -146,7 +146,7 @@ class FioScheduler:
         return _Candidate(max(at, agenda.now), name not in plan.judged, staleness, name, request)
 
     def _routine(self, plan: Plan, agenda: Agenda) -> list[_Candidate]:
-        rate = self._shares.fio if plan.sounded else self._shares.fio_alone
+        rate = self._shares.fio if plan.speed_checked else self._shares.fio_alone
         if not agenda.is_due(self._last_ended + self._last_cost / rate):
             return []
         evidence = self._store.evidence()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from agent.policy.clock import NEVER
 from agent.policy.inputs import Fleet, Incident, OsdPod, Peer, Sibling
-from agent.policy.outputs import Company
+from agent.policy.outputs import PeerRequest
 from agent.schedule.agenda import Agenda
 from agent.schedule.orders import ListPeers, Roster
 
@@ -90,22 +90,24 @@ class FleetView:
             counted=not watched.overflowed or (fresh and self._roster.degraded is not None),
         )
 
-    def step(self, company: Company, agenda: Agenda) -> None:
+    def step(self, peer_request: PeerRequest, agenda: Agenda) -> None:
         """Poll for as long as there is a reason: at once when it changes, then less and less often."""
         watched = self._watched
         crowded = watched.overflowed or len(watched.complaints) > self._crowd
-        self.hears_all = crowded and company.on_call and not self._roster_owed
-        reason = company.roster, company.count, self._roster_owed
+        self.hears_all = crowded and peer_request.on_call and not self._roster_owed
+        reason = peer_request.roster, peer_request.count, self._roster_owed
         if reason != self._reason and self.ready:
             # In a crowd all are polling, so only a witness and those that it vouches for may hurry.
-            hurried = not watched.overflowed or company.on_call or (company.count and not self._count)
+            hurried = (
+                not watched.overflowed or peer_request.on_call or (peer_request.count and not self._count)
+            )
             self._pause = FASTEST_POLL if hurried else FASTEST_POLL_IN_A_CROWD
             self._reason, self._answered_at = reason, self._asked_at
-        needed = company.roster is not None or self._roster_owed or not self.ready
+        needed = peer_request.roster is not None or self._roster_owed or not self.ready
         if self._polls and not self._running and needed and agenda.is_due(self._answered_at + self._pause):
             self._running, self._asked_at = True, agenda.now
             self._pause = min(self._pause * POLL_GROWTH, SLOWEST_POLL)
-            agenda.start.append(ListPeers("a verdict hangs on other nodes", company.count))
+            agenda.start.append(ListPeers("a verdict hangs on other nodes", peer_request.count))
 
     def finish(self, roster: Roster | None, now: float) -> None:
         self._running, self._answered_at = False, now

@@ -8,7 +8,7 @@ from agent.policy import reach
 from agent.policy.decide import decide
 from agent.policy.inputs import Evidence, Fleet, Override, Rules
 from agent.policy.means import Means
-from agent.policy.outputs import Company, Plan, Verdict
+from agent.policy.outputs import PeerRequest, Plan, Verdict
 from agent.policy.state import State
 from agent.policy.unpaused import foresee
 from agent.schedule import orders
@@ -76,14 +76,14 @@ class Loop:
                     self.maps.prompt(scheduler.map_prompt, now)
                     scheduler.map_prompt = ""
             self.maps.step(fleet, agenda)
-        self.view.step(self.verdict.plan.company if self.verdict else Company(), agenda)
+        self.view.step(self.verdict.plan.peer_request if self.verdict else PeerRequest(), agenda)
         return agenda
 
     def _shared(self, plan: Plan, fleet: Fleet, agenda: Agenda) -> Plan:
         """Follow the siblings, and return what is left to do now."""
         if self._siblings is None:
             return plan
-        self._siblings.step(plan.company.errand, fleet.nodes, agenda)
+        self._siblings.step(plan.peer_request.shared_read, fleet.nodes, agenda)
         if self.view.see_siblings(self._siblings.siblings):
             agenda.again()
         return plan if agenda.is_due(self._siblings.trains_from) else replace(plan, trains={})
@@ -113,7 +113,7 @@ class Loop:
             self.verdict = verdict = decide(self._state, self.evidence, fleet, override, self.rules, now)
             earlier = self.unpaused.state if self.unpaused else self._state
             if verdict.state.node.last_hypervisor != self._state.node.last_hypervisor:
-                self.bandwidth.sounder.forget()
+                self.bandwidth.checker.forget()
             self._state, self.unpaused = verdict.state, None
             if override.paused:
                 self.unpaused = verdict = foresee(earlier, self.evidence, fleet, override, self.rules, now)
@@ -126,10 +126,10 @@ class Loop:
                 self.pings.finish(order, result, now)
             case orders.Tripwire():
                 self.bandwidth.finish_tripwire(result)
-            case orders.Burst():
-                self.bandwidth.finish_burst(order, result, now)
-            case orders.Gauging():
-                self.bandwidth.finish_gauging(result, now)
+            case orders.Ballast():
+                self.bandwidth.finish_ballast(order, result, now)
+            case orders.Calibrate():
+                self.bandwidth.finish_calibration(result, now)
             case orders.Train():
                 self.bandwidth.finish_train(result, now)
             case orders.Fio():
@@ -163,11 +163,13 @@ class Loop:
 
     def means(self) -> tuple[Means, ...]:
         """By which a slowdown would be noticed. There are none on a node that none concerns."""
-        paths = [self.store.paths.get(name) for name in (self.verdict.plan.sounded if self.verdict else ())]
+        paths = [
+            self.store.paths.get(name) for name in (self.verdict.plan.speed_checked if self.verdict else ())
+        ]
         if not paths:
             return ()
         by_tcp = [Means.TCP] * any(path and reach.is_unpingable(path) for path in paths)
-        return self.bandwidth.sounder.means, *by_tcp, *[Means.TENANTS] * self.tenants.works
+        return self.bandwidth.checker.means, *by_tcp, *[Means.TENANTS] * self.tenants.works
 
     def idle(self) -> bool:
         """Whether everything that can be measured without waiting has been."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agent.policy.inputs import Peer, Sibling
-from agent.policy.means import Bursts
+from agent.policy.means import BallastUse
 from probes.ceph.osdmap import Extent, OsdMap
 from probes.results import Endpoint, Link
 
@@ -20,7 +20,7 @@ class Pace(NamedTuple):
     turn: float
     budget: float
     deep_budget: float  # on a node behind a deep token bucket
-    bursts: Bursts = Bursts.AUTO
+    ballast: BallastUse = BallastUse.AUTO
     crowd: int = 16  # of more nodes than this, not each can have a turn soon, nor each be listened to
 
 
@@ -114,7 +114,7 @@ class Train(PathOrder):
 
 
 @dataclass(frozen=True, eq=False)
-class Burst(PathOrder):
+class Ballast(PathOrder):
     """Gives how long a round trip waits behind it, or None if that says nothing."""
 
     size: int
@@ -124,8 +124,8 @@ class Burst(PathOrder):
 
 
 @dataclass(frozen=True, eq=False)
-class Gauging(PathOrder):
-    """Gives a Gauge, or None if the NIC was busy."""
+class Calibrate(PathOrder):
+    """Gives a Calibration, or None if the NIC was busy."""
 
     by_tcp: bool
 

@@ -14,7 +14,7 @@ from agent.policy.state import State
 from agent.schedule.agenda import Agenda
 from agent.schedule.evidence import EvidenceStore
 from agent.schedule.loop import Loop, Others
-from agent.schedule.orders import Burst, Order, Pace, Tripwire
+from agent.schedule.orders import Ballast, Order, Pace, Tripwire
 from agent.schedule.slots import FioSlots
 from probes.results import Sighting
 
@@ -67,7 +67,7 @@ class Pools:
     def finish(self, pool: str, order: Order, result: Any, now: float) -> None:
         loop = self.loops[pool]
         loop.finish(order, result, now)
-        if isinstance(order, Tripwire | Burst):
+        if isinstance(order, Tripwire | Ballast):
             for other in self.loops.values():
                 other.bandwidth.suspect(loop.bandwidth.tripped)
 

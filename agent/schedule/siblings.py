@@ -7,7 +7,7 @@ from random import Random
 
 from agent.policy.clock import NEVER
 from agent.policy.inputs import Sibling
-from agent.policy.outputs import Errand
+from agent.policy.outputs import SharedRead
 from agent.schedule.agenda import Agenda
 from agent.schedule.orders import AwaitSibling, ListSiblings, Pace
 from agent.schedule.slots import FioSlots
@@ -24,7 +24,7 @@ TRAIN_SPREAD = 0.01
 class SiblingScheduler:
     def __init__(self, node: str, slots: FioSlots, pace: Pace, random: Random) -> None:
         self._node, self._slots, self._pace, self._random = node, slots, pace, random
-        self._errand: Errand | None = None
+        self._shared_read: SharedRead | None = None
         self._turns = FioSlots(node, pace.turn, CYCLE)
         self._running: ListSiblings | AwaitSibling | None = None
         self._listed_in: int | None = None  # the round
@@ -33,29 +33,31 @@ class SiblingScheduler:
         self.siblings: tuple[Sibling, ...] = ()
         self.trains_from = NEVER
 
-    def step(self, errand: Errand | None, nodes: int, agenda: Agenda) -> None:
-        nodes, last = max(nodes, self._slots.count), self._errand
-        self._errand = errand = errand if nodes > self._pace.crowd else None
-        if last and not (errand and errand.since == last.since):
+    def step(self, shared_read: SharedRead | None, nodes: int, agenda: Agenda) -> None:
+        nodes, last = max(nodes, self._slots.count), self._shared_read
+        self._shared_read = shared_read = shared_read if nodes > self._pace.crowd else None
+        if last and not (shared_read and shared_read.since == last.since):
             self._want(None, agenda)
             self._listed_in, self._leading, self.siblings, last = None, False, (), None
-        if errand is None:
+        if shared_read is None:
             return
         if last is None:
-            name = label_value(errand.hypervisor) if errand.hypervisor else self._node
+            name = label_value(shared_read.hypervisor) if shared_read.hypervisor else self._node
             self._turns = FioSlots(name, self._pace.turn, CYCLE)
-            self._has_turn = errand.alone
+            self._has_turn = shared_read.alone
             self._held_until = agenda.now + min(ROUND, nodes * self._pace.turn)
             self.trains_from = agenda.now + self._random.uniform(0, nodes * TRAIN_SPREAD)
-        rounds = int((agenda.now - errand.since) / ROUND + 1e-9)
-        agenda.is_due(errand.since + (rounds + 1) * ROUND)
+        rounds = int((agenda.now - shared_read.since) / ROUND + 1e-9)
+        agenda.is_due(shared_read.since + (rounds + 1) * ROUND)
         if not agenda.is_due(self._failed_at + RETRY):
             return
-        if errand.hypervisor and self._listed_in != rounds:
+        if shared_read.hypervisor and self._listed_in != rounds:
             self._listed_in = rounds
-            self._want(ListSiblings("to know who measures for this hypervisor", errand.hypervisor), agenda)
+            self._want(
+                ListSiblings("to know who measures for this hypervisor", shared_read.hypervisor), agenda
+            )
         elif not isinstance(self._running, ListSiblings):
-            names = sorted({*errand.measuring, self._node})
+            names = sorted({*shared_read.measuring, self._node})
             self._follow(names[rounds % len(names)], agenda)
 
     def _follow(self, leader: str, agenda: Agenda) -> None:
@@ -71,7 +73,7 @@ class SiblingScheduler:
 
     def opens_at(self, hosts: int, agenda: Agenda, wall_offset: float) -> float:
         """When this node may start a read from one of so many hosts."""
-        if self._errand and self._leading:
+        if self._shared_read and self._leading:
             # The reads that confirm a slow one follow it at once.
             at = agenda.now if self._has_turn else self._turns.opens_at(1, agenda, wall_offset)
             self._has_turn = at <= agenda.now

@@ -32,11 +32,11 @@ def lab(built):
 
 
 def watched_by(lab, *means, **probes):
-    """Restart w1, and wait until it has gauged its path."""
+    """Restart w1, and wait until it has calibrated its path."""
     agent = lab.start_agent("w1", {"probes": probes}, "--log-level=debug")
     wait_for("a read", lambda: "Fio of s1 gave Read" in agent.output())
     if not probes:
-        wait_for("a gauge", lambda: "gave Gauge" in agent.output())
+        wait_for("a calibration", lambda: "gave Calibration" in agent.output())
     lab.wait_heartbeats("w1", 1)
     lab.wait("w1", lambda view: view.evidence.get("means") == [*means, "tenants"])
     return agent
@@ -52,9 +52,10 @@ def slowed(lab, bucket):
 
 
 @pytest.mark.parametrize(
-    ("dropped", "means"), [("ip frag-off & 0x3fff != 0", ["bursts"]), ("ip protocol icmp", ["bursts", "tcp"])]
+    ("dropped", "means"),
+    [("ip frag-off & 0x3fff != 0", ["ballast"]), ("ip protocol icmp", ["ballast", "tcp"])],
 )
-def test_f4_bursts_see_a_slowdown_where_large_pings_are_dropped(lab, dropped, means):
+def test_f4_ballast_sees_a_slowdown_where_large_pings_are_dropped(lab, dropped, means):
     with dropping(lab.machines["w1"], dropped):
         agent = watched_by(lab, *means)
         with slowed(lab, "128k"):
@@ -62,11 +63,11 @@ def test_f4_bursts_see_a_slowdown_where_large_pings_are_dropped(lab, dropped, me
     assert "there is a hint of a slowdown" in agent.output()
 
 
-def test_long_bursts_see_one_behind_a_deep_bucket_and_doctor_says_so(lab):
+def test_long_ballast_sees_one_behind_a_deep_bucket_and_doctor_says_so(lab):
     lab.hypervisors["pve2"].set_rate(FAST, "1m")
-    agent = watched_by(lab, "deep-bursts")
+    agent = watched_by(lab, "deep-ballast")
     said = [each["message"] for each in doctor(lab) if each["check"] == "slowdowns"]
-    assert any(each.startswith("On w1, a slowdown is noticed by long bursts") for each in said), said
+    assert any(each.startswith("On w1, a slowdown is noticed by deep UDP ballast") for each in said), said
     with slowed(lab, "1m"):
         lab.wait("w1", lambda view: view.path == "LowThroughput")
     assert "there is a hint of a slowdown" in agent.output()
@@ -76,7 +77,7 @@ def test_long_bursts_see_one_behind_a_deep_bucket_and_doctor_says_so(lab):
 def test_a_tenants_writes_give_one_away_that_nothing_else_shows(lab):
     lab.ceph.add_pool(TENANT_POOL)
     lab.ceph.run("rbd", "create", f"{TENANT_POOL}/volume", "--size=32M", "--image-feature=layering")
-    agent = watched_by(lab, "large-pings", bursts="never")
+    agent = watched_by(lab, "large-pings", ballast="never")
     tenant = lab.machines["w1"].spawn(
         "tenant", "fio", "--ioengine=rbd", "--clientname=admin", f"--pool={TENANT_POOL}", "--rbdname=volume",
         "--name=tenant", "--rw=write", "--bs=3m", "--rate_iops=1", "--time_based", "--runtime=600",

@@ -127,11 +127,11 @@ def test_a_path_that_was_proven_fast_and_is_slow_is_degraded_and_tainted_after_a
     node = Node(good()).tell(slowed(39))
     assert (node.shows, node.verdict.degraded) == ("network LowThroughput", True)
     assert node.verdict.held_back == "no other agent has shown that its own path to a is good"
-    assert node.verdict.plan.company.roster == ((node.verdict.degradations[0].id,), Tier.NETWORK, 0)
-    assert node.witnessed().verdict.plan.company.roster
+    assert node.verdict.plan.peer_request.roster == ((node.verdict.degradations[0].id,), Tier.NETWORK, 0)
+    assert node.witnessed().verdict.plan.peer_request.roster
     node.tell(slowed(45), now=50)
     assert (node.shows, node.verdict.held_back) == ("network LowThroughput degraded:NoSchedule", "")
-    assert node.verdict.plan.company.roster is None
+    assert node.verdict.plan.peer_request.roster is None
 
 
 def test_a_taint_is_soft_while_no_other_node_is_eligible_and_the_roster_is_asked():
@@ -139,14 +139,14 @@ def test_a_taint_is_soft_while_no_other_node_is_eligible_and_the_roster_is_asked
     node = Node(far(), fleet=dying)
     assert node.shows == f"remote {HEALTHY} remote:PreferNoSchedule"
     assert node.verdict.held_back.startswith("no node is eligible")
-    assert node.verdict.plan.company.roster == ((), Tier.REMOTE, 0)
-    assert node.tell(fleet=replace(dying, peers=(*dying.peers, peer("w")))).verdict.plan.company.roster
+    assert node.verdict.plan.peer_request.roster == ((), Tier.REMOTE, 0)
+    assert node.tell(fleet=replace(dying, peers=(*dying.peers, peer("w")))).verdict.plan.peer_request.roster
     assert node.tell(fleet=replace(dying, roster_fresh=False)).verdict.remote_taint is Effect.HARD
     for quiet in (
         Node(good(), fleet=dying),
         Node(far(), fleet=dying, rules=replace(RULES, effect=Effect.SOFT)),
     ):
-        assert (quiet.verdict.plan.company.roster, quiet.verdict.held_back) == (None, "")
+        assert (quiet.verdict.plan.peer_request.roster, quiet.verdict.held_back) == (None, "")
     assert Node(good()).pool.effect is Effect.SOFT
 
 
@@ -178,9 +178,9 @@ def test_a_node_testifies_unless_it_is_paused_or_degraded_itself():
     fleet = Fleet((storage_node(),), (incident(),), 1, 4)
     assert Node(good(), fleet=fleet).pool.witnessed_incidents == ("i1",)
     assert Node(good(), fleet=fleet).tell(good(checks=(check(1),))).pool.witnessed_incidents == ("i1",)
-    assert Node(good(), fleet=fleet).verdict.plan.company.roster == ((), Tier.NETWORK, 1)
+    assert Node(good(), fleet=fleet).verdict.plan.peer_request.roster == ((), Tier.NETWORK, 1)
     assert Node(good(checks=(check(1),)), fleet=fleet).verdict.plan.checks["a"].after == 5
-    assert Node(good(address_is_ours=True), fleet=fleet).verdict.plan.company.roster is None
+    assert Node(good(address_is_ours=True), fleet=fleet).verdict.plan.peer_request.roster is None
     assert not Node(good(), fleet=fleet).tell(override=Override(paused=True)).pool.witnessed_incidents
     assert not Node(good(), path("b", checks=(silence(),)), on="pve1", fleet=fleet).pool.witnessed_incidents
     earlier = replace(fleet, peers=(*fleet.peers, peer("a"), peer("b")))
@@ -293,25 +293,32 @@ def test_a_node_has_measured_once_it_has_read_each_deciding_host_that_can_be_rea
 
 
 def test_a_remote_node_looks_for_no_slowdown():
-    assert Node(far(), good("b"), fleet=Fleet((storage_node(), storage_node("b")))).verdict.plan.sounded == ()
+    assert (
+        Node(far(), good("b"), fleet=Fleet((storage_node(), storage_node("b")))).verdict.plan.speed_checked
+        == ()
+    )
 
 
 def test_in_a_crowd_only_a_node_with_a_witness_or_a_taint_counts_and_no_taint_comes_before_the_count():
     crowd = Fleet((storage_node(),), others_degraded=16, nodes=100, overflowed=True, counted=False)
     node = Node(good(), fleet=crowd).tell(slowed(39))
-    assert not node.verdict.plan.company.count
+    assert not node.verdict.plan.peer_request.count
     assert node.witnessed().tell(slowed(45), now=50).shows == "network LowThroughput"
-    assert node.verdict.plan.company.count
+    assert node.verdict.plan.peer_request.count
     assert node.tell(fleet=replace(node.fleet, counted=True)).shows.endswith("degraded:NoSchedule")
-    company = node.tell(fleet=crowd).verdict.plan.company
-    assert (company.count, company.roster, company.on_call) == (True, ((), Tier.NETWORK, 5), False)
-    assert not tainted().verdict.plan.company.count
+    peer_request = node.tell(fleet=crowd).verdict.plan.peer_request
+    assert (peer_request.count, peer_request.roster, peer_request.on_call) == (
+        True,
+        ((), Tier.NETWORK, 5),
+        False,
+    )
+    assert not tainted().verdict.plan.peer_request.count
 
 
 def test_only_the_first_healthy_nodes_and_the_storage_nodes_are_on_call():
     def on_call(of, *peers, others=1):
         fleet = Fleet((storage_node(), *map(peer, peers)), others_degraded=others, nodes=9)
-        return Node(of, fleet=fleet).verdict.plan.company.on_call
+        return Node(of, fleet=fleet).verdict.plan.peer_request.on_call
 
     assert [on_call(good(), "a"), on_call(good(), "a", "b"), on_call(good(), others=0)] == [
         True,

@@ -5,7 +5,7 @@ import pytest
 from agent.policy import sampling
 from agent.policy.clock import NEVER, Clock
 from agent.policy.inputs import Symptom
-from agent.policy.outputs import Company, Plan, ProbeRequest
+from agent.policy.outputs import PeerRequest, Plan, ProbeRequest
 from agent.policy.plan import plan
 from agent.policy.state import Grade, Health, Placement, PoolState, Proof, Reassessment, Site, StorageHealth
 from agent.policy.state import HealthPhase as Phase
@@ -42,7 +42,7 @@ UNPROVEN = {"proof": Proof(), "phase": Reassessment()}
 HURRIED = {"proof": Proof(), "phase": Reassessment(Placing.MOVED, Cause.NODE_MOVED)}
 BESIDE = {"proof": Proof(), "site": Site(cohosted_hosts=("a",))}
 BESIDE_ANOTHER = {"proof": Proof(), "site": Site(cohosted_hosts=("z",))}
-LOW, COMPANY = Symptom.LOW_THROUGHPUT, Company("reason")
+LOW, PEER_REQUEST = Symptom.LOW_THROUGHPUT, PeerRequest("reason")
 
 
 def planned(
@@ -61,7 +61,9 @@ def planned(
     found = readings(*paths, valid_from=valid_from)
     duties = [Duty(each, found[each.host]) for each in about]
     state = PoolState(placement=placement, health=Health(tuple(faults)), **pool)
-    return plan(state, found, duties, evidence(*paths, write_fault=write_fault), RULES, Clock(now), COMPANY)
+    return plan(
+        state, found, duties, evidence(*paths, write_fault=write_fault), RULES, Clock(now), PEER_REQUEST
+    )
 
 
 def faulty(phase, symptom=Symptom.UNREACHABLE, **changes):
@@ -69,9 +71,9 @@ def faulty(phase, symptom=Symptom.UNREACHABLE, **changes):
 
 
 def test_a_settled_node_asks_for_nothing():
-    assert planned(good(), down("b")) == Plan(judged=("a",), sounded=("a",), company=COMPANY)
+    assert planned(good(), down("b")) == Plan(judged=("a",), speed_checked=("a",), peer_request=PEER_REQUEST)
     assert planned(far(), proof=SLOW._replace(slow_at=20)) == Plan(
-        judged=("a",), slow=("a",), company=COMPANY
+        judged=("a",), slow=("a",), peer_request=PEER_REQUEST
     )
 
 
@@ -296,19 +298,19 @@ def test_faulty_doubted_and_cohosted_hosts_are_watched_all_the_time():
 
 
 def test_a_slowdown_is_looked_for_where_the_verdict_hangs_on_it_and_otherwise_on_the_links():
-    def sounded(**site):
+    def checked(**site):
         found = planned(good(), good("b"), good("c"), site=Site(**site))
-        return "".join(sorted(found.sounded)), found.cohosted
+        return "".join(sorted(found.speed_checked)), found.cohosted
 
-    assert sounded() == ("abc", False)
-    assert sounded(cohosted_hosts=("b",)) == ("b", True)
-    assert sounded(own_hosts=("a",), cohosted_hosts=("a", "b")) == ("b", True)
-    assert sounded(own_hosts=("a",), cohosted_hosts=("a",)) == ("bc", False)
+    assert checked() == ("abc", False)
+    assert checked(cohosted_hosts=("b",)) == ("b", True)
+    assert checked(own_hosts=("a",), cohosted_hosts=("a", "b")) == ("b", True)
+    assert checked(own_hosts=("a",), cohosted_hosts=("a",)) == ("bc", False)
 
 
 def test_a_hint_brings_a_read_at_once_and_hurries_those_that_confirm_it():
     def asked(*reads, at=25):
-        return planned(good(reads=reads, doubted_at=at)).reads.get("a")
+        return planned(good(reads=reads, hinted_at=at)).reads.get("a")
 
     assert asked(read()) == ProbeRequest("there is a hint of a slowdown", 25, urgent=True)
     assert asked(read(25)) is None

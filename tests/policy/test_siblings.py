@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from agent.policy.inputs import Fleet, Override, Sibling, Tier
-from agent.policy.outputs import Errand
+from agent.policy.outputs import SharedRead
 from agent.policy.state import Grade, PlacementPhase, Proof
 from probes.results import Hypervisor
 from tests.policy.given import (
@@ -40,7 +40,7 @@ def test_a_siblings_proof_settles_the_tier_until_this_node_has_its_own():
         PlacementPhase.SETTLED,
         {"a": Proof(Grade.BORROWED, valid_from=50)},
     )
-    assert (node.verdict.plan.company.errand, list(node.verdict.plan.reads)) == (None, ["a"])
+    assert (node.verdict.plan.peer_request.shared_read, list(node.verdict.plan.reads)) == (None, ["a"])
     assert (
         node.tell(PINGED._replace(reads=(read(60),)), now=61).pool.placement.proofs["a"].grade is Grade.FAST
     )
@@ -103,7 +103,10 @@ def test_none_is_borrowed_when_this_node_has_moved_or_is_to_be_reassessed():
     moved = Node(good(), on="pve4", fleet=there).tell(on="pve2", now=50).tell(PINGED, now=52)
     asked = Node(good(), fleet=there).tell(override=Override(reassess="1"), now=50).tell(PINGED, now=52)
     for node in (moved, asked):
-        assert (node.pool.placement.proofs["a"].current, node.verdict.plan.company.errand) == (None, None)
+        assert (node.pool.placement.proofs["a"].current, node.verdict.plan.peer_request.shared_read) == (
+            None,
+            None,
+        )
 
 
 def test_a_proof_of_its_own_is_not_replaced():
@@ -112,10 +115,10 @@ def test_a_proof_of_its_own_is_not_replaced():
     node = Node(good(), good("b"), fleet=fleet)
     moved = replace(fleet, peers=(storage_node(), storage_node("b", "pve3")), siblings=(lender,))
     assert node.tell(PINGED, path("b"), fleet=moved, now=50).pool.placement.proofs["a"].grade is Grade.FAST
-    assert node.verdict.plan.company.errand.measuring == ()
+    assert node.verdict.plan.peer_request.shared_read.measuring == ()
 
 
-def test_the_errand_names_the_siblings_that_may_yet_lend():
+def test_the_shared_read_names_the_siblings_that_may_yet_lend():
     empty = LENDER._replace(grades={})
     siblings = (
         empty._replace(name="unaware", homes=OLD),
@@ -123,8 +126,8 @@ def test_the_errand_names_the_siblings_that_may_yet_lend():
         empty._replace(name="slow"),
         empty._replace(name="dead", able=False, homes=OLD),
     )
-    assert after_the_move(*siblings).verdict.plan.company.errand == Errand(
+    assert after_the_move(*siblings).verdict.plan.peer_request.shared_read == SharedRead(
         50, "pve2", False, ("unaware", "measuring")
     )
-    assert after_the_move(on=None).verdict.plan.company.errand == Errand(50, "", False)
-    assert after_the_move(on="pve1").verdict.plan.company.errand == Errand(50, "pve1", True)
+    assert after_the_move(on=None).verdict.plan.peer_request.shared_read == SharedRead(50, "", False)
+    assert after_the_move(on="pve1").verdict.plan.peer_request.shared_read == SharedRead(50, "pve1", True)

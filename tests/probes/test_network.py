@@ -1,29 +1,31 @@
-"""Bursts and the kernel's TCP statistics, on loopback."""
+"""Ballast and the kernel's TCP statistics, on loopback."""
 
 import socket
 
 import pytest
 
-from probes.network import burst, flows
+from probes.network import ballast, flows
 from probes.network.flows import Flow
 from probes.results import Endpoint
 
 MIB = 1 << 20
 
 
-@pytest.mark.parametrize(("size", "tail"), [(burst.SHALLOW, False), (burst.DEEP, False), (burst.DEEP, True)])
-def test_a_burst_has_its_size_in_sendings_that_the_kernel_takes(size, tail):
-    counts = burst.sendings(size, tail)
-    assert 0 <= size - burst.TAIL * tail - sum(counts) * burst.ON_THE_WIRE < burst.ON_THE_WIRE
-    assert max(counts) * burst.PAYLOAD < 65_000
+@pytest.mark.parametrize(
+    ("size", "tail"), [(ballast.SHALLOW, False), (ballast.DEEP, False), (ballast.DEEP, True)]
+)
+def test_ballast_has_its_size_in_sendings_that_the_kernel_takes(size, tail):
+    counts = ballast.sendings(size, tail)
+    assert 0 <= size - ballast.TAIL * tail - sum(counts) * ballast.ON_THE_WIRE < ballast.ON_THE_WIRE
+    assert max(counts) * ballast.PAYLOAD < 65_000
 
 
-@pytest.mark.parametrize(("size", "passes"), [(burst.WITHIN_DEEP, True), (burst.DEEP, False)])
-def test_a_policer_with_proxmoxs_bucket_has_too_little_left_for_the_tail_of_a_deep_burst(size, passes):
+@pytest.mark.parametrize(("size", "passes"), [(ballast.WITHIN_DEEP, True), (ballast.DEEP, False)])
+def test_a_policer_with_proxmoxs_bucket_has_too_little_left_for_the_tail_of_deep_ballast(size, passes):
     tokens = MIB + 12_500  # with a millisecond's refill at 100 Mbit/s
-    for count in burst.sendings(size, tail=True):
-        tokens -= count * burst.ON_THE_WIRE * (count * burst.ON_THE_WIRE <= tokens)
-    assert (tokens >= burst.TAIL) is passes
+    for count in ballast.sendings(size, tail=True):
+        tokens -= count * ballast.ON_THE_WIRE * (count * ballast.ON_THE_WIRE <= tokens)
+    assert (tokens >= ballast.TAIL) is passes
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])

@@ -18,9 +18,9 @@ class Sounding:
         self.store = store(*hosts or "a")
         self.scheduler = BandwidthScheduler(self.store, RULES, pace, Dice(), 0.25, 0)
 
-    def step(self, now, may_sound=True, **plan):
+    def step(self, now, may_check=True, **plan):
         return stepped(
-            partial(self.scheduler.step, Plan(**{"judged": ("gone", *self.store.paths), **plan}), may_sound),
+            partial(self.scheduler.step, Plan(**{"judged": ("gone", *self.store.paths), **plan}), may_check),
             now,
         )
 
@@ -52,7 +52,7 @@ def test_links_between_osd_hosts_get_every_other_round():
         sounding.store.note_ceiling(name, ceiling())
     rounds = [sounding.wires(now, judged=("a",), links=("b", "c")) for now in (30, 60, 90, 120)]
     assert ["".join(wire.host for wire in each) for each in rounds] == ["b", "aaa", "c", "aaa"]
-    assert (sounding.step(200, may_sound=False).start, len(sounding.wires(200, judged=(), links=("a",)))) == (
+    assert (sounding.step(200, may_check=False).start, len(sounding.wires(200, judged=(), links=("a",)))) == (
         [],
         3,
     )

@@ -133,10 +133,10 @@ def test_routine_runs_keep_to_the_budget_and_every_other_goes_to_a_judged_host()
     assert runs.step(1e6, judged="", b=ASK).why == "why"
 
 
-def test_routine_runs_leave_most_of_the_budget_to_soundings():
+def test_routine_runs_leave_most_of_the_budget_to_speed_checks():
     runs = Runs()
     runs.run(0, a=ASK)
-    step = partial(runs.scheduler.step, Plan(sounded=("a",)), 1, False, wall_offset=0)
+    step = partial(runs.scheduler.step, Plan(speed_checked=("a",)), 1, False, wall_offset=0)
     assert stepped(step, 1).deadline == pytest.approx(1 + 13.8 * MIB / shares(PACE).fio * 1.05)
 
 

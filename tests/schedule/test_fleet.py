@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from agent.policy.inputs import Fleet, OsdPod
-from agent.policy.outputs import Company
+from agent.policy.outputs import PeerRequest
 from agent.schedule.fleet import FleetView, Watched
 from agent.schedule.orders import Roster
 from tests.policy.given import incident, peer, storage_node
@@ -14,7 +14,7 @@ ROSTER = Roster((peer("me"), peer("w"), peer("node-a")), 7)
 
 
 def step(view, now, reason=None, **needs):
-    return stepped(partial(view.step, Company(reason, **needs)), now)
+    return stepped(partial(view.step, PeerRequest(reason, **needs)), now)
 
 
 def listed():

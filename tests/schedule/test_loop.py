@@ -7,7 +7,7 @@ from agent.schedule import orders
 from agent.schedule.fleet import Watched
 from agent.schedule.pools import Pools, Start
 from probes.ceph.osdmap import Osd
-from probes.results import Gauge, Hypervisor, Sighting, VolumeRun
+from probes.results import Calibration, Hypervisor, Sighting, VolumeRun
 from tests.policy.given import NIC, RULES, TUNNEL, M, ceiling, check, failure, osd, read, storage_node
 from tests.schedule.given import PACE, Dice, host, mapped, store, whys
 
@@ -47,8 +47,8 @@ class Agent:
             "Look": check(now),
             "Train": ceiling(5000 * M, now),
             "Tripwire": ("a",),
-            "Gauging": Gauge(False, 0, 0, 0),
-            "Burst": 0.0,
+            "Calibrate": Calibration(False, 0, 0, 0),
+            "Ballast": 0.0,
             "Fio": read(now, 1100 * M),
             "VolumeFio": VolumeRun(now, 1 << 30, {}, M, upload=M),
         }
@@ -68,8 +68,8 @@ def test_from_a_start_to_a_tier():
     assert agent.run(22.5, Train=ceiling(5000 * M, 22.5, rtt=0.001)) == [
         "Tripwire",
         "Train",
-        "Gauging",
-        "Burst",
+        "Calibrate",
+        "Ballast",
     ]
     assert (agent.agenda.deadline, agent.run(30), any(agent.idle[-1:])) == (30, ["VolumeFio"], False)
     assert Agent(in_fleet=False).run(0) == ["ReadMap", "Look", "Train", "Fio", "VolumeFio"]
@@ -188,13 +188,13 @@ def test_a_pause_holds_the_verdict_and_measures_for_the_one_that_it_hides():
     assert agent.loop.unpaused is None
 
 
-def test_the_means_follow_the_path_and_a_move_has_it_gauged_again():
+def test_the_means_follow_the_path_and_a_move_has_it_calibrated_again():
     agent = Agent()
     assert agent.loop.means() == ()
     agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve2")))
     agent.run(0, Look=check(0, loss=None))
-    agent.run(6, Gauging=Gauge(False, 0, 0, 0.02))
-    assert agent.loop.means() == ("deep-bursts", "tcp", "tenants")
+    agent.run(6, Calibrate=Calibration(False, 0, 0, 0.02))
+    assert agent.loop.means() == ("deep-ballast", "tcp", "tenants")
     agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve3"), 10))
     agent.run(10)
-    assert agent.loop.means() == ("bursts", "tenants")
+    assert agent.loop.means() == ("ballast", "tenants")

@@ -1,7 +1,7 @@
 """What the pools of one agent share."""
 
 from agent.policy.inputs import Override
-from agent.policy.means import Bursts
+from agent.policy.means import BallastUse
 from agent.policy.state import State
 from agent.schedule import orders
 from agent.schedule.pools import Pools, Start
@@ -9,7 +9,7 @@ from probes.results import Hypervisor, Sighting, VolumeRun
 from tests.policy.given import RULES, M, ceiling, check, read
 from tests.schedule.given import MIB, PACE, Dice, store
 
-BY_PINGS = PACE._replace(bursts=Bursts.NEVER)
+BY_PINGS = PACE._replace(ballast=BallastUse.NEVER)
 
 
 class Agent:

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from agent.policy.inputs import Sibling
-from agent.policy.outputs import Errand
+from agent.policy.outputs import SharedRead
 from agent.schedule.agenda import Agenda
 from agent.schedule.orders import AwaitSibling, ListNames, ListSiblings
 from agent.schedule.siblings import SiblingScheduler
@@ -12,17 +12,17 @@ from agent.schedule.slots import FioSlots
 from tests.schedule.given import PACE, Dice, stepped
 
 FIRST, LAST = Sibling("a"), Sibling("z")
-ERRAND = Errand(100, "PVE2", False, ("a", "z"))
+SHARED_READ = SharedRead(100, "PVE2", False, ("a", "z"))
 
 
 class Node:
-    def __init__(self, errand=ERRAND, nodes=1000):
-        self.slots, self.errand, self.nodes = FioSlots("me", PACE.turn), errand, nodes
+    def __init__(self, shared_read=SHARED_READ, nodes=1000):
+        self.slots, self.shared_read, self.nodes = FioSlots("me", PACE.turn), shared_read, nodes
         self.slots.finish(["a", "z"], math.inf)
         self.scheduler = SiblingScheduler("me", self.slots, PACE, Dice())
 
     def step(self, now):
-        self.agenda = stepped(partial(self.scheduler.step, self.errand, self.nodes), now)
+        self.agenda = stepped(partial(self.scheduler.step, self.shared_read, self.nodes), now)
         return next(iter(self.agenda.start), None)
 
     def listed(self, now=100):
@@ -51,7 +51,7 @@ def test_a_follower_listens_to_the_first_and_leaves_the_links_to_it_for_a_round(
     node.scheduler.finish(order, news := FIRST._replace(settled=True), 102)
     again = node.step(102)
     assert (again.known, node.scheduler.siblings) == (news, (news, LAST))
-    node.errand = None
+    node.shared_read = None
     assert (node.step(103), node.agenda.cancel, node.scheduler.siblings) == (None, [again], ())
     node.scheduler.finish(again, FIRST, 104)
     assert (node.scheduler.siblings, node.opens(104), node.opens(160)) == ((), 160, 164)
@@ -65,7 +65,7 @@ def test_a_smaller_crowd_is_held_for_one_cycle():
 
 @pytest.mark.parametrize(("others", "opens"), [(3, 102), (44, 134), (89, 179)])
 def test_the_first_takes_its_hypervisors_turn_which_is_shortened_to_half_at_most(others, opens):
-    node = Node(ERRAND._replace(measuring=("z",)))
+    node = Node(SHARED_READ._replace(measuring=("z",)))
     assert (node.listed(), node.opens(100)) == (None, math.inf)
     (order,) = node.agenda.start
     assert (type(order), order.by_hypervisor) == (ListNames, True)
@@ -74,12 +74,12 @@ def test_the_first_takes_its_hypervisors_turn_which_is_shortened_to_half_at_most
 
 
 def test_the_hypervisor_that_storage_left_waits_for_no_turn():
-    node = Node(Errand(100, "PVE2", True))
+    node = Node(SharedRead(100, "PVE2", True))
     assert (node.listed(), node.opens(100)) == (None, 100)
 
 
 def test_a_node_that_knows_no_hypervisor_stands_for_itself():
-    node = Node(Errand(100, "", False))
+    node = Node(SharedRead(100, "", False))
     assert (node.step(100), node.opens(100)) == (None, math.inf)
     node.scheduler.finish_names(["a", "me", "z"], 100)
     assert node.opens(100) == 104
@@ -97,5 +97,5 @@ def test_a_failure_is_tried_again_from_the_list_and_another_move_starts_afresh()
     node.scheduler.finish(node.listed(), None, 110)
     assert (node.step(110), node.agenda.deadline) == (None, 113)
     assert node.listed(113).known == FIRST
-    node.errand = ERRAND._replace(since=120)
+    node.shared_read = SHARED_READ._replace(since=120)
     assert (node.listed(120).known, node.opens(120)) == (FIRST, 180)

@@ -340,10 +340,10 @@ class Fleet:
             case orders.AwaitSibling() | orders.Listen():  # no tenant writes here, so the second never ends
                 agent.running[order] = now, None, pool
                 return isinstance(order, orders.Listen) or self._await(agent, pool, order)
-            case orders.Burst():
-                took, result = probes.burst(name, order)
-            case orders.Gauging():
-                took, result = probes.gauge(name, order)
+            case orders.Ballast():
+                took, result = probes.ballast(name, order)
+            case orders.Calibrate():
+                took, result = probes.calibrate(name, order)
             case _:
                 took, result = (5, None) if down else (0.05, self._listed(pool, order))
         return self._expect(agent, pool, order, now, took, lambda: result)

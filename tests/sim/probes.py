@@ -4,15 +4,15 @@ import math
 
 from agent.schedule.orders import Alarm, Mapped
 from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
-from probes.network import burst
+from probes.network import ballast
 from probes.results import (
     BandwidthCeiling,
     Banner,
+    Calibration,
     Cause,
     Check,
     Endpoint,
     Fault,
-    Gauge,
     Link,
     ProbeError,
     Read,
@@ -21,7 +21,7 @@ from probes.results import (
 )
 
 LOSS, BURST, PORT = 0.2, 1.2, 6800
-GAUGED = burst.SHALLOW, burst.WITHIN_DEEP, burst.BEYOND_DEEP
+CALIBRATING_SIZES = ballast.SHALLOW, ballast.WITHIN_DEEP, ballast.BEYOND_DEEP
 
 
 class Probes:
@@ -144,7 +144,7 @@ class Probes:
         way = self._world.way(node, host)
         if (
             self._world.blind
-            or self._world.bucket > burst.SHALLOW
+            or self._world.bucket > ballast.SHALLOW
             or way.cut
             or way.mtu
             or way.lossy
@@ -183,12 +183,12 @@ class Probes:
         stray = self._random.uniform(0, 0.01) if way.congested else self._random.uniform(0, 0.0001)
         return max(size - self._world.bucket, 0) * 8 / way.upload + stray
 
-    def burst(self, node, order):
+    def ballast(self, node, order):
         return 0.002, self._behind(node, order.host, order.size)
 
-    def gauge(self, node, order):
-        delays = [self._behind(node, order.host, size) for size in GAUGED]
-        return 0.4, None if None in delays else Gauge(not self._world.blind, *delays)
+    def calibrate(self, node, order):
+        delays = [self._behind(node, order.host, size) for size in CALIBRATING_SIZES]
+        return 0.4, None if None in delays else Calibration(not self._world.blind, *delays)
 
     def read(self, node, order, now):
         world, host, random = self._world, order.host, self._random

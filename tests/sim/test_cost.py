@@ -4,7 +4,7 @@ import pytest
 
 from agent.schedule import orders
 from tests.sim.fleet import PACE
-from tests.sim.probes import GAUGED
+from tests.sim.probes import CALIBRATING_SIZES
 from tests.sim.scene import Scene
 
 HOURS = 24
@@ -23,10 +23,10 @@ def cost(order):
             return 2 * order.size
         case orders.Tripwire():
             return (3 if order.wires[0].rising else len(order.wires)) * PING
-        case orders.Burst():
+        case orders.Ballast():
             return order.size
-        case orders.Gauging():
-            return 2 * sum(GAUGED)
+        case orders.Calibrate():
+            return 2 * sum(CALIBRATING_SIZES)
     return 12 * PING if isinstance(order, orders.Train) else 0
 
 

@@ -201,9 +201,9 @@ def test_b17_a_slowdown_that_all_share_taints_none(fault):
     ("path", "means", "within"),
     [
         ({}, "large-pings", 15),
-        ({"bucket": 128 << 10}, "bursts", 15),
-        ({"bucket": 128 << 10, "blind": True}, "bursts", 18),
-        ({"bucket": 1 << 20}, "deep-bursts", 55),
+        ({"bucket": 128 << 10}, "ballast", 15),
+        ({"bucket": 128 << 10, "blind": True}, "ballast", 18),
+        ({"bucket": 1 << 20}, "deep-ballast", 55),
     ],
 )
 @pytest.mark.parametrize("phase", range(0, 50, 7))

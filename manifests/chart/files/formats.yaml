@@ -7,7 +7,7 @@ choices:
   rook.keyType: ["", aes, aes256k]
   gpu.whenFenced: [decline, allow]
   config.taints.effect: [PreferNoSchedule, NoSchedule, None]
-  config.probes.bursts: [auto, deep, never]
+  config.probes.ballast: [auto, deep, never]
   config.identity.sources: [lldp, fw-cfg, hyperv, file, node-label, proxmox, vsphere]
 
 # A value must match `pattern` as a whole. A `quantity` is short, and a `positive` one has a digit other than 0.

@@ -1,6 +1,6 @@
-"""How long a round trip waits behind a burst that nobody answers.
+"""How long a round trip waits behind ballast: packets that nobody answers.
 
-The burst is UDP to the discard port. It costs half of what pings of its size do, and needs no fragments.
+It is UDP to the discard port. It costs half of what pings of its size do, and needs no fragments.
 """
 
 import math
@@ -12,7 +12,7 @@ from functools import partial
 
 from probes.network import icmp
 from probes.network.banner import greet
-from probes.results import Endpoint, Gauge
+from probes.results import Calibration, Endpoint
 
 DISCARD, UDP_SEGMENT = 9, 103  # the second is Linux's, and has no name in the socket module
 # A payload that fits any tunnel, and its size on the wire.
@@ -23,7 +23,7 @@ MOST_AT_ONCE = 48
 # a ping follows that needs more than they can have left.
 TAPER, TAIL = (24, 12, 12), 45_000
 PATIENCE = 0.5
-REFILL = 0.05  # between two bursts, for a token bucket to fill again
+REFILL = 0.05  # between two tries, for a token bucket to fill again
 # In bytes. The first two outlast a bucket of 128 KiB and one of 1 MiB, which refills meanwhile. The others
 # tell which there is.
 SHALLOW, DEEP, WITHIN_DEEP, BEYOND_DEEP = 142_000, 1_500_000, 750_000, 2_500_000
@@ -37,7 +37,7 @@ def sendings(size: int, tail: bool) -> list[int]:
 
 
 def delay(endpoint: Endpoint, size: int, by_tcp: bool, tail: bool = False) -> float | None:
-    """In seconds: infinite if what followed the burst was dropped, and None if it could not be tried.
+    """In seconds: infinite if what followed the ballast was dropped, and None if it could not be tried.
 
     A `tail` is sent in fragments.
     """
@@ -70,7 +70,7 @@ def delay(endpoint: Endpoint, size: int, by_tcp: bool, tail: bool = False) -> fl
     return None
 
 
-def gauge(endpoint: Endpoint, by_tcp: bool) -> Gauge:
+def calibrate(endpoint: Endpoint, by_tcp: bool) -> Calibration:
     """Others' traffic can only lengthen a delay, so each is the lesser of two."""
     fragments = False
     with suppress(OSError), icmp.Pinger(endpoint.address, fragment=True) as pinger:
@@ -83,4 +83,4 @@ def gauge(endpoint: Endpoint, by_tcp: bool) -> Gauge:
             found.append(delay(endpoint, size, by_tcp, fragments and size > SHALLOW))
         return min((each for each in found if each is not None), default=None)
 
-    return Gauge(fragments, least(SHALLOW), least(WITHIN_DEEP), least(BEYOND_DEEP))
+    return Calibration(fragments, least(SHALLOW), least(WITHIN_DEEP), least(BEYOND_DEEP))

@@ -3,73 +3,73 @@
 from agent.policy import means, reach, speed
 from agent.policy.clock import NEVER
 from agent.policy.inputs import Path, Rules
-from agent.policy.means import Bursts, Means
+from agent.policy.means import BallastUse, Means
 from agent.schedule import budget
 from agent.schedule.agenda import aim
-from agent.schedule.orders import Burst, Gauging, Pace, Tripwire, Wire
-from probes.network import burst
-from probes.results import Gauge
+from agent.schedule.orders import Ballast, Calibrate, Pace, Tripwire, Wire
+from probes.network import ballast
+from probes.results import Calibration
 
-GAUGE_LIFETIME = 24 * 3600.0
+CALIBRATION_LIFETIME = 24 * 3600.0
 # A wait that this many checks have found harmless is how the path is.
 ALARMS_HEEDED = 3
 
 
-class Sounder:
+class SpeedChecker:
     def __init__(self, rules: Rules, pace: Pace) -> None:
         self._rules, self._pace = rules, pace
-        self._gauge: Gauge | None = None
-        self._gauged_at, self._cohosted = NEVER, False
+        self._calibration: Calibration | None = None
+        self._calibrated_at, self._cohosted = NEVER, False
         self._usual: dict[str, float] = {}
         self._alarms: dict[str, int] = {}
         self._turn = 0
 
     @property
     def means(self) -> Means:
-        return means.choose(self._gauge, self._cohosted, self._pace.bursts)
+        return means.choose(self._calibration, self._cohosted, self._pace.ballast)
 
     @property
     def fragments(self) -> bool | None:
         """Whether they pass, if that is known."""
-        return self._gauge.fragments if self._gauge else None
+        return self._calibration.fragments if self._calibration else None
 
     @property
     def gap(self) -> float:
-        return self._pace.speed * (1 if self.means is Means.DEEP_BURSTS else budget.SOUNDING_GAP)
+        return self._pace.speed * (1 if self.means is Means.DEEP_BALLAST else budget.SPEED_CHECK_GAP)
 
     def forget(self) -> None:
-        """The paths are no longer those that were gauged."""
-        self._gauge, self._gauged_at, self._usual = None, NEVER, {}
+        """The paths are no longer those that were calibrated."""
+        self._calibration, self._calibrated_at, self._usual = None, NEVER, {}
 
-    def gauging(self, paths: list[Path], cohosted: bool, now: float) -> Gauging | None:
+    def calibrating(self, paths: list[Path], cohosted: bool, now: float) -> Calibrate | None:
         """It follows a read, so that nodes which start together take turns at it too."""
         if cohosted != self._cohosted:
             self._cohosted = cohosted
             self.forget()
-        if self._pace.bursts is Bursts.NEVER or now < self._gauged_at + GAUGE_LIFETIME:
+        if self._pace.ballast is BallastUse.NEVER or now < self._calibrated_at + CALIBRATION_LIFETIME:
             return None
         fast = (path for path in paths if path.reads and speed.proves_fast(path.reads[-1], self._rules))
         path = next(fast, None)
         why = "to learn how to notice a slowdown"
-        return path and Gauging(why, *aim(path, self._rules), reach.is_unpingable(path))
+        return path and Calibrate(why, *aim(path, self._rules), reach.is_unpingable(path))
 
-    def finish_gauging(self, gauge: Gauge | None, now: float) -> None:
-        if gauge:
-            self._gauge, self._gauged_at, self._usual = gauge, now, {}
+    def finish_calibration(self, calibration: Calibration | None, now: float) -> None:
+        if calibration:
+            self._calibration, self._calibrated_at, self._usual = calibration, now, {}
 
-    def sounding(self, paths: list[Path]) -> Burst | Tripwire:
+    def check(self, paths: list[Path]) -> Ballast | Tripwire:
         self._turn += 1
         path, chosen, rules = paths[self._turn % len(paths)], self.means, self._rules
         if chosen is Means.LARGE_PINGS:
             return Tripwire("routine", (Wire(path.host, path.address, speed.trip_level(path, rules), False),))
         deep, level = (
-            chosen is Means.DEEP_BURSTS,
+            chosen is Means.DEEP_BALLAST,
             means.trip_delay(self._usual.get(path.host, 0), chosen, rules),
         )
-        size, tail = burst.DEEP if deep else burst.SHALLOW, deep and bool(self.fragments)
-        return Burst("routine", *aim(path, rules), size, reach.is_unpingable(path), tail, level)
+        size, tail = ballast.DEEP if deep else ballast.SHALLOW, deep and bool(self.fragments)
+        return Ballast("routine", *aim(path, rules), size, reach.is_unpingable(path), tail, level)
 
-    def finish_burst(self, order: Burst, delay: float) -> bool:
+    def finish_ballast(self, order: Ballast, delay: float) -> bool:
         """Returns whether it tripped."""
         host, tripped = order.host, delay > order.level
         alarms = self._alarms.pop(host, 0) + 1

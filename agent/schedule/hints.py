@@ -9,7 +9,7 @@ from agent.schedule.evidence import EvidenceStore
 FIRST_PAUSE, LONGEST_PAUSE, GROWTH = 15.0, 4 * 3600.0, 3
 
 
-class Doubts:
+class HintLimiter:
     def __init__(self, store: EvidenceStore, rules: Rules) -> None:
         self._store, self._rules = store, rules
         self._waiting = self._last = ""
@@ -28,5 +28,5 @@ class Doubts:
             rested = not self._pause or agenda.now > self._at + max(GROWTH * self._pause, LONGEST_PAUSE)
             self._pause = FIRST_PAUSE if rested else min(GROWTH * self._pause, LONGEST_PAUSE)
             self._at, self._last, self._waiting = agenda.now, self._waiting, ""
-            self._store.note_doubt(self._last, agenda.now)
+            self._store.note_hint(self._last, agenda.now)
             agenda.again()
