@@ -1,4 +1,4 @@
-"""Watch the speed: speed checks and a tripwire for a path that has changed, and a train to find its ceiling."""
+"""Speed checks and a tripwire for a path that has changed, and a train to find its ceiling."""
 
 import math
 from collections.abc import Iterable

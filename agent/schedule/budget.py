@@ -9,7 +9,7 @@ from probes.network import ballast
 PING_BYTES, BALLAST_BYTES, DEEP_BALLAST_BYTES = 124_000, ballast.SHALLOW + 2_000, ballast.DEEP + ballast.TAIL
 # Three in a row outlast a shaper's bucket of 128 KiB, even when each goes to a different host.
 TRIPWIRE_PINGS = 3
-# The gap between two speed checks, as a share of intervals.speed. By default it leaves 2 s of 15 to confirm one.
+# Between speed checks, as a share of intervals.speed. By default it leaves 2 s of 15 to confirm a fall.
 SPEED_CHECK_GAP = 0.26
 # The rest is for small pings and checks.
 SHARED_OUT, MOST_FOR_SPEED, MOST_FOR_FIO, MOST_FOR_VOLUME = 0.9, 0.8, 0.2, 0.1
