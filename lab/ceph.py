@@ -94,7 +94,7 @@ class Ceph:
         caps = ["mon", "allow profile mgr", "osd", "allow *"]
         self.do("auth", "get-or-create", "mgr.a", *caps, "-o", data / "keyring")
         command: list[Arg] = ["ceph-mgr", "-f", "-i", "a", "--keyring", data / "keyring"]
-        self.mgr = self.machine.spawn("mgr", *self._inside, *command, env=self.env)
+        self.machine.spawn("mgr", *self._inside, *command, env=self.env)
         wait_for("the mgr", lambda: self.ask("mgr", "stat")["available"], 180, every=0.5)
 
     def health(self) -> dict[str, str]:

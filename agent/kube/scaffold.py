@@ -24,7 +24,7 @@ class Ended(NamedTuple):
 
 class Scaffold:
     def __init__(self, api: Api, namespace: str) -> None:
-        self._api, self._namespace = api, namespace
+        self._api = api
         core = f"/api/v1/namespaces/{namespace}"
         # In the order of their removal.
         self._paths = {

@@ -80,13 +80,16 @@ def plan(
     links = tuple(name for name in sample if name not in judged)
     near = tuple(name for name in judged if name not in site.own_hosts)
     remote = pool.placement.tier is Tier.REMOTE
+    fast = {name for name, proof in proofs.items() if proof.grade in (Grade.FAST, *PROVISIONAL)}
     return Plan(
         watch=tuple(dict.fromkeys(watch)),
         judged=judged,
         links=links,
         slow=slow,
         own_hosts=site.own_hosts,
-        speed_checked=() if remote else tuple(name for name in near or links if name not in slow),
+        speed_checked=()
+        if remote
+        else tuple(name for name in near or links if name in {*fast, *site.cohosted_hosts}),
         cohosted=bool(near and site.tier),
         checks=checks,
         trains=trains,

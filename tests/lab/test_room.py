@@ -150,11 +150,11 @@ def test_bids_follow_a_migration_and_what_is_accepted_is_scheduled(lab, tenant):
         tenant.akash_service(name, persistent=True, cpu="9")
     assert set(tenant.scheduled(2).values()) == {"a", "b"}
     wait_for("a refusal", lambda: bid(service(9))[0] == 1)
-    assert {n: free["cpu"] for n, free in json.loads(lab.steer.get("/room"))["classes"][CEPH].items()} == {
-        "a": 7000,
-        "b": 7000,
-    }
-    assert lab.steer.metric(f'free_room{{resource="cpu",storage_class="{CEPH}"}}') == 14
+    room = json.loads(lab.steer.get("/room"))["classes"][CEPH]
+    # The scheduler may have put steer's own pod on either.
+    assert {n: free["cpu"] for n, free in room.items()} == pytest.approx({"a": 7000, "b": 7000}, abs=50)
+    free_room = lab.steer.metric(f'free_room{{resource="cpu",storage_class="{CEPH}"}}')
+    assert free_room == pytest.approx(14, abs=0.05)
     with ThreadPoolExecutor(32) as pool:
         assert set(pool.map(bid, [service(4)] * 32)) == {"0.500000"}
     declare(lab.kube, "c", "network")

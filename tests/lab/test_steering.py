@@ -149,6 +149,7 @@ def run_scenes(lab, preset):
     closed(lab, preset)
 
 
+@pytest.mark.long
 def test_taints_preset(lab):
     run_scenes(lab, "taints")
 
@@ -173,10 +174,12 @@ def rescued(lab, preset):
     closed(lab, preset)
 
 
+@pytest.mark.long
 def test_rescue_under_the_taints_preset(lab):
     rescued(lab, "taints")
 
 
+@pytest.mark.long
 def test_priority_example_preempts_on_a_near_node(lab):
     tenant, near = Tenant(lab.kube), [name for name, tier in tiers(lab).items() if tier != "remote"]
     for name in near:
@@ -187,6 +190,7 @@ def test_priority_example_preempts_on_a_near_node(lab):
     tenant.remove()
 
 
+@pytest.mark.long
 def test_reserve_is_stable_follows_migrations_and_never_evicts(lab):
     def reserved():
         return sorted(

@@ -101,6 +101,7 @@ def test_c1_a_slow_upload_is_not_storage_speed(lab):
     assert "but uploads at" in found["conditions"][0]["message"]
 
 
+@pytest.mark.long
 def test_c2_doctor_names_the_link_once_with_what_it_costs(lab):
     lab.grant()
     for name in MACHINES:
@@ -119,6 +120,7 @@ def test_c2_doctor_names_the_link_once_with_what_it_costs(lab):
     assert "with a 4k write taking" in " ".join(proximity(lab, "explain", "near").stdout.split())
 
 
+@pytest.mark.long
 def test_c4_figures_carry_their_age_through_a_restart(lab):
     age = lab.metric("near", "volume_age_seconds")
     lab.start_agent("near", {**WRITES, "storage": {"hosts": []}})
@@ -128,6 +130,7 @@ def test_c4_figures_carry_their_age_through_a_restart(lab):
         wait_for(metric, lambda metric=metric: lab.metric("near", metric) > 0)
 
 
+@pytest.mark.long
 def test_a_repaired_link_is_no_longer_named_and_the_volume_is_measured_again(lab):
     lab.hypervisors["pve3"].set_rate(None)
     for name in MACHINES:
@@ -136,7 +139,7 @@ def test_a_repaired_link_is_no_longer_named_and_the_volume_is_measured_again(lab
 
 
 def test_prepare_removes_both_images(lab):
-    for name in MACHINES:
-        lab.agents.pop(name).stop()
+    while lab.agents:
+        lab.agents.popitem()[1].stop()
     lab.run_prepare({}, "--remove", "--wait=60")
     assert not [name for name in objects(lab) if "." in name]

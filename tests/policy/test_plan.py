@@ -303,6 +303,9 @@ def test_a_slowdown_is_looked_for_where_the_verdict_hangs_on_it_and_otherwise_on
         return "".join(sorted(found.speed_checked)), found.cohosted
 
     assert checked() == ("abc", False)
+    proofs = {"a": Proof(), "b": Proof(Grade.BORROWED)}
+    assert planned(good(), good("b"), proofs=proofs).speed_checked == ("b",)
+    assert planned(good(), **BESIDE).speed_checked == ("a",)
     assert checked(cohosted_hosts=("b",)) == ("b", True)
     assert checked(own_hosts=("a",), cohosted_hosts=("a", "b")) == ("b", True)
     assert checked(own_hosts=("a",), cohosted_hosts=("a",)) == ("bc", False)

@@ -40,7 +40,7 @@ class Oracle:
         self._shown = {}
         self._threshold, self._former = world.threshold, (0, -math.inf)  # the last one, and when it ended
         self._last = defaultdict(lambda: -math.inf)  # when each thing about a node was last true
-        self._true_now, self._queued_since, self._blind_since = set(), {}, {}
+        self._true_now, self._queued_since = set(), {}
         self._may_be_proven, self._may_be_slow = set(), set()  # pairs of a node and a host
         self._surely_proven, self._surely_slow = set(), set()
         self._fast_since_reopened, self._at_calm, self._reassessed = set(), None, set()
