@@ -91,7 +91,7 @@ class Path(NamedTuple):
     calm_since: float = NEVER  # when load or a queue last went away
     full_size_lost_at: float | None = None  # when full-size pings began to vanish
     ceiling: BandwidthCeiling | None = None
-    hinted_at: float = NEVER  # something hinted at a slowdown that large pings cannot show
+    hinted_at: float = NEVER  # something hinted at a change of speed that only fio can tell
     reads: tuple[Read, ...] = ()
     failed_reads: tuple[Fault, ...] = ()  # those since the last that worked
 

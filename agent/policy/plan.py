@@ -185,6 +185,8 @@ def _read(host: Host, waiting: bool, rules: Rules) -> ProbeRequest | None:
         return ProbeRequest("large pings show a change", path.ceiling.at, urgent=not reading.slow_reads)
     if path.hinted_at > last and not reading.slow_reads:
         return ProbeRequest("there is a hint of a slowdown", path.hinted_at, urgent=True)
+    if path.hinted_at > last and reading.throughput is Speed.SLOW:
+        return ProbeRequest("there is a hint of a repair", path.hinted_at)
     spoilt = reading.throughput is Speed.LOADED or reach.is_late(reading.reads[-1].least_rtt, rules)
     matters = spoilt or host.unproven or host.faults
     if path.calm_since > last and reading.slow_reads and matters and not reading.capped:

@@ -75,7 +75,9 @@ def _of_speed(reading: Reading, rules: Rules) -> Sign | None:
         best = max(reading.slow_reads, key=lambda read: read.capacity)
         how = "reads" if best.capacity == best.total else "takes uploads"
         message = f"OSD host {path.host} {how} at {rate(best.capacity)}, under {rate(rules.min_throughput)}"
-        return Sign(Symptom.LOW_THROUGHPUT, path, message, reading.last_read_at, not reading.capped)
+        # Large pings can slip into a lull of the traffic that slows them, and then seem to show no queue.
+        shared = reading.crowded and path.ceiling is not None and path.ceiling.disturbed
+        return Sign(Symptom.LOW_THROUGHPUT, path, message, reading.last_read_at, shared or not reading.capped)
     return None
 
 

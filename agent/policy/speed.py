@@ -21,6 +21,8 @@ SHAPER_FACTOR = 2
 FALL = 0.4
 # And one that reads this many times as much. It is clear of their noise, which would keep a wire tripping.
 RISE = 1.7
+# A train is steadier than the ping that called for it, so it need not gain as much.
+REPAIR_SEEN = 1.25
 CONFIRMING_READS = 3
 # What a cached 4k read may take beyond its round trips. A saturated CPU adds a few time slices.
 READ_ALLOWANCE, STARVED_READ_ALLOWANCE, ROUND_TRIPS_PER_READ = 0.005, 0.04, 5
@@ -170,6 +172,14 @@ def trip_level(path: Path, rules: Rules) -> float:
 def repair_level(path: Path, rules: Rules) -> float:
     """For a slow path: clear of its last ceiling, and no longer slow."""
     return max(slow_ceiling(path, rules), RISE * path.ceiling.rate if path.ceiling else 0)
+
+
+def has_risen(ceiling: BandwidthCeiling, path: Path, rules: Rules) -> bool:
+    """For a path that fio found slow, where large pings never did. They must have gained on their last."""
+    was_slow = any(has_fallen(read, rules) for read in path.reads[-1:]) and not is_capped(path, rules)
+    return (
+        was_slow and path.ceiling is not None and REPAIR_SEEN * path.ceiling.rate <= ceiling.rate < math.inf
+    )
 
 
 def is_near_miss(read: Read, rules: Rules) -> bool:

@@ -200,6 +200,8 @@ class BandwidthScheduler:
         self._train = None
         if train.alarmed and ceiling.rtt is None and not ceiling.disturbed:  # no large ping came back
             self._hints.hear(train.host)
+        if train.alarmed and speed.has_risen(ceiling, path, self._rules):
+            self._store.note_hint(train.host, now)
         if slow != speed.is_capped(path, self._rules):
             self._alarms = 0
         if not (slow and train.only_if_fast):

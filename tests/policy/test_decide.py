@@ -334,3 +334,16 @@ def test_only_the_first_healthy_nodes_and_the_storage_nodes_are_on_call():
 def test_nobody_testifies_for_a_crowd_that_is_too_large_to_be_tainted(others, nodes, testifies):
     fleet = Fleet((storage_node(),), (incident(),), others, nodes)
     assert bool(Node(good(), fleet=fleet).pool.witnessed_incidents) is testifies
+
+
+@pytest.mark.parametrize(
+    ("jitter", "disturbed", "phase"),
+    [
+        (0.01, True, HealthPhase.CONGESTED),
+        (0.01, False, HealthPhase.SUSPECTED),
+        (0, True, HealthPhase.SUSPECTED),
+    ],
+)
+def test_disturbed_large_pings_on_a_crowded_path_prove_no_loss_of_capacity(jitter, disturbed, phase):
+    fallen = slowed(39, checks=(burst(jitter=jitter),), ceiling=ceiling(disturbed=disturbed))
+    assert Node(good()).tell(fallen).verdict.degradations[0].phase is phase

@@ -333,3 +333,8 @@ def test_a_hint_brings_a_read_at_once_and_hurries_those_that_confirm_it():
 )
 def test_a_first_read_takes_no_turn_if_a_borrowed_proof_or_a_fault_may_be_out_of_date(of, around, urgent):
     assert planned(of, **around).reads["a"].urgent is urgent
+
+
+def test_a_hint_of_a_repair_waits_for_a_turn():
+    hinted = good(reads=slow_reads(), ceiling=ceiling(1200 * M), hinted_at=25)
+    assert planned(hinted, proof=SLOW).reads["a"] == ProbeRequest("there is a hint of a repair", 25)

@@ -164,3 +164,13 @@ def test_a_ceiling_that_fio_refutes_is_taken_once_more_and_replaced_only_by_a_hi
     assert sounding.train(21, gives) == ["fio found it faster than large pings did"]
     assert sounding.store.paths["a"].ceiling == kept
     assert [wire.rising for wire in sounding.wires(30)] == [False] * 3
+
+
+@pytest.mark.parametrize(("rate", "hinted"), [(1250 * M, True), (1249 * M, False), (math.inf, False)])
+def test_a_train_that_gains_on_the_last_hints_at_the_repair_of_a_path_that_fio_found_slow(rate, hinted):
+    sounding = Sounding()
+    sounding.store.note_ceiling("a", ceiling(1000 * M))
+    sounding.store.note_read("a", read(own=800 * M))
+    sounding.wires(30, tripped=("a",), slow=("a",))
+    sounding.train(31, ceiling(rate, 31, rtt=0.001))
+    assert (sounding.store.paths["a"].hinted_at == 31) is hinted

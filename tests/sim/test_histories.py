@@ -11,7 +11,7 @@ from tests.sim.histories import FOR_GOOD, Event, History
 from tests.sim.world import FAST, SLOW, Machine, World
 
 # Seeds beyond the first hundred that have caught a fault.
-PROVEN = [103, 601, 3763, 3976, 4945, 7316, 8694]
+PROVEN = [103, 601, 2248, 2832, 3763, 3976, 4945, 7316, 8694]
 
 
 @pytest.mark.parametrize("seed", [*range(100), *PROVEN])
