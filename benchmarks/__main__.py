@@ -36,7 +36,7 @@ PARTS = {
 }
 
 parser = argparse.ArgumentParser(
-    prog="make bench ARGS=", description="All parts take about two and a half hours."
+    prog="make bench ARGS=", description="All parts take about three hours."
 )
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
 chosen = parser.parse_args().parts or list(PARTS)

@@ -107,7 +107,7 @@ def _of_pool(found: Situation, pool: str, nodes: Sequence[Node]) -> Iterator[Con
 
 def _all_remote(found: Situation) -> Iterator[Concern]:
     for pool, nodes in found.cluster.views.items():
-        workers = [node.record for node in nodes if node.record and node.tier not in (None, Tier.ENABLED)]
+        workers = [node.record for node in nodes if node.record and node.tier is not Tier.ENABLED]
         if workers and all(each.tier is Tier.REMOTE for each in workers) and (limits := workers[0].limits):
             best = max(min(filter(None, (path.speed for path in each.paths)), default=0) for each in workers)
             if 0 < best < (least := limits.min_throughput_bits_per_second):

@@ -65,6 +65,7 @@ def test_a_threshold_that_makes_every_worker_remote():
         "Every worker is remote. The fastest gets 940 Mbit/s, and thresholds.minThroughput is 1500 Mbit/s."
     ]
     assert said(node("a"), slow) == []
+    assert not [each for each in said(node("unmeasured", None), slow) if "Every worker" in each]
 
 
 def test_a_fence_names_its_pools():
