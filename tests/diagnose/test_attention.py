@@ -65,7 +65,8 @@ def test_a_threshold_that_makes_every_worker_remote():
         "Every worker is remote. The fastest gets 940 Mbit/s, and thresholds.minThroughput is 1500 Mbit/s."
     ]
     assert said(node("a"), slow) == []
-    assert not [each for each in said(node("unmeasured", None), slow) if "Every worker" in each]
+    evidence = {"storage.node/evidence": '{"schemaVersion": 1, "time": "2026-01-01T00:00:00Z"}'}
+    assert not [each for each in said(node("new", None, notes=evidence), slow) if "Every worker" in each]
 
 
 def test_a_fence_names_its_pools():
