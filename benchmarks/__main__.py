@@ -35,9 +35,7 @@ PARTS = {
     "soak": soak.run,
 }
 
-parser = argparse.ArgumentParser(
-    prog="make bench ARGS=", description="All parts take about three hours."
-)
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description="All parts take about three hours.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
 chosen = parser.parse_args().parts or list(PARTS)
 if unknown := set(chosen) - set(PARTS):
