@@ -55,7 +55,7 @@ def _is_covered(shorter: float | None, longer: float | None) -> bool:
 
 
 def trip_delay(usual: float, means: Means, rules: Rules) -> float:
-    """The wait behind Ballast that hints at a slowdown."""
+    """The wait behind ballast that hints at a slowdown."""
     excess = DEEP_EXCESS if means is Means.DEEP_BALLAST else SHALLOW_EXCESS
     return usual + max(usual, LEAST_RISE, excess * 8 / rules.min_throughput)
 

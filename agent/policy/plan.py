@@ -81,15 +81,14 @@ def plan(
     near = tuple(name for name in judged if name not in site.own_hosts)
     remote = pool.placement.tier is Tier.REMOTE
     fast = {name for name, proof in proofs.items() if proof.grade in (Grade.FAST, *PROVISIONAL)}
+    fast.update(site.cohosted_hosts)
     return Plan(
         watch=tuple(dict.fromkeys(watch)),
         judged=judged,
         links=links,
         slow=slow,
         own_hosts=site.own_hosts,
-        speed_checked=()
-        if remote
-        else tuple(name for name in near or links if name in {*fast, *site.cohosted_hosts}),
+        speed_checked=() if remote else tuple(name for name in near or links if name in fast),
         cohosted=bool(near and site.tier),
         checks=checks,
         trains=trains,

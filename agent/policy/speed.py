@@ -174,9 +174,13 @@ def repair_level(path: Path, rules: Rules) -> float:
     return max(slow_ceiling(path, rules), RISE * path.ceiling.rate if path.ceiling else 0)
 
 
+def last_read_fell(path: Path, rules: Rules) -> bool:
+    return bool(path.reads) and has_fallen(path.reads[-1], rules)
+
+
 def has_risen(ceiling: BandwidthCeiling, path: Path, rules: Rules) -> bool:
     """For a path that fio found slow, where large pings never did. They must have gained on their last."""
-    was_slow = any(has_fallen(read, rules) for read in path.reads[-1:]) and not is_capped(path, rules)
+    was_slow = last_read_fell(path, rules) and not is_capped(path, rules)
     return (
         was_slow and path.ceiling is not None and REPAIR_SEEN * path.ceiling.rate <= ceiling.rate < math.inf
     )

@@ -154,9 +154,7 @@ class BandwidthScheduler:
         )
 
     def _is_well(self, path: Path, plan: Plan) -> bool:
-        fallen = (
-            any(speed.has_fallen(read, self._rules) for read in path.reads[-1:]) and path.host in plan.reads
-        )
+        fallen = speed.last_read_fell(path, self._rules) and path.host in plan.reads
         return not (fallen or reach.in_doubt(path, self._rules) or self._awaits_repair(path, plan))
 
     def _awaits_repair(self, path: Path, plan: Plan) -> bool:
