@@ -222,15 +222,17 @@ def test_a_replacement_that_loses_its_room_goes_back_and_no_other_pod_moves_unti
 
 def test_a_replacement_that_is_never_ready_stops_further_rescues(lab, scene):
     lab.steer.start(*FLAGS)
-    scene.database("db", STORAGE | {"lab/stuck": "start"}, cpu="1")
-    scene.scheduled(2)
     ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
-    wait_for("it to run", lambda: scene.pods()["db-0"]["status"]["phase"] == "Running")
-    lab.kube.request("PATCH", f"{scene.api}/pods/db-0/status", ready)
-    scene.stateful("later", cpu="1")
+    for name in ("a", "b"):
+        scene.database(name, STORAGE | {"lab/stuck": "start"}, cpu="1")
+    scene.scheduled(3)
+    for name in ("a-0", "b-0"):
+        wait_for("it to run", lambda name=name: scene.pods()[name]["status"]["phase"] == "Running")
+        lab.kube.request("PATCH", f"{scene.api}/pods/{name}/status", ready)
     scene.migrate(2)
     scene.told("RescueFailed", "is not Ready")
-    assert scene.node_of("later-0") == "mover"
+    wait_for("the metric", lambda: lab.steer.metric("rescue_halted") == 1)
+    assert {scene.node_of("a-0"), scene.node_of("b-0")} == {"mover", "near"}
 
 
 def test_a_dry_run_and_the_pods_that_never_move(lab, scene):
