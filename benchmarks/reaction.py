@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 
 from benchmarks.meter import table
 from lab.history import History
+from lab.network import SHAPER, SLOW
 from lab.provider import Provider
 from lab.view import NodeView
 
@@ -39,6 +40,7 @@ def run() -> None:
     # Recovery is not what is timed here, so it need not take 30 s.
     with Provider({"recoveryDelay": "1s"}) as lab:
         lab.start(MACHINES, osds=["s1", "s2", "s3"])
+        lab.hypervisors["pve3"].set_rate(SLOW, SHAPER)  # the harder case
         name = lab.box.write("hypervisor", "pve1")
         lab.start_agent("by-file", {"identity": {"sources": ["file"], "file": str(name)}})
         lab.wait_tiers({"by-lldp": "local", "by-file": "local", "victim": "network"})

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.meter import table
 from benchmarks.reaction import Stopwatch
-from lab.network import FAST, SLOW
+from lab.network import FAST, SHAPER, SLOW, WIRE
 from lab.provider import Provider
 from lab.sandbox import wait_for
 
@@ -25,10 +25,10 @@ class Kind(NamedTuple):
 
 
 KINDS = (
-    Kind("no bucket to speak of", 15, "16k"),
-    Kind("a bucket of 128 KiB", 15, "128k"),
-    Kind("fragments dropped", 60, "128k", FRAGMENTS),
-    Kind("ICMP filtered", 60, "128k", ICMP),
+    Kind("no bucket to speak of", 15, WIRE),
+    Kind("a bucket of 128 KiB", 15, SHAPER),
+    Kind("fragments dropped", 60, SHAPER, FRAGMENTS),
+    Kind("ICMP filtered", 60, SHAPER, ICMP),
     Kind("a bucket of 1 MiB", 60, "1m", gap=50),
 )
 

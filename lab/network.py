@@ -11,10 +11,13 @@ from lab.sandbox import Namespace, Process, Sandbox, run
 
 # Scaled down so that two shared cores can tell them apart with a wide margin.
 FAST, SLOW, THRESHOLD = "1000mbit", "100mbit", "300Mbit/s"
+# Token buckets. A fast link needs a shaper's, which may hide a slow one from large pings. Only fio can then
+# prove it slow, and not while the CPUs are saturated. So a link that is simply slow has next to none.
+SHAPER, WIRE = "128k", "16k"
 CONTROL_ADDRESS = "198.19.0.1"
 
 
-def shape(namespace: Namespace, device: str, rate: str | None, bucket: str = "128k") -> None:
+def shape(namespace: Namespace, device: str, rate: str | None, bucket: str = SHAPER) -> None:
     discipline = ["tbf", "rate", rate, "burst", bucket, "latency", "50ms"] if rate else ["pfifo"]
     run("tc", "-n", namespace.netns, "qdisc", "replace", "dev", device, "root", *discipline)
 
@@ -47,7 +50,7 @@ class Hypervisor(Namespace):
         self.set_rate(rate)
         self.lldpd = self.start_lldpd()
 
-    def set_rate(self, rate: str | None, bucket: str = "128k") -> None:
+    def set_rate(self, rate: str | None, bucket: str = SHAPER) -> None:
         shape(self, "uplink", rate, bucket)
         shape(self.core, self.port, rate, bucket)
 

@@ -13,7 +13,7 @@ from lab import rook
 from lab.ceph import PROBE_POOL, TENANT_POOL, Ceph
 from lab.install import REPO
 from lab.kube import NAMESPACE, Kube
-from lab.network import FAST, SLOW, THRESHOLD, Hypervisor, Machine, Network
+from lab.network import FAST, SLOW, THRESHOLD, WIRE, Hypervisor, Machine, Network
 from lab.rook_operator import Operator
 from lab.sandbox import Arg, LabError, Process, Sandbox, fetch, run, wait_for
 from lab.view import NodeView
@@ -73,8 +73,9 @@ class Provider:
 
     def build(self, machines: Mapping[str, str | None], osds: Iterable[str], interval: int = 2) -> None:
         """Three hypervisors, pve3 behind a slow link; the machines on them; Ceph and Kubernetes ready."""
-        for name, rate in (("pve1", FAST), ("pve2", FAST), ("pve3", SLOW)):
-            self.add_hypervisor(name, rate, interval)
+        for name in ("pve1", "pve2", "pve3"):
+            self.add_hypervisor(name, FAST, interval)
+        self.hypervisors["pve3"].set_rate(SLOW, WIRE)
         for name, hypervisor in machines.items():
             self.add_machine(name, hypervisor)
         for name in osds:

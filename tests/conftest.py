@@ -6,7 +6,7 @@ from lab.provider import Provider
 # The two that build images come first, so that no build starves another lab's agents.
 LONGEST_FIRST = (
     "install", "upgrade", "image", "rook", "steering", "demo", "faults", "volumes", "pools", "operator",
-    "kubernetes", "slowdowns", "live_migration", "topologies", "rescue", "doctor", "room",
+    "kubernetes", "live_migration", "topologies", "rescue", "doctor", "room",
 )  # fmt: skip
 
 settings.register_profile(
@@ -31,8 +31,11 @@ def pytest_runtest_makereport(item, call):
 def pytest_collection_modifyitems(items):
     """Two workers share the tests. A file stays with one, and long files go first, so both end together."""
     order = {f"test_{name}": place for place, name in enumerate(LONGEST_FIRST)}
-    items.sort(
-        key=lambda item: order.get(item.path.stem, len(order)) if "lab" in item.path.parts[-2:] else 99
-    )
+
+    def place(item):
+        is_lab = item.path.parent.name == "lab"
+        return bool(item.get_closest_marker("alone")), not is_lab, is_lab and order.get(item.path.stem, 99)
+
+    items.sort(key=place)
     for item in items:
         item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from lab.delay import delayed
-from lab.network import FAST, SLOW
+from lab.network import FAST, SLOW, WIRE
 from lab.provider import Provider
 from lab.sandbox import wait_for
 from tests.lab.helpers import (
@@ -49,7 +49,7 @@ def lab(built):
 
 @contextmanager
 def slowed(hypervisor):
-    hypervisor.set_rate(SLOW)
+    hypervisor.set_rate(SLOW, WIRE)
     try:
         yield
     finally:
@@ -77,8 +77,8 @@ PATH_FAULTS = {
     "MTU black hole": ("MTUBlackHole", lambda lab: dropping(lab.machines["fast"], "meta length > 1200")),
     "a tenth of the speed": ("LowThroughput", lambda lab: slowed(lab.hypervisors["pve4"])),
 }
-# A token bucket hides the lab's slow link from some trains, and a busy machine adds jitter to loss.
-MAY_BE_A_QUEUE = ("delay", "a tenth of the speed", "20% loss")
+# A busy machine adds jitter to loss.
+MAY_BE_A_QUEUE = ("delay", "20% loss")
 
 
 @pytest.mark.parametrize("fault", PATH_FAULTS)

@@ -5,10 +5,13 @@ from contextlib import contextmanager
 import pytest
 
 from lab.ceph import TENANT_POOL
-from lab.network import FAST, SLOW, shape
+from lab.network import FAST, SHAPER, SLOW, shape
 from lab.provider import Provider
 from lab.sandbox import wait_for
 from tests.lab.helpers import BRISK, assert_untroubled, doctor, dropping
+
+# Only fio can prove these, and a slow read proves nothing while the CPUs are saturated.
+pytestmark = pytest.mark.alone
 
 TIERS = {"s1": "enabled", "w1": "network", "w2": "network"}
 IDLE = [f"idle{number:02}" for number in range(38)]  # Nodes with no agent
@@ -58,7 +61,7 @@ def slowed(lab, bucket):
 def test_f4_ballast_sees_a_slowdown_where_large_pings_are_dropped(lab, dropped, means):
     with dropping(lab.machines["w1"], dropped):
         agent = watched_by(lab, *means)
-        with slowed(lab, "128k"):
+        with slowed(lab, SHAPER):
             lab.wait("w1", lambda view: view.path == "LowThroughput")
     assert "there is a hint of a slowdown" in agent.output()
 

@@ -9,7 +9,6 @@ import yaml
 
 from lab.install import REPO
 from lab.kube import NAMESPACE, Refused
-from lab.network import SLOW
 from lab.provider import Provider
 from lab.runner import PodRunner
 from lab.sandbox import fetch, wait_for
@@ -37,8 +36,6 @@ PRESETS = {
 def lab():
     with Provider({"recoveryDelay": "1s", "intervals": {"turn": "400ms", "heartbeat": "5s"}}) as lab:
         lab.build(HOME, osds=["storage"], interval=1)
-        # Through the usual bucket large pings may prove nothing, and many nodes' reads spoil each other.
-        lab.hypervisors["pve3"].set_rate(SLOW, bucket="16k")
         lab.prepare()
         for name in HOME:
             lab.kube.add_node(name)

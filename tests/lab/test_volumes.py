@@ -3,7 +3,7 @@
 import pytest
 
 from lab.ceph import PROBE_POOL, TENANT_POOL
-from lab.network import SLOW, shape
+from lab.network import shape
 from lab.provider import Provider
 from lab.sandbox import wait_for
 from probes.ceph.image import agent_caps
@@ -103,7 +103,6 @@ def test_c1_a_slow_upload_is_not_storage_speed(lab):
 
 @pytest.mark.long
 def test_c2_doctor_names_the_link_once_with_what_it_costs(lab):
-    lab.hypervisors["pve3"].set_rate(SLOW, bucket="16k")  # or three agents' reads may spoil each other
     lab.grant()
     for name in MACHINES:
         lab.kube.add_node(name)
