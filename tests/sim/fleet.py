@@ -8,18 +8,15 @@ from random import Random
 
 from agent.config.schema import Config
 from agent.kube import checkpoint, keys
-from agent.kube.fleet import incidents, roster_of
-from agent.kube.node import Node
 from agent.kube.publisher import Desired
 from agent.kube.record import Reassess
 from agent.policy.inputs import Effect, OsdPod, Override
 from agent.schedule import orders
 from agent.schedule.evidence import EvidenceStore
-from agent.schedule.fleet import Watched
 from agent.schedule.pools import Pools, Start
 from probes.results import Hypervisor, Sighting
+from tests.sim.nodes import NodeStore
 from tests.sim.probes import Probes
-from tests.sim.world import MAIN
 
 RULES, PACE = replace(Config().rules(), effect=Effect.HARD), Config().pace()
 MARKED_DOWN_AFTER, NOT_READY_AFTER = 25.0, 40.0
@@ -58,10 +55,9 @@ class Fleet:
         self.probes = Probes(world, self.random)
         self.now, self._queue, self._tokens = 1000.0, [], count()
         self.agents, self.holds, self.orders = {}, {}, None
-        self.raw = {name: _blank(name) for name in world.nodes}
-        self.nodes = {name: Node.of(raw) for name, raw in self.raw.items()}
         self._pools, self._awaited = world.pools, {}
-        self._peers = {name: self._as_peer(node) for name, node in self.nodes.items()}
+        self._api = NodeStore(world.nodes, world.pools)
+        self.raw, self.nodes = self._api.raw, self._api.nodes
         self.watched = self._watch()
         for name in world.nodes:
             self.after(self.random.uniform(0, 3), self.start, name)
@@ -157,28 +153,18 @@ class Fleet:
         agent.pools.note_sighting(Sighting("lldp", Hypervisor(machine.hypervisor) if named else None))
         self._step(agent)
 
-    # The API server.
+    # The API server's lag.
 
     def store(self, name):
-        self.nodes[name] = node = Node.of(self.raw[name])
-        self._peers[name] = self._as_peer(node)
-        self.on_write(node)
+        self.on_write(self._api.parse(name))
         for waiting in self._awaited.pop(name, ()):
             self._await(*waiting)
         self._broadcast()
 
-    def _as_peer(self, node):
-        return {pool: node.for_pool(pool).peer() for pool in self._pools}
-
-    def _labelled(self, label, pool, value):
-        return [
-            name for name, node in self.nodes.items() if node.labels.get(keys.of_pool(label, pool)) == value
-        ]
-
     def _watch(self):
-        world, nodes, pods = self.world, self.nodes, None
+        world, pods = self.world, None
         if world.rook:
-            # Made for each agent in `_deliver`, since only its own is "here".
+            # Made for each agent in `seen_by`, since only its own is "here".
             pods = (
                 {
                     host: f"{self.probes.address(host)}{'-' * world.has('vanished', host)}"
@@ -187,16 +173,7 @@ class Fleet:
                 {host: str(world.has("down", host)) for host in world.hosts},
             )
         self._pods = pods
-        return {
-            pool: Watched(
-                [self._peers[name][pool] for name in self._labelled(keys.TIER, pool, "enabled")],
-                {
-                    name: incidents(nodes[name].for_pool(pool).record)
-                    for name in self._labelled(keys.DEGRADED, pool, "true")
-                },
-            )
-            for pool in self._pools
-        }
+        return {pool: self._api.watch(pool) for pool in self._pools}
 
     def _broadcast(self):
         self.watched = self._watch()
@@ -236,32 +213,8 @@ class Fleet:
         saved = checkpoint.remember(agent.pools.loops, agent.overrides, classes, self.now)
         desired = Desired.of(agent.pools.verdicts(), saved)
         if desired.differs(self.nodes[agent.name]):
-            raw = self.raw[agent.name]
-            raw["metadata"]["labels"] = {key: value for key, value in desired.labels.items() if value}
-            raw["metadata"]["annotations"][keys.EVIDENCE] = desired.record.text()
-            raw["spec"]["taints"] = [
-                {"key": key, "effect": effect} for key, effect in desired.taints.items() if effect
-            ]
-            raw["status"]["conditions"][1:] = [condition._asdict() for condition in desired.conditions]
+            self._api.patch(agent.name, desired)
             self.store(agent.name)
-
-    def _roster(self, pool, count):
-        def healthy(tier, most):
-            names = set(self._labelled(keys.TIER, pool, tier)) - set(
-                self._labelled(keys.DEGRADED, pool, "true")
-            )
-            return [self._peers[name][pool] for name in sorted(names)[:most]]
-
-        degraded = len(self.watched[pool].complaints) if count else None
-        return roster_of(healthy, len(self.nodes), degraded)
-
-    def _names(self, by_hypervisor):
-        label = keys.HYPERVISOR if by_hypervisor else ""
-        return [node.labels.get(label, name) for name, node in self.nodes.items()]
-
-    def _siblings(self, pool, hypervisor):
-        names = self._labelled(keys.HYPERVISOR, MAIN, hypervisor)
-        return [self.nodes[name].for_pool(pool).sibling() for name in names]
 
     def _await(self, agent, pool, order):
         if order not in agent.running:
@@ -351,10 +304,10 @@ class Fleet:
     def _listed(self, pool, order):
         match order:
             case orders.ListNames():
-                return self._names(order.by_hypervisor)
+                return self._api.names(order.by_hypervisor)
             case orders.ListPeers():
-                return self._roster(pool, order.count)
-        return self._siblings(pool, order.hypervisor)
+                return self._api.roster(pool, order.count)
+        return self._api.siblings(pool, order.hypervisor)
 
     def _arm(self, agent, pool, order, started):
         end = started + order.seconds
@@ -380,11 +333,6 @@ class Fleet:
         if self.agents.get(agent.name) is agent and agent.running.get(order, (0, None))[1] is token:
             agent.pools.finish(agent.running.pop(order)[2], order, result(), self.now)
             self._step(agent)
-
-
-def _blank(name):
-    metadata = {"name": name, "resourceVersion": "1", "annotations": {}}
-    return {"metadata": metadata, "spec": {}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
 
 
 def _gist(verdict):
