@@ -68,7 +68,10 @@ class VolumeScheduler:
     def stop(self, agenda: Agenda) -> None:
         if self.running:
             agenda.cancel.append(self.running)
-            self._end(agenda.now)
+            if self._slots:
+                self._end(agenda.now)
+            else:  # `probe` would end during a pause, with no figure
+                self.running = None
 
     def finish(self, order: VolumeFio, result: VolumeRun | Fault, now: float) -> None:
         if order is self.running:

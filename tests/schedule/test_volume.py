@@ -98,4 +98,13 @@ def test_a_run_is_stopped_when_it_is_no_longer_asked_for_and_its_result_is_dropp
     assert (runs.step(1, None), runs.agenda.cancel, runs.scheduler.wanted) == (None, [order], False)
     runs.scheduler.finish(order, DONE, 2)
     assert (runs.store.evidence().volume, runs.step(2, None), runs.agenda.cancel) == (None, None, [])
-    assert runs.run(2) == 16
+
+
+def test_a_stopped_run_is_made_again_at_once_by_probe_and_after_a_pause_in_a_fleet():
+    alone, agent = Runs(), Runs("me")
+    for runs in (alone, agent):
+        routine = FIRST._replace(measured_at=-1e9)
+        assert runs.step(0, routine)
+        runs.step(1, None)
+    assert (alone.step(2, may_start=False), alone.scheduler.wanted, alone.run(2)) == (None, True, 2)
+    assert agent.run(2, routine) == 16
