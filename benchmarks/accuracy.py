@@ -44,4 +44,5 @@ def _links() -> Iterator[tuple[object, ...]]:
 def run() -> None:
     headers = ("link", "iperf3", "long fio", "probe", "probe/iperf3", "probe/fio", "worst error of 5")
     table("Throughput, in Mbit/s (target: within 5%)", headers, _links())
-    volumes.run()
+    volumes.throughput()
+    volumes.latency()

@@ -2,25 +2,24 @@
 
 import json
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from benchmarks.meter import table
+from agent.config.load import load
+from agent.policy.inputs import MAIN_POOL
+from benchmarks.meter import MIB, table
 from lab.ceph import PROBE_POOL, TENANT_POOL
 from lab.network import shape
 from lab.provider import Provider
+from probes.ceph import volume
 
 OSDS = ("s1", "s2", "s3")
 # Small objects, so that this image is spread as evenly as a volume of 2 GiB. The feature is the one that
 # Rook's storage class gives a tenant's image.
 IMAGE = ("--size=512M", "--object-size=1M", "--image-feature=layering")
-ROUNDS = 3
-HEADERS = (
-    "network",
-    "replicas",
-    "link",
-    *(title for what in ("read", "write", "4k") for title in (f"tenant {what}", "ours", "error")),
-)
+# A 4k write's latency swings by half from one second to the next on a shared machine, so it takes more.
+ROUNDS, LATENCY_ROUNDS = 3, 9
+Pairs = list[tuple[float, float]]  # theirs and ours, for each figure
 
 
 def tenant(lab: Provider, *job: str) -> Any:
@@ -31,28 +30,29 @@ def tenant(lab: Provider, *job: str) -> Any:
     return json.loads(report[report.index("{") :])["jobs"][0]
 
 
-def latency(lab: Provider) -> float:
-    job = tenant(lab, "--rw=randwrite", "--bs=4k", "--iodepth=1", "--time_based", "--runtime=1")
-    return float(job["write"]["clat_ns"]["percentile"]["50.000000"]) / 1e3
-
-
-def round_of(lab: Provider, seconds: int) -> list[tuple[float, float]]:
-    """Theirs and ours for each figure, in Mbit/s and microseconds."""
-    large = ("--bs=256k", "--iodepth=16", "--time_based", f"--runtime={seconds}")
-    theirs = [
-        tenant(lab, f"--rw=rand{kind}", *large)[kind]["bw_bytes"] * 8 / 1e6 for kind in ("read", "write")
-    ]
-    theirs.append(latency(lab))
+def rates(lab: Provider, link: str) -> Pairs:
+    # Over unlike hosts, a short run's speed depends on which blocks it happened to draw.
+    large = ("--bs=256k", "--iodepth=16", "--time_based", f"--runtime={8 if 'OSD hosts' in link else 3}")
+    kinds = ("read", "write")
+    theirs = [tenant(lab, f"--rw=rand{kind}", *large)[kind]["bw_bytes"] * 8 / 1e6 for kind in kinds]
     command = ["storage-proximity", "probe", "-o", "json", "--wait=0", "--config", str(lab.config("worker"))]
     found = json.loads(lab.machines["worker"].attempt(*command).stdout)["volume"]
-    scales = {"readBitsPerSecond": 1e-6, "writeBitsPerSecond": 1e-6, "writeLatencySeconds": 1e6}
-    return list(zip(theirs, ((found[key] or 0) * scale for key, scale in scales.items()), strict=True))
+    return list(zip(theirs, (found[f"{kind}BitsPerSecond"] / 1e6 for kind in kinds), strict=True))
 
 
-def compare(lab: Provider, seconds: int) -> list[object]:
+def latencies(lab: Provider, _: str) -> Pairs:
+    """Our run comes without the rest of `probe`, and its small writes last, so that theirs follow closely."""
+    with lab.machines["worker"].entered():
+        ours = volume.measure(load(str(lab.config("worker"))).accesses()[MAIN_POOL], 2 * MIB).write_latency
+    assert ours
+    job = tenant(lab, "--rw=randwrite", "--bs=4k", "--iodepth=1", "--time_based", "--runtime=1")
+    return [(job["write"]["clat_ns"]["percentile"]["50.000000"] / 1e3, ours * 1e6)]
+
+
+def compare(rounds: list[Pairs]) -> list[object]:
     """For each figure, the two medians and our error."""
     cells: list[object] = []
-    for pairs in zip(*(round_of(lab, seconds) for _ in range(ROUNDS)), strict=True):
+    for pairs in zip(*rounds, strict=True):
         theirs, ours = map(statistics.median, zip(*pairs, strict=True))
         strays = (max(abs(each / theirs - 1) for each in side) for side in zip(*pairs, strict=True))
         cells += [round(theirs), round(ours), "{:+.0%} ({:.0%}, {:.0%})".format(ours / theirs - 1, *strays)]
@@ -76,7 +76,7 @@ def links(lab: Provider) -> Iterator[str]:
         lab.machines[name].set_rate(None)
 
 
-def rows(overlay: bool) -> Iterator[list[object]]:
+def rows(overlay: bool, measure: Callable[[Provider, str], Pairs], rounds: int) -> Iterator[list[object]]:
     # A low threshold, since the tier is not what is measured here.
     settings = {"probes": {"writes": True}, "thresholds": {"minThroughput": "5Mbit/s"}}
     with Provider(settings) as lab:
@@ -94,17 +94,29 @@ def rows(overlay: bool) -> Iterator[list[object]]:
             lab.ceph.run("rbd", "create", f"{TENANT_POOL}/volume", *IMAGE)
             tenant(lab, "--rw=write", "--bs=1M", "--iodepth=8")
             for link in links(lab):
-                # Over unlike hosts, a short run's speed depends on which blocks it happened to draw.
-                seconds = 8 if "OSD hosts" in link else 3
-                yield ["VXLAN" if overlay else "plain", replicas, link, *compare(lab, seconds)]
+                found = [measure(lab, link) for _ in range(rounds)]
+                yield ["VXLAN" if overlay else "plain", replicas, link, *compare(found)]
             for pool in (TENANT_POOL, PROBE_POOL):
                 lab.ceph.do("osd", "pool", "rm", pool, pool, "--yes-i-really-really-mean-it")
 
 
-def run() -> None:
-    found = (row for overlay in (False, True) for row in rows(overlay))
-    title = (
-        f"Volumes, in Mbit/s and microseconds: medians of {ROUNDS} rounds (target: within 15%). In brackets, "
-        "how far the tenant's worst round and ours are from the tenant's median."
+def report(title: str, figures: list[str], measure: Callable[[Provider, str], Pairs], rounds: int) -> None:
+    table(
+        f"{title}: medians of {rounds} rounds (target: within 15%). In brackets, how far the tenant's worst "
+        "round and ours are from the tenant's median.",
+        [
+            "network",
+            "replicas",
+            "link",
+            *(h for each in figures for h in (f"tenant {each}", "ours", "error")),
+        ],
+        (row for overlay in (False, True) for row in rows(overlay, measure, rounds)),
     )
-    table(title, HEADERS, found)
+
+
+def throughput() -> None:
+    report("Volumes, in Mbit/s", ["read", "write"], rates, ROUNDS)
+
+
+def latency() -> None:
+    report("A volume's 4k writes, in microseconds", ["4k"], latencies, LATENCY_ROUNDS)
