@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from agent.diagnose.context import DoctorContext, Finding, Settings
 from agent.kube import installation, prometheus
 from agent.kube.installation import NAMESPACE_NAME
-from agent.kube.prometheus import KINDS, Labels, Prometheus
+from agent.kube.prometheus import KINDS, Prometheus
+from agent.kube.selectors import Labels, lacking
 
 OURS = {"app.kubernetes.io/name": "storage-proximity"}
 LOSSES = {"podmonitor": "scrape the agents", "prometheusrule": "load our alerts"}
@@ -50,9 +51,9 @@ def _problems(
     for kind, prefix in KINDS.items():
         failure = f"Prometheus {server.namespace}/{server.name} does not {LOSSES[kind]}, because of its"
         selector = server.selectors.get(field := f"{prefix}Selector")
-        added = selector.lacking(labels[kind]) if selector else None
+        added = None if selector is None else lacking(selector, labels[kind])
         if added is None:
-            everything = selector or labels[kind].items() < OURS.items()
+            everything = selector is not None or labels[kind].items() < OURS.items()
             yield Finding(
                 "error", f"{failure} {field}.", replacing(field, {} if everything else {"matchLabels": OURS})
             )
@@ -67,7 +68,7 @@ def _problems(
         if selector is None and server.namespace != doctor.namespace:
             both = {"key": NAMESPACE_NAME, "operator": "In", "values": [server.namespace, doctor.namespace]}
             yield Finding("error", f"{failure} {field}.", replacing(field, {"matchExpressions": [both]}))
-        elif selector and (added := selector.lacking(namespace)) != {}:
+        elif selector and (added := lacking(selector, namespace)) != {}:
             words = ["kubectl", "label", "namespace", doctor.namespace, *map("=".join, (added or {}).items())]
             yield Finding(
                 "error", f"{failure} {field}.", shlex.join(words) if added else replacing(field, {})

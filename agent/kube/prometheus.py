@@ -3,39 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from agent.kube.api import Api, Json
+from agent.kube.api import Api
 from agent.kube.rook import dig
+from agent.kube.selectors import Labels, Selector, of_raw
 
 GROUP = "/apis/monitoring.coreos.com/v1"
 # Our two objects, and the prefix of the two fields in a Prometheus that select each.
 KINDS = {"podmonitor": "podMonitor", "prometheusrule": "rule"}
-Labels = Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Selector:
-    raw: Json
-
-    def _terms(self) -> list[tuple[str, str, list[str]]]:
-        exact = [(key, "In", [value]) for key, value in dig(self.raw, "matchLabels").items()]
-        tests = self.raw.get("matchExpressions") or []
-        return exact + [(each["key"], each["operator"], each.get("values") or []) for each in tests]
-
-    def _unmet(self, labels: Labels) -> list[tuple[str, str, list[str]]]:
-        return [
-            (key, operator, values)
-            for key, operator, values in self._terms()
-            if (labels.get(key) in values if operator.endswith("In") else key in labels)
-            != (operator in ("In", "Exists"))
-        ]
-
-    def matches(self, labels: Labels) -> bool:
-        return not self._unmet(labels)
-
-    def lacking(self, labels: Labels) -> dict[str, str] | None:
-        """The labels to add for a match. None if adding cannot do it."""
-        added = {key: values[0] if values else "true" for key, _, values in self._unmet(labels)}
-        return added if self.matches({**added, **labels}) else None
 
 
 @dataclass(frozen=True)
@@ -55,7 +29,7 @@ def servers(api: Api) -> list[Prometheus] | None:
             raw["metadata"]["namespace"],
             raw["metadata"]["name"],
             {
-                field: Selector(value)
+                field: of_raw(value)
                 for field, value in dig(raw, "spec").items()
                 if field.endswith("Selector") and value is not None
             },

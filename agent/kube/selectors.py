@@ -66,6 +66,13 @@ def matches(selector: Selector, labels: Labels) -> bool:
     return all(each.holds(labels.get(each.key)) for each in selector)
 
 
+def lacking(selector: Selector, labels: Labels) -> dict[str, str] | None:
+    """The labels to add for a match. None if adding cannot do it."""
+    unmet = (each for each in selector if not each.holds(labels.get(each.key)))
+    added = {each.key: next(iter(each.values), "true") for each in unmet}
+    return added if matches(selector, {**added, **labels}) else None
+
+
 class NodeTerm(NamedTuple):
     labels: Selector
     fields: Selector = ()

@@ -216,3 +216,17 @@ def test_near_means_known_to_be_near_and_well_and_the_roomiest_comes_first():
     assert NodeFit(cluster(*unfit)).near(pod("p"), ["default"]) is None
     fit = NodeFit(cluster(*unfit, node("a"), node("b", "network"), other("o", "a")))
     assert fit.near(pod("p"), ["default"]).name == "b"
+
+
+@pytest.mark.parametrize(
+    ("raw", "added"),
+    [
+        ({}, {}),
+        ({"matchLabels": {"app": "db", "release": "stack"}}, {"release": "stack"}),
+        ({"matchExpressions": [{"key": "role", "operator": "Exists"}]}, {"role": "true"}),
+        ({"matchExpressions": [{"key": "app", "operator": "DoesNotExist"}]}, None),
+        ({"matchLabels": {"app": "web"}}, None),
+    ],
+)
+def test_the_labels_that_a_selector_still_wants(raw, added):
+    assert selectors.lacking(selectors.of_raw(raw), APP) == added
