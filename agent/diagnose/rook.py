@@ -89,10 +89,7 @@ def _external(doctor: DoctorContext, level: Level, cause: str, tenants: str) -> 
 def _request(doctor: DoctorContext, pools: Sequence[BlockPool], ours: BlockPool | None) -> Request:
     if not doctor.foreseeing:
         return (ours and ours.request) or Request()
-    values = doctor.values.rook
-    given = {} if placement.tenant_pools(pools) else values.placement.model_dump(exclude_defaults=True)
-    unchosen = given == {"failure_domain": "host", "replicas": 3}  # chart 0.1.0's defaults
-    return Request(tenant_pool=values.tenant_pool, **({} if unchosen else given))
+    return placement.requested(doctor.values.rook, pools)
 
 
 def _placement(
@@ -134,13 +131,11 @@ def _placement(
         yield Finding("ok", f"Rook is here, and will make the probe pool with {placement.described(wanted)}.")
     else:
         yield _progress(doctor, ours, wanted)
-    kinds = {each.get("device-class", "") for each in osds}
-    sole = kinds.pop() if len(kinds) == 1 else ""
     yield from further_pools.check(
         doctor,
         pools,
         backing,
-        discovery.uncovered(wanted, doctor.intent.config.classes(), backing, cluster, sole),
+        discovery.uncovered(wanted, doctor.intent.config.classes(), backing, cluster, osds),
     )
 
 

@@ -63,12 +63,14 @@ def uncovered(
     further: Mapping[str, Sequence[str]],
     backing: Mapping[str, BlockPool],
     cluster: CephCluster,
-    sole_class: str,
+    osd_labels: Sequence[Mapping[str, str]],
 ) -> dict[str, list[str]]:
     """The classes that ceph.pool would serve from other OSDs, by the name of the pool that they call for.
 
-    Where every OSD is of `sole_class`, asking for it makes no difference.
+    Where every OSD is of one class, asking for it makes no difference.
     """
+    present = {each.get("device-class", "") for each in osd_labels}
+    sole_class = present.pop() if len(present) == 1 else ""
 
     def called(placement: Placement) -> str:
         root = "" if placement.crush_root == cluster.crush_root else placement.crush_root

@@ -6,6 +6,7 @@ The chart makes the same choice of a tenants' pool where it can read the cluster
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from agent.config.values import Rook
 from agent.kube.blockpools import BlockPool, Change, Placement, Request
 from agent.kube.rook import CephCluster
 from agent.policy.units import listed
@@ -58,6 +59,13 @@ def rook_updates_rule(placement: Placement, cluster: CephCluster) -> bool:
 
 def tenant_pools(pools: Sequence[BlockPool]) -> list[BlockPool]:
     return [p for p in pools if not (p.ours or p.built_in or p.leaving) and p.placement.replicas]
+
+
+def requested(values: Rook, pools: Sequence[BlockPool]) -> Request:
+    """What the chart would ask for with these values."""
+    given = {} if tenant_pools(pools) else values.placement.model_dump(exclude_defaults=True)
+    unchosen = given == {"failure_domain": "host", "replicas": 3}  # chart 0.1.0's defaults
+    return Request(tenant_pool=values.tenant_pool, **({} if unchosen else given))
 
 
 def tenant_pool(

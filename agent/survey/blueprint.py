@@ -10,7 +10,7 @@ from agent.config.schema import Config
 from agent.config.values import Values
 from agent.kube import blockpools, sleepers
 from agent.kube.api import Json
-from agent.kube.blockpools import BlockPool, Placement, Request
+from agent.kube.blockpools import BlockPool, Placement
 from agent.kube.classes import StorageClass
 from agent.kube.rook import CephCluster
 from agent.policy.inputs import MAIN_POOL
@@ -46,15 +46,12 @@ def pools(
     """One for each set of OSDs that a storage class uses. Raises Unplaceable."""
     count, backing = placement.counter(osds), discovery.behind(classes, existing, cluster)
     first = next((pool.name for pool in backing.values()), "")
-    given = (
-        {} if placement.tenant_pools(existing) else values.rook.placement.model_dump(exclude_defaults=True)
-    )
-    request = Request(tenant_pool=values.rook.tenant_pool or first, **given)
+    request = placement.requested(values.rook, existing)
+    request = request.model_copy(update={"tenant_pool": request.tenant_pool or first})
     main = placement.choose(request, existing, cluster, None, count)
-    if given:
+    if not placement.tenant_pools(existing):
         placement.check_fits(main, cluster, count)
-    kinds = {each.get("device-class", "") for each in osds}
-    further = discovery.uncovered(main, {}, backing, cluster, kinds.pop() if len(kinds) == 1 else "")
+    further = discovery.uncovered(main, {}, backing, cluster, osds)
 
     def groups(where: Placement) -> int:
         hosts = count(placement.steps(where, cluster).takes[0], "host")

@@ -63,5 +63,6 @@ def test_each_probe_pool_may_copy_only_its_own_tenants(name, standing, further, 
 )
 def test_a_further_pool_is_called_after_its_osds(other, sole, called):
     backing = {"beta3": POOLS[0], "beta1": BlockPool("other", other)}
-    assert discovery.uncovered(SSD, {}, backing, CLUSTER, sole) == ({called: ["beta1"]} if called else {})
-    assert discovery.uncovered(SSD, {"mine": ["beta1"]}, backing, CLUSTER, sole) == {}
+    osds = [{"device-class": kind} for kind in ("ssd", sole or "hdd")]
+    assert discovery.uncovered(SSD, {}, backing, CLUSTER, osds) == ({called: ["beta1"]} if called else {})
+    assert discovery.uncovered(SSD, {"mine": ["beta1"]}, backing, CLUSTER, osds) == {}
