@@ -174,7 +174,7 @@ def command(
 
     try:
         api = common.api if common.kubeconfig or common.context or in_agent_pod else None
-        trial = oneshot.OneShot(config, hosts, api, node_name)
+        one_shot = oneshot.OneShot(config, hosts, api, node_name)
     except ApiError as error:
         click.echo(f"error: {error}", err=True)
         process.leave(CANNOT_TELL)
@@ -184,7 +184,7 @@ def command(
             click.echo(printable(f"{step}..."), err=True)
 
     shown = None
-    for found in trial.findings(wait if "lldp" in config.identity.sources else 0, progress):
+    for found in one_shot.findings(wait if "lldp" in config.identity.sources else 0, progress):
         gist = [_gist(verdict) for verdict, _ in found.values()]
         if gist == shown:
             continue

@@ -1,1 +1,1 @@
-"""The per-node loop: when to probe, and the metrics and health endpoints."""
+"""The agent's only threads and only clock. It runs what `schedule` says, and decides nothing."""

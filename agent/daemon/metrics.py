@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from agent.kube import keys
 from agent.kube.node import Node
 from agent.kube.publisher import Publisher
-from agent.policy import pools
+from agent.policy import links, pools
 from agent.policy.identity import differs
 from agent.policy.inputs import MAIN_POOL, Effect, Tier
 from agent.policy.outputs import Verdict
@@ -140,7 +140,7 @@ class AgentMetrics(Collector):
             ("path_read_age_seconds", "Age of its fio figures.", [_age(f.read_at) for f in figures]),
         ):  # fmt: skip
             yield name, text, [({"host": f.host}, value) for f, value in zip(figures, values, strict=True)]
-        near_end = next(iter(state.site.own_hosts or state.site.cohosted_hosts), "")
+        near_end = links.near_end(state.site.own_hosts, state.site.cohosted_hosts)
         yield (
             "slow_link_bytes_per_second",
             "The speed between two OSD hosts, if it is not storage speed.",

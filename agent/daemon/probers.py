@@ -26,6 +26,7 @@ from agent.schedule.orders import (
 from probes.ceph import fio, osdmap, upload, volume
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost, OsdMap
+from probes.ceph.worker.names import PIECE
 from probes.network import ballast, ceiling, flows, links, reach
 from probes.network.counters import CpuLoad, Load
 from probes.results import BandwidthCeiling, Calibration, Check, Fault, ProbeError, Read, VolumeRun
@@ -142,7 +143,7 @@ def read(order: Fio, access: Access) -> Read | Fault | None:
     started = time.monotonic()
     try:
         found = fio.measure(access, order.extent, order.size, order.endpoint.address, order.nics, order.cold)
-        pieces = [order.extent.object] * (order.upload_size // upload.PIECE)
+        pieces = [order.extent.object] * (order.upload_size // PIECE)
         sent = upload.measure(access, pieces, UPLOAD_DEPTH, LONGEST_UPLOAD, order.nics)
     except ProbeError as error:
         return error.fault(started)

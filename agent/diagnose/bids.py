@@ -8,7 +8,7 @@ from agent.kube.cluster import Cluster, is_far
 from agent.kube.errors import ApiError
 from agent.kube.installation import Inventory
 from agent.kube.pods import Pod
-from agent.policy.inputs import MAIN_POOL, Tier
+from agent.policy.inputs import Tier
 from agent.policy.units import listed
 from agent.steering.orders import CLASS_LABEL, MANAGED
 
@@ -34,12 +34,11 @@ def _classes_of(pod: Pod, cluster: Cluster) -> set[str]:
 
 def standings(cluster: Cluster, classes: Sequence[str]) -> dict[str, dict[str, Standing]]:
     """By node and class."""
-    pools = {name: pool for pool, names in cluster.further.items() for name in names}
     found: dict[str, dict[str, Standing]] = {}
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         pods = [(pod.title, _classes_of(pod, cluster)) for pod in cluster.pods if pod.node == node.name]
         for name in classes:
-            view = node.for_pool(pools.get(name, MAIN_POOL))
+            view = node.for_pool(cluster.needs.pool_of(name))
             word = "degraded" if is_far(view) and view.tier is not Tier.REMOTE else view.tier or ""
             tenants = [title for title, used in pods if name in used]
             found.setdefault(node.name, {})[name] = Standing(word, is_far(view), tenants)

@@ -7,6 +7,7 @@ from agent.diagnose.context import DoctorContext, Finding
 from agent.kube.node import Node
 from agent.kube.record import Record
 from agent.policy import units
+from agent.policy.links import near_end
 
 
 def between_osd_hosts(doctor: DoctorContext) -> Iterator[Finding]:
@@ -20,10 +21,9 @@ def _slow_links(reports: Sequence[tuple[str, Record]]) -> list[tuple[float, str,
     """Each link's speed, its description and a node that measures it, the slowest first."""
     found: dict[frozenset[str], tuple[float, str, str]] = {}
     for name, saved in reports:
-        near_end = next(iter(saved.osd_hosts or saved.local_osd_hosts), "")
         for path in saved.paths:
             if path.host in saved.slow_links and (rate := path.speed):
-                ends = frozenset((near_end, path.host))
+                ends = frozenset((near_end(saved.osd_hosts, saved.local_osd_hosts), path.host))
                 told = f"{' and '.join(sorted(ends))} ({units.rate(rate)}, {units.seconds(path.rtt_seconds)})"
                 found[ends] = min(found.get(ends, (rate, told, name)), (rate, told, name))
     return sorted(found.values())

@@ -82,9 +82,7 @@ class Planner:
         """Of the storage pods that would be stranded, or might be. Each takes its room before the next."""
         after, settings, found = self._after(moves), self._found.steering, []
         fit = NodeFit(after)
-        for pod, pools in sorted(
-            after.tenants, key=lambda each: (-each[0].priority, each[0].created, each[0].uid)
-        ):
+        for pod, pools in sorted(after.tenants, key=lambda each: each[0].precedence):
             standings = {self._standing(pod.node, pool, moves) for pool in pools if pod.node in after.node}
             if standings - {True}:
                 born = room.as_provisioned(movable.successor(pod), after)

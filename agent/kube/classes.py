@@ -73,6 +73,9 @@ class Needs:
         self._is_ceph, self._claims = {each.name: each.is_ceph for each in classes}, dict(claims)
         self._pools = {name: pool for pool, names in further.items() for name in names}
 
+    def pool_of(self, storage_class: str) -> str:
+        return self._pools.get(storage_class, MAIN_POOL)
+
     def mounts_ceph(self, volumes: Volumes) -> bool:
         return any(self._is_ceph.get(self._claims.get(claim) or "") for claim in volumes.claims)
 
@@ -84,5 +87,5 @@ class Needs:
         names = [name for claim in volumes.claims if (name := self._claims.get(claim)) is not None]
         if len(names) < len(volumes.claims):
             return None
-        found = {self._pools.get(name, MAIN_POOL) for name in names if self._is_ceph.get(name, True)}
+        found = {self.pool_of(name) for name in names if self._is_ceph.get(name, True)}
         return found | {MAIN_POOL} if volumes.inline_ceph or not found else found

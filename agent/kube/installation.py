@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import yaml
 
+from agent.kube import fences
 from agent.kube.api import Api, Json
 from agent.kube.errors import ApiError
 from agent.kube.rook import dig
@@ -98,7 +99,7 @@ def has_policy(api: Api, name: str) -> bool:
 
 def has_fences(api: Api, namespace: str) -> bool:
     path = f"/api/v1/namespaces/{namespace}/pods"
-    return any(api.items(path, metadata_only=True, labelSelector="app.kubernetes.io/component=fence"))
+    return any(api.items(path, metadata_only=True, labelSelector=fences.SELECTOR))
 
 
 def akash_inventory(api: Api, namespace: str) -> Inventory | None:

@@ -130,6 +130,11 @@ class Pod:
         return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
 
     @property
+    def precedence(self) -> tuple[int, str, str]:
+        """Sorts as the scheduler's queue does, and alike for every copy of `steer`."""
+        return -self.priority, self.created, self.uid
+
+    @property
     def tied_to_its_node(self) -> bool:
         return self.owner is not None and self.owner.kind in ("DaemonSet", "Node")
 

@@ -3,8 +3,8 @@
 import time
 
 from agent.kube.api import Api
-from agent.kube.errors import ApiError
 from agent.kube.node import fetch_all
+from agent.kube.pods import UNFINISHED
 
 WRITERS = "app.kubernetes.io/name=storage-proximity,app.kubernetes.io/component in (agent,steer,prepare)"
 WORKLOADS = (
@@ -12,22 +12,14 @@ WORKLOADS = (
     "deployments/storage-proximity-steer",
     "deployments/storage-proximity-prepare",
 )
-UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 PATIENCE = 90
 
 
 def stop_writers(api: Api, namespace: str) -> list[str]:
     """Delete their workloads and wait. Returns the pods that did not stop on a Ready node."""
     for workload in WORKLOADS:
-        try:
-            api.call(
-                "DELETE",
-                f"/apis/apps/v1/namespaces/{namespace}/{workload}",
-                {"propagationPolicy": "Background"},
-            )
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        path = f"/apis/apps/v1/namespaces/{namespace}/{workload}"
+        api.unless({404}, "DELETE", path, {"propagationPolicy": "Background"})
     deadline = time.monotonic() + PATIENCE
     while True:
         # A pod on a dead node never finishes stopping, and its token dies with its account.

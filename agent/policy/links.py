@@ -1,6 +1,6 @@
 """The links between OSD hosts, as a node beside storage sees them. A slow one slows tenants on every node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from agent.policy import proof
 from agent.policy.clock import Clock
@@ -42,3 +42,8 @@ def slow(pool: PoolState, fleet: Fleet) -> tuple[str, ...]:
     return tuple(
         host for host in proofs if proofs[host].grade is Grade.SLOW and host not in site.cohosted_hosts
     )
+
+
+def near_end(own_hosts: Sequence[str], cohosted_hosts: Sequence[str]) -> str:
+    """The OSD host that a node's slow links are said to start from."""
+    return next(iter(own_hosts or cohosted_hosts), "")

@@ -35,7 +35,7 @@ def to_let_through(cluster: Cluster) -> Iterator[tuple[Pod, Node]]:
         return
     # A pod is not sent far for want of the room that a rescue holds, which may be for that very pod.
     fit = NodeFit(cluster, {pod.uid for pod in cluster.pods if rescues.is_hold(pod)})
-    for pod, pools in sorted(waiting, key=lambda each: (-each[0].priority, each[0].created, each[0].uid)):
+    for pod, pools in sorted(waiting, key=lambda each: each[0].precedence):
         if node := fit.near(room.as_provisioned(pod, cluster), pools):
             fit.place(pod, node)
         elif node := behind_a_fence(fit, pod, pools):

@@ -73,7 +73,7 @@ class Rescuer(Duty):
 
     def _choose(self, cluster: Cluster, now: float) -> None:
         due = [each for each in cluster.tenants if self._due_at.get(each[0].uid, now + 1) <= now]
-        due.sort(key=lambda each: (not each[0].ready, -each[0].priority, each[0].created, each[0].uid))
+        due.sort(key=lambda each: (not each[0].ready, each[0].precedence))
         fit = NodeFit(cluster) if due else None
         for pod, pools in due:
             if fit is None or pod.leaving:

@@ -8,7 +8,6 @@ from agent.kube import resources
 from agent.kube.cluster import Cluster
 from agent.kube.node import Node
 from agent.kube.pods import Pod
-from agent.policy.inputs import MAIN_POOL
 from agent.steering import labels
 from agent.steering.fit import NodeFit
 
@@ -33,8 +32,7 @@ def promised(cluster: Cluster, awaited: Collection[str] = ()) -> NodeFit:
 
 
 def pool_by_class(cluster: Cluster) -> dict[str, str]:
-    further = {name: pool for pool, names in cluster.further.items() for name in names}
-    return {each.name: further.get(each.name, MAIN_POOL) for each in cluster.classes if each.is_ceph}
+    return {each.name: cluster.needs.pool_of(each.name) for each in cluster.classes if each.is_ceph}
 
 
 def open_nodes(cluster: Cluster, pools: Collection[str]) -> list[Node]:

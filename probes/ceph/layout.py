@@ -7,8 +7,6 @@ from probes.ceph import client
 from probes.ceph.access import Access
 from probes.ceph.worker import maps
 
-REPLICATED = 1
-
 
 class Steps(NamedTuple):
     """What a CRUSH rule does, whatever it is called."""
@@ -61,7 +59,9 @@ class Layout:
 
     def rule_in_use(self, steps: Steps) -> str | None:
         """The name of a replicated pool's rule that takes these steps."""
-        used = (self._rules[pool["crush_rule"]] for pool in self._dump["pools"] if pool["type"] == REPLICATED)
+        used = (
+            self._rules[pool["crush_rule"]] for pool in self._dump["pools"] if pool["type"] == maps.REPLICATED
+        )
         return next((rule["rule_name"] for rule in used if _steps(rule) == steps), None)
 
 

@@ -10,7 +10,6 @@ from probes.network import counters
 from probes.results import Upload
 
 DEADLINE = 30
-PIECE = 256 << 10
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from typing import Any
 
 from probes.ceph import bindings, client, fio, upload
 from probes.ceph.access import Access
-from probes.ceph.worker.names import OBJECT_ORDER, SCRATCH
+from probes.ceph.worker.names import OBJECT_ORDER, PIECE, SCRATCH
 from probes.results import Cause, ProbeError, VolumeRun
 
-BLOCK, DEPTH = upload.PIECE, 16
+BLOCK, DEPTH = PIECE, 16
 # So many that most come after a shaper's bucket has run dry.
 SMALL_BLOCK, SMALL_WRITES = 4096, 400
 # In seconds. A slow path is not given all of a run's bytes.

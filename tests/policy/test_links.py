@@ -44,3 +44,9 @@ def test_a_link_is_proven_like_a_path_and_a_fast_proof_gives_way(before, measure
 def test_a_slow_link_is_told_by_the_node_that_is_nearest_to_its_end(site, peers, faults, speaks):
     pool = PoolState(site, Placement(proofs={"a": SLOW, "b": SLOW, "c": FAST}), Health(faults))
     assert links.slow(pool, Fleet(peers)) == ("b",) * speaks
+
+
+def test_a_slow_link_starts_from_the_nodes_own_osd_host_before_a_neighbours():
+    assert links.near_end(("b",), ("a", "b")) == "b"
+    assert links.near_end((), ("a", "b")) == "a"
+    assert links.near_end((), ()) == ""

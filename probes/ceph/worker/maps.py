@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+REPLICATED = 1  # a pool's type
 # Ceph prints a score that is not finite as C does, which is not JSON. Strings are matched to be passed over.
 _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|-?\b(?:inf|nan)\b')
 

@@ -8,7 +8,6 @@ from probes.ceph.worker import maps
 
 # Each is a question to a monitor.
 MOST_GROUPS, MOST_OBJECTS = 256, 128
-REPLICATED = 1
 
 
 def replicas(cluster: Any, probe: Any, dump: Any, crush: Any) -> list[list[str]]:
@@ -26,7 +25,7 @@ def replicas(cluster: Any, probe: Any, dump: Any, crush: Any) -> list[list[str]]
         for pool in dump["pools"]
         if pool is not probe
         and "rbd" in pool["application_metadata"]
-        and (pool["type"], pool["size"], hosts(pool)) == (REPLICATED, probe["size"], ours)
+        and (pool["type"], pool["size"], hosts(pool)) == (maps.REPLICATED, probe["size"], ours)
     ]
     groups = [f"{pool['pool']}.{group:x}" for pool in alike or [probe] for group in range(pool["pg_num"])]
     found = []

@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-PIECE = 256 << 10
+from probes.ceph.worker.names import PIECE
+
 # Past any object's end, so that the OSD compares with nothing and leaves its disk alone.
 NOWHERE = 64 << 20
 # A mismatch is reported as this or less, and an error as its negative number.
