@@ -343,7 +343,7 @@ def test_dry_run_writes_nothing(lab):
     agent.stop()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_installed_outside_the_checkout(lab, tmp_path, source):
     outside = dict(os.environ)
     if source == "wheel":

@@ -81,7 +81,9 @@ PATH_FAULTS = {
 MAY_BE_A_QUEUE = ("delay", "20% loss")
 
 
-@pytest.mark.parametrize("fault", PATH_FAULTS)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(each, marks=[pytest.mark.long] * (each in MAY_BE_A_QUEUE)) for each in PATH_FAULTS]
+)
 def test_a_fault_of_the_path_taints_that_node_alone(lab, history, fault):
     reason, apply = PATH_FAULTS[fault]
     if fault in MAY_BE_A_QUEUE:
@@ -166,6 +168,7 @@ def test_b10_osd_down_and_back_at_a_new_address(lab, history):
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_monitors_lost(lab, history):
     with frozen(lab.ceph.mon):
         reported(lab, "MonitorsUnreachable")
@@ -199,6 +202,7 @@ def test_image_deleted(lab, history):
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_key_rotated(lab, history):
     (client,) = lab.ceph.ask("auth", "get", "client.storage-proximity")
     lab.ceph.do("auth", "rm", "client.storage-proximity")
@@ -286,6 +290,7 @@ time.time = lambda: time.time_ns() / 1e9
 """
 
 
+@pytest.mark.long
 def test_clock_step(lab, history):
     """Namespaces share the wall clock, so it is stepped inside this agent's interpreter."""
     lab.box.write("clock/days", "0")

@@ -83,6 +83,7 @@ def test_survey_measures_and_leaves_nothing(lab):
     assert_no_trace_of_a_survey(lab)
 
 
+@pytest.mark.long
 def test_survey_cleans_up_after_ctrl_c_and_lets_no_second_one_in(lab):
     running = lab.kube.core.spawn("survey", "kubectl-proximity", "survey", "-f", lab.values, env=lab.kube.env)
     wait_for("the first pod", lambda: "Filling a probe image" in running.output())
@@ -409,7 +410,8 @@ def test_argo_cd_syncs_without_drift_and_its_uninstall_needs_no_hook(lab):
     assert_ceph_restored(lab)
 
 
-@pytest.mark.parametrize("teacher", ["doctor", pytest.param("guide", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("teacher", ["doctor", "guide"])
 def test_external_ceph(lab, teacher):
     if teacher == "doctor":
         namespace = NAMESPACE

@@ -19,7 +19,7 @@ def lab():
         yield lab
 
 
-@pytest.mark.parametrize("source", ["lldp", "fw-cfg"])
+@pytest.mark.parametrize("source", ["lldp", pytest.param("fw-cfg", marks=pytest.mark.long)])
 def test_tier_and_taint_follow_a_live_migration_there_and_back(lab, source):
     name = f"guest-{source}"
     lab.kube.add_node(name)

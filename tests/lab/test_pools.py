@@ -281,6 +281,7 @@ def test_a_taint_needs_every_pool_to_call_for_one(lab):
     lab.wait("c", lambda view: not view.taints)
 
 
+@pytest.mark.long
 def test_c3_under_the_akash_preset_too_and_a_pod_of_both_classes_needs_a_node_near_both(lab):
     drop_policies(lab, "storage-proximity")  # as Helm would
     use(lab, "akash")

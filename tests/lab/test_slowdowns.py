@@ -56,7 +56,10 @@ def slowed(lab, bucket):
 
 @pytest.mark.parametrize(
     ("dropped", "means"),
-    [("ip frag-off & 0x3fff != 0", ["ballast"]), ("ip protocol icmp", ["ballast", "tcp"])],
+    [
+        ("ip frag-off & 0x3fff != 0", ["ballast"]),
+        pytest.param("ip protocol icmp", ["ballast", "tcp"], marks=pytest.mark.long),
+    ],
 )
 def test_f4_ballast_sees_a_slowdown_where_large_pings_are_dropped(lab, dropped, means):
     with dropping(lab.machines["w1"], dropped):
@@ -106,6 +109,7 @@ def crowd(built):
     return built
 
 
+@pytest.mark.long
 def test_in_a_crowd_one_node_reads_for_its_hypervisor_after_storage_moves(crowd, lab, history):
     def proof(view):
         home = view.evidence.get("homes", {}).get("s1", {}).get("name")
@@ -122,6 +126,7 @@ def test_in_a_crowd_one_node_reads_for_its_hypervisor_after_storage_moves(crowd,
     assert_untroubled(history, TIERS)
 
 
+@pytest.mark.long
 def test_a_degraded_crowd_is_counted_and_not_watched(crowd, lab):
     def degrade(names, value="true"):
         for name in names:

@@ -55,6 +55,7 @@ def test_bare_metal_that_hears_a_switch_has_no_hypervisor(lab):
     assert believed["hypervisor"] == "pve1"
 
 
+@pytest.mark.long
 def test_a_very_slow_path_still_gets_a_result(lab):
     lab.machines["metal2"].set_rate("4mbit")
     _, found = probe_json(lab, "metal2", "--wait=0")

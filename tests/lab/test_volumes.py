@@ -65,6 +65,7 @@ def test_c2_with_writes_a_local_node_shows_what_its_tenants_get(lab):
     lab.run_prepare(WRITES)
 
 
+@pytest.mark.long
 def test_a_full_pool_is_a_storage_fault_with_a_cure(lab):
     def set_ratios(ratio):
         for kind in ("nearfull", "backfillfull", "full"):
