@@ -4,6 +4,8 @@ import platform
 import re
 from pathlib import Path
 
+import psutil
+
 from benchmarks import (
     accuracy,
     cost,
@@ -43,4 +45,8 @@ if unknown := set(chosen) - set(PARTS):
 model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
 print(f"{os.cpu_count()} x {model[0]}, Python {platform.python_version()}", flush=True)
 for part in chosen:
+    before = psutil.cpu_times()
     PARTS[part]()
+    spent = [now - then for now, then in zip(psutil.cpu_times(), before, strict=True)]
+    stolen = psutil.cpu_times().steal - before.steal
+    print(f"\nThis machine's host took {stolen / sum(spent[:8]):.0%} of the CPU time.", flush=True)
