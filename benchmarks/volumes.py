@@ -43,7 +43,7 @@ def rates(lab: Provider, link: str) -> Pairs:
 def latencies(lab: Provider, _: str) -> Pairs:
     """Our run comes without the rest of `probe`, and its small writes last, so that theirs follow closely."""
     with lab.machines["worker"].entered():
-        ours = volume.measure(load(str(lab.config("worker"))).accesses()[MAIN_POOL], 2 * MIB).write_latency
+        ours = volume.measure(load(str(lab.config("worker"))).accesses()[MAIN_POOL], 8 * MIB).write_latency
     assert ours
     job = tenant(lab, "--rw=randwrite", "--bs=4k", "--iodepth=1", "--time_based", "--runtime=1")
     return [(job["write"]["clat_ns"]["percentile"]["50.000000"] / 1e3, ours * 1e6)]
