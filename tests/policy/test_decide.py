@@ -8,7 +8,7 @@ import pytest
 
 from agent.policy import sampling
 from agent.policy.decide import decide
-from agent.policy.inputs import Effect, Fleet, Override, Symptom, Tier
+from agent.policy.inputs import Effect, Fleet, OsdPod, Override, Symptom, Tier
 from agent.policy.state import HealthPhase, PlacementCause, PlacementPhase, Site, State, Volume
 from probes.results import Hypervisor, Sighting, VolumeRun
 from tests.policy.given import (
@@ -347,3 +347,17 @@ def test_nobody_testifies_for_a_crowd_that_is_too_large_to_be_tainted(others, no
 def test_disturbed_large_pings_on_a_crowded_path_prove_no_loss_of_capacity(jitter, disturbed, phase):
     fallen = slowed(39, checks=(burst(jitter=jitter),), ceiling=ceiling(disturbed=disturbed))
     assert Node(good()).tell(fallen).verdict.degradations[0].phase is phase
+
+
+def test_a_first_verdict_waits_longer_for_the_agent_of_a_host_that_rook_runs():
+    rook = Fleet(has_rook=True, osd_pods={ord("a"): OsdPod(False, "u", "1")})
+    node = Node(good(), far("b"), fleet=rook)
+    assert node.tell(now=100).verdict.tier is None
+    assert node.tell(now=200).verdict.tier is Tier.REMOTE
+
+
+def test_a_node_beside_storage_keeps_a_links_old_proof_against_large_pings_alone():
+    node = Node(good(), good("b"), on="pve1", fleet=Fleet((storage_node(),)))
+    node.tell(override=Override(reassess="1"), now=50)
+    node.tell(good(), far("b", reads=(), ceiling=ceiling(at=60)), now=61)
+    assert (node.verdict.tier, node.pool.slow_links) == (Tier.LOCAL, ())

@@ -89,7 +89,7 @@ def test_nor_before_this_nodes_own_pings_or_against_what_it_has_seen(own):
 def test_a_slow_proof_is_borrowed_only_with_a_hint_of_ones_own_or_if_it_adds_no_taint(own, was, grade):
     slow, pinged = LENDER._replace(grades={"a": "slow"}), PINGED._replace(ceiling=ceiling(own, 51))
     node = after_the_move(slow, of=pinged, was=was)
-    assert node.pool.placement.proofs["a"].grade is grade
+    assert node.pool.placement.proofs["a"] == Proof(grade, valid_from=50, **{"slow_at": 50} if grade else {})
     assert node.tell(pinged._replace(reads=(read(60),)), now=61).shows == "network PathHealthy"
 
 

@@ -13,6 +13,7 @@ from tests.policy.given import (
     burst,
     ceiling,
     check,
+    far,
     good,
     path,
     read,
@@ -192,3 +193,16 @@ def test_near_misses_lie_between_half_the_threshold_and_the_threshold():
     reads = [read(own=rate * M) for rate in (500, 501, 999, 1000)]
     assert [speed.is_near_miss(each, RULES) for each in reads] == [False, True, True, False]
     assert [speed.proves_fast(each, RULES) for each in reads] == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("before", "rate", "risen"),
+    [
+        (good(reads=slow_reads()), 6250 * M, True),
+        (good(reads=slow_reads()), 6249 * M, False),
+        (good(), 9000 * M, False),
+        (far(), 9000 * M, False),
+    ],
+)
+def test_large_pings_hint_at_a_repair_only_where_fio_alone_found_the_path_slow(before, rate, risen):
+    assert speed.has_risen(ceiling(rate), before, RULES) is risen

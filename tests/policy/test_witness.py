@@ -141,3 +141,9 @@ def test_testimony_stands_while_all_is_well_and_is_bounded():
     assert witness.testify(("i1",), [Duty(incident(), reading(checked(silence())))], RULES) == ()
     many = [Duty(incident(id=str(number)), reading(good())) for number in range(100)]
     assert len(witness.testify((), many, RULES)) == 64
+
+
+def test_a_storage_node_is_on_call_however_many_others_rank_before_it():
+    fleet = Fleet(tuple(storage_node(host) for host in "abc"))
+    assert witness.is_on_call(storage_node("z"), fleet)
+    assert not witness.is_on_call(peer("z", Tier.LOCAL), fleet)

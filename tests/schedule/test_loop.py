@@ -1,7 +1,7 @@
 import math
 from dataclasses import replace
 
-from agent.policy.inputs import OsdPod, Override, Tier
+from agent.policy.inputs import OsdPod, Override, Sibling, Tier
 from agent.policy.state import State
 from agent.schedule import orders
 from agent.schedule.fleet import Watched
@@ -19,7 +19,7 @@ class Agent:
         self.pools = Pools("me", {"only": Start(store(), State(), RULES)}, PACE, in_fleet, Dice(), 0)
         self.loop = self.pools.loops["only"]
         self.nodes, self.wall_offset, self.override, self.watch = list(nodes), wall_offset, Override(), None
-        self.idle = []
+        self.idle, self.pending = [], {}
 
     def step(self, now):
         self.agenda = self.pools.step({"only": self.override}, now, self.wall_offset)["only"]
@@ -31,7 +31,8 @@ class Agent:
             for order in self.agenda.start:
                 if isinstance(order, orders.Watch):
                     self.watch = order
-                if isinstance(order, orders.Watch | orders.Listen):
+                if isinstance(order, orders.Watch | orders.Listen | orders.AwaitSibling):
+                    self.pending[type(order)] = order
                     continue
                 self.idle.append(self.loop.idle())
                 done.append(kind := type(order).__name__)
@@ -41,7 +42,7 @@ class Agent:
 
     def results(self, now):
         return {
-            "ListPeers": orders.Roster((), 1),
+            "ListPeers": orders.Roster((), len(self.nodes)),
             "ListNames": self.nodes,
             "ReadMap": mapped(host()),
             "Look": check(now),
@@ -198,3 +199,43 @@ def test_the_means_follow_the_path_and_a_move_has_it_calibrated_again():
     agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve3"), 10))
     agent.run(10)
     assert agent.loop.means() == ("ballast", "tenants")
+
+
+def test_a_long_wait_behind_ballast_and_a_tenants_slow_writes_each_lead_to_the_condition():
+    by_ballast, by_tenant = settled(), settled()
+    for agent in (by_ballast, by_tenant):
+        agent.run(22.5, Tripwire=())
+        agent.run(30, Tripwire=())
+    by_tenant.loop.finish(by_tenant.pending[orders.Listen], "a", 39)
+    for agent, delay in ((by_ballast, 0.02), (by_tenant, 0.0)):
+        for now in (40, 40.5):
+            agent.run(now, Tripwire=(), Ballast=delay, Train=ceiling(at=now), Fio=read(now, 90 * M))
+        assert agent.loop.verdict.conditions[1].reason == "LowThroughput"
+
+
+def moved_in_a_crowd(*siblings, **gives):
+    """Storage goes from pve1 to pve3 at 100 s, and this node is on pve2 with those siblings."""
+    agent = Agent(nodes=("me", *(f"n{number}" for number in range(19))))
+    agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve2")))
+    agent.loop.view.see(Watched([storage_node()]))
+    agent.run(0)
+    agent.loop.view.see(Watched([storage_node(on="pve3")]))
+    quiet = {"ListSiblings": list(siblings), "ListNames": ["pve1", "pve2", "pve3"], "Tripwire": (), **gives}
+    return agent, [agent.run(now, **quiet) for now in (100, 101, 102, 104)]
+
+
+def test_in_a_crowd_a_siblings_proof_settles_the_tier_with_no_read():
+    leader = Sibling("a", True, False, Hypervisor("pve2"), (RULES.min_throughput, RULES.max_latency))
+    agent, done = moved_in_a_crowd(leader)
+    assert ("Train" in done[0], "Train" in done[1], "Fio" in str(done)) == (False, True, False)
+    proven = leader._replace(settled=True, homes={"a": Hypervisor("pve3")}, grades={"a": "slow"})
+    agent.loop.store.note_ceiling("a", ceiling(900 * M, 104))
+    agent.loop.finish(agent.pending[orders.AwaitSibling], proven, 105)
+    agent.step(105)
+    assert agent.loop.verdict.tier is Tier.REMOTE
+
+
+def test_the_first_node_of_a_hypervisor_reads_in_that_hypervisors_turn():
+    agent, done = moved_in_a_crowd()
+    assert ["Fio" in each for each in done] == [False, False, False, True]
+    assert agent.loop.verdict.state.pool.placement.phase == "settled"

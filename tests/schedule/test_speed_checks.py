@@ -219,3 +219,20 @@ def test_tenants_are_listened_to_on_the_paths_that_fio_is_not_at():
     assert (held.paths["a"].hinted_at, scheduler.works) == (3, True)
     scheduler.finish(last, None)
     assert (step(4).start, scheduler.works) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("last", "asked", "checked"), [(2000 * M, True, True), (90 * M, False, True), (90 * M, True, False)]
+)
+def test_speed_checks_rest_only_while_fio_follows_up_a_slow_read(last, asked, checked):
+    watch = Watch()
+    watch.store.note_read("a", read(0, last))
+    watch.plan["reads"] = {"a": ProbeRequest("why")} if asked else {}
+    assert bool(watch.times(40, Ballast)) is checked
+
+
+def test_a_capped_path_that_fio_waits_on_is_watched_for_a_repair():
+    watch = Watch()
+    watch.store.note_ceiling("a", ceiling(at=1))
+    watch.plan["reads"] = {"a": ProbeRequest("why")}
+    assert [(at, order.wires[0].rising) for at, order in watch.run(25)] == [(10, True), (20, True)]
