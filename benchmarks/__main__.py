@@ -2,6 +2,7 @@ import argparse
 import os
 import platform
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import psutil
@@ -20,6 +21,7 @@ from benchmarks import (
     steer,
     traffic,
 )
+from lab.cpus import kept_awake
 
 PARTS = {
     "outcome": outcome.run,
@@ -36,6 +38,7 @@ PARTS = {
     "histories": histories.run,
     "soak": soak.run,
 }
+TIMED = ("reaction", "slowdown", "crowd", "steer")
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="All parts take about three hours.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
@@ -46,7 +49,8 @@ model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or
 print(f"{os.cpu_count()} x {model[0]}, Python {platform.python_version()}", flush=True)
 for part in chosen:
     before = psutil.cpu_times()
-    PARTS[part]()
+    with kept_awake() if part in TIMED else nullcontext():
+        PARTS[part]()
     spent = [now - then for now, then in zip(psutil.cpu_times(), before, strict=True)]
     stolen = psutil.cpu_times().steal - before.steal
     print(f"\nThis machine's host took {stolen / sum(spent[:8]):.0%} of the CPU time.", flush=True)

@@ -34,6 +34,11 @@ def _add_pod(tenant: Tenant, number: int) -> None:
         tenant.pod(name, labels, nodeName=f"node{node}", volumes=[mount(name)])
 
 
+def _all_bound(lab: Provider) -> bool:
+    claims = lab.kube.get("/api/v1/persistentvolumeclaims")["items"]
+    return all(each["status"]["phase"] == "Bound" for each in claims)
+
+
 def run() -> None:
     with Provider() as lab, ThreadPoolExecutor(4) as pool:
         lab.build({}, osds=[])
@@ -43,6 +48,8 @@ def run() -> None:
         steer = Steer(lab)
         steer.start("--set=preset=akash,rescue.enabled=true,reserveMax=50%")
         wait_for("the fences", lambda: steer.metric("fence") == REMOTE)
+
+        wait_for("the claims to be bound", partial(_all_bound, lab), 600, every=5)
 
         def minute(flapping: bool) -> tuple[str, int, float, float]:
             def reading() -> tuple[int, float]:
