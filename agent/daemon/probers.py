@@ -80,7 +80,8 @@ def _watch(
             least, changed = min(least, rtt), changed + 1 if (rtt > order.late_above) != order.was_late else 0
         if changed >= PINGS_FOR_A_CHANGE and sent - start > order.minds_change_after:
             return Alarm(sent, silent=False)
-        due = min(sent + order.interval, start + order.seconds)
+        # All hosts' pings share one beat. A CPU that wakes once for three spends half as much on them.
+        due = min((sent // order.interval + 1) * order.interval, start + order.seconds)
         if cancelled.wait(due - time.monotonic()):
             return None
     check = reach.quick(order.endpoint, load, cpus)
