@@ -38,7 +38,7 @@ PARTS = {
     "histories": histories.run,
     "soak": soak.run,
 }
-TIMED = ("reaction", "slowdown", "crowd", "steer")
+TIMED = ("reaction", "slowdown", "accuracy", "crowd", "steer")
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="All parts take about three hours.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
