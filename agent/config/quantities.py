@@ -89,9 +89,7 @@ def interval(value: object) -> float:
 
 def period(value: object) -> float:
     """Between two runs of something."""
-    if (seconds := interval(value)) < SHORTEST_PERIOD:
-        raise ValueError("it must be 1ms or more")
-    return seconds
+    return max(interval(value), SHORTEST_PERIOD)
 
 
 def share(value: object) -> float:

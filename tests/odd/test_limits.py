@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from agent import listener
+from agent.config.load import parse
 from agent.diagnose import attention
 from agent.diagnose.situation import Situation
 from tests.steering.given import cluster, node
@@ -40,10 +41,9 @@ def capped():
         (f"thresholds: {{minThroughput: {'1' * 4000}x1}}", "100 characters or more"),
         (f"ceph: {{monitors: [&a {'x' * 900_000}{', *a' * 4900}]}}", "over 4096 characters"),
         ('ceph:\n  pool: "\\UFFFFFFFF"', "c.yaml:2: a backslash escape names no character"),
-        ("intervals: {ping: 0.000001us}", "intervals.ping: it must be 1ms or more"),
         ("a: " + "[" * 100_000, "far more nested"),
     ],
-    ids=["digits", "fewer digits", "aliases", "escape", "interval", "nesting"],
+    ids=["digits", "fewer digits", "aliases", "escape", "nesting"],
 )
 def test_f3_config(tmp_path, text, words):
     (file := tmp_path / "c.yaml").write_text(text)
@@ -58,6 +58,11 @@ def test_f3_config(tmp_path, text, words):
     ]
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=capped)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1) and words in done.stderr
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("0.000001us", 0.001), ("0.667ms", 0.001), ("2ms", 0.002)])
+def test_f3_an_interval_that_the_first_release_took_opens_and_is_at_least_a_millisecond(text, seconds):
+    assert parse(f"intervals: {{ping: {text}}}", "c.yaml").intervals.ping == seconds
 
 
 def pinned(**fields):

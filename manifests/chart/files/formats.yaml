@@ -45,8 +45,8 @@ formats:
   period:
     quantity: true
     pattern: *duration
-    leastSeconds: 0.001
-    example: 2ms, 30s or 1h30m, and 1ms or more
+    positive: true
+    example: 2ms, 30s or 1h30m, and more than zero
     keys:
       - config.identity.proxmox.interval
       - config.identity.vsphere.interval
@@ -74,8 +74,6 @@ formats:
     pattern: '[\w./-]+(=[\w.-]+)?(,[\w./-]+(=[\w.-]+)?)*'
     example: key=value,otherKey
     keys: [fence.storagePods]
-
-seconds: {us: 0.000001, µs: 0.000001, μs: 0.000001, ms: 0.001, s: 1, sec: 1, m: 60, min: 60, h: 3600, d: 86400}
 
 # The keys under config.identity that a source needs.
 needs:

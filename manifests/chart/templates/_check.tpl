@@ -26,11 +26,7 @@
 {{- $text := toString . | replace "\u00a0" " " }}
 {{- $fits := regexMatch (printf "^(?:%s)$" $format.pattern) $text }}
 {{- $long := and $format.quantity (gt (len $text) 99) }}
-{{- $seconds := 0.0 }}
-{{- range and $fits $format.leastSeconds (regexFindAll `[\d.]+\s*[^\d.\s]+` $text -1) | default list }}
-{{- $seconds = regexFind `[^\d.\s]+` . | lower | get $rules.seconds | mulf (regexFind `[\d.]+` .) | addf $seconds }}
-{{- end }}
-{{- if or (not $fits) $long (lt $seconds (float64 $format.leastSeconds)) (and $format.positive (not (regexMatch "[1-9]" $text))) }}
+{{- if or (not $fits) $long (and $format.positive (not (regexMatch "[1-9]" $text))) }}
 {{- /* The value is not repeated, since an address may hold a password. */}}
 {{- fail (printf "%s cannot be read: write it like %s." $key $format.example) }}
 {{- end }}
