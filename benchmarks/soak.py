@@ -1,4 +1,4 @@
-"""A week's worth of probes and writes, on a clock that runs about a thousand times as fast."""
+"""A week's worth of probes and writes, on a clock that is set to run a thousand times as fast."""
 
 import time
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ GOALS = {"pings": WEEK * len(OSDS), "fio runs": WEEK // (4 * 3600), "writes": WE
 def _days() -> Iterator[tuple[object, ...]]:
     with Provider() as lab:
         lab.start({**dict.fromkeys(OSDS), "agent": "pve2"}, osds=OSDS)
-        agent = lab.start_agent("agent", accelerated(1500))
+        agent = lab.start_agent("agent", accelerated(1000))
         lab.wait_tiers({"agent": "network"})
         for day in (1, 3, 5, 7):
             while True:
