@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import cycle
 
 from agent.config.values import merged
+from agent.policy.sampling import MEASURED
 from benchmarks.meter import MIB, Usage, accelerated, resident, table
 from lab.provider import Provider
 from lab.sandbox import wait_for
@@ -15,6 +16,11 @@ SPEEDUP = 20
 HOUR = 3600 / SPEEDUP
 OUTAGE = 30
 REAL_INTERVALS = accelerated(1)["intervals"]
+
+
+def _has_started(lab: Provider, hosts: int, name: str) -> bool:
+    read = lab.metric(name, "fio_runs_total") >= min(hosts, MEASURED)
+    return read and bool(lab.metric(name, "volume_runs_total"))
 
 
 def osd_hosts() -> None:
@@ -49,7 +55,11 @@ def osd_hosts() -> None:
             lab.kube.add_node(name)
             lab.start_agent(name, access)
         lab.wait_tiers(dict.fromkeys(names.values(), "network"), timeout=400)
+        wait_for(
+            "the reads of a start to end", lambda: all(_has_started(lab, *n) for n in names.items()), 400, 2
+        )
         before = {name: Usage.of(lab.agents[name], lab.machines[name]) for name in names.values()}
+        runs = {name: lab.metric(name, "fio_runs_total") for name in names.values()}
         time.sleep(HOUR)
         rows = []
         for size, name in names.items():
@@ -61,9 +71,11 @@ def osd_hosts() -> None:
                     used.millicores(SPEEDUP),
                     used.hourly(used.storage_bytes / MIB, SPEEDUP),
                     resident(lab.agents[name]),
+                    round(lab.metric(name, "fio_runs_total") - runs[name]),
                 )
             )
-    table("One agent's cost by OSD hosts", ("OSD hosts", "millicores", "probe MiB/h", "resident MiB"), rows)
+    headers = ("OSD hosts", "millicores", "probe MiB/h", "resident MiB", "fio runs")
+    table("One agent's cost by OSD hosts", headers, rows)
 
 
 def _by_nodes() -> Iterator[tuple[object, ...]]:
