@@ -87,6 +87,7 @@ def command(access: Access, image: str, read_only: bool) -> list[str]:
         "fio", *["--readonly"] * read_only, "--output-format=json", "--thread", "--disk_util=0",
         "--ioengine=rbd", f"--clientname={access.user}", f"--pool={access.pool}", f"--rbdname={image}",
         "--direct=1", "--stonewall",
+        "--clocksource=clock_gettime",  # or fio spins for 65 ms more, to calibrate the CPU's own clock
     ]  # fmt: skip
 
 

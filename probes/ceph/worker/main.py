@@ -10,7 +10,7 @@ from typing import Any
 import rados
 import rbd
 
-from probes.ceph.worker import images, maps, spread, transfers
+from probes.ceph.worker import maps, spread, transfers
 
 # An option that came with aes256k keys. The bindings do not tell Ceph's own version.
 NEW_KEYS_OPTION = "mon_auth_allow_insecure_key"
@@ -52,6 +52,8 @@ def work(verb: str, user: str, pool: str, subject: str, writes: str = "") -> Non
         say(**transfers.upload(ioctx, objects, depth, seconds))
         say(primary=maps.ask(cluster, "osd map", pool=pool, object=objects[0])["acting_primary"])
         return
+    from probes.ceph.worker import images  # slow to load, and a tier waits for each upload
+
     dump, crush = maps.ask(cluster, "osd dump"), maps.ask(cluster, "osd crush dump")
     if verb == "survey":
         say(dump=dump, crush=crush, primaries=primaries(cluster, dump, pool))
