@@ -1,10 +1,10 @@
-"""Ballast and the kernel's TCP statistics, on loopback."""
+"""Ballast, trains and the kernel's TCP statistics, on loopback."""
 
 import socket
 
 import pytest
 
-from probes.network import ballast, flows
+from probes.network import ballast, ceiling, flows
 from probes.network.flows import Flow
 from probes.results import Endpoint
 
@@ -18,6 +18,25 @@ def test_ballast_has_its_size_in_sendings_that_the_kernel_takes(size, tail):
     counts = ballast.sendings(size, tail)
     assert 0 <= size - ballast.TAIL * tail - sum(counts) * ballast.ON_THE_WIRE < ballast.ON_THE_WIRE
     assert max(counts) * ballast.PAYLOAD < 65_000
+
+
+@pytest.mark.parametrize(
+    ("sent", "pauses", "scored"),
+    [
+        (20, [], [2, 3, 4, 5]),
+        (20, [0], [3, 4, 5, 6]),
+        (20, [3], [2, 6, 7, 8]),
+        (20, [3, 5], [2, 8, 9, 10]),
+        (20, range(20), [10, 11, 12, 13]),
+        (5, [], []),
+        (8, [3], []),
+    ],
+)
+def test_a_train_is_not_judged_by_rounds_for_which_a_pause_refilled_the_bucket(sent, pauses, scored):
+    rounds = (
+        ceiling.Round(1e-4, number, 1e-4, 0.01 if number in pauses else 0.001) for number in range(sent)
+    )
+    assert [each.large for each in ceiling.telling(rounds)] == scored
 
 
 @pytest.mark.parametrize(("size", "passes"), [(ballast.WITHIN_DEEP, True), (ballast.DEEP, False)])
