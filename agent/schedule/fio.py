@@ -40,13 +40,15 @@ def _seems_fallen(path: Path, rules: Rules) -> bool:
     )
 
 
-def transfer_size(path: Path, rules: Rules) -> int:
+def transfer_size(path: Path, rules: Rules, cold: bool = False) -> int:
     if path.ceiling and path.ceiling.rate < VERY_SLOW:
         return LEAST_SIZE * MIB
     shortest = int(rules.min_throughput / 8 * SHORTEST_RUN / MIB)
     if _seems_fallen(path, rules):
         return max(LEAST_SIZE, shortest + 1) * MIB
     size = max(USUAL_SIZE, shortest) * MIB
+    if cold:  # a tier waits for it, and any earlier reads are from another place
+        return size
     near_misses = 0
     for read in path.reads:  # each is tried again at greater length
         near_misses = near_misses + 1 if speed.is_near_miss(read, rules) else 0
@@ -119,7 +121,7 @@ class FioScheduler:
                 past.repeats + 1 if chosen.host in plan.reads and past.started >= request.after else 0
             )
             past.started = agenda.now
-            extent, size = self._store.extents[chosen.host], transfer_size(path, self._rules)
+            extent, size = self._store.extents[chosen.host], transfer_size(path, self._rules, request.cold)
             self._start(
                 Fio(request.why, *aim(path, self._rules), extent, path.osds, size, request.cold), agenda
             )

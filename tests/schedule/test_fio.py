@@ -147,6 +147,13 @@ def test_the_run_that_a_fall_waits_for_is_just_long_enough_to_reach_the_threshol
     assert [size(OK, 21), size(OK, 19), size(read(own=M), 21)] == [5, 9, 8]
 
 
+@pytest.mark.parametrize(("cold", "size"), [(True, 8), (False, 24)])
+def test_the_first_run_after_a_move_is_not_sized_for_the_last_place(cold, size):
+    runs = Runs()
+    runs.store.note_read("a", read(own=9e9))
+    assert runs.step(0, a=ASK._replace(cold=cold)).size == size * MIB
+
+
 def test_a_cold_run_counts_only_if_it_is_fast():
     runs, cold = Runs(), ASK._replace(cold=True)
     runs.run(0, read(own=900 * M), a=cold)
