@@ -87,13 +87,20 @@ class BandwidthCeiling:
     disturbed: bool = False  # others' traffic or our own got in the way, so a retry may show more
 
 
+class Delay(NamedTuple):
+    """Of a round trip behind ballast, in seconds. Both are infinite if it was dropped."""
+
+    wait: float  # from the ballast's end; a sender that stalls lets the queue drain, and shortens it
+    span: float  # from its start, which nothing can shorten
+
+
 class Calibration(NamedTuple):
     """What one path does to large pings, and how long a round trip waits behind ballast of three sizes."""
 
     fragments: bool  # they pass
-    shallow: float | None  # None where none could be sent
-    within_deep: float | None
-    beyond_deep: float | None
+    shallow: Delay | None  # None where none could be sent
+    within_deep: Delay | None
+    beyond_deep: Delay | None
 
 
 class Upload(NamedTuple):

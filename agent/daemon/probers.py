@@ -103,11 +103,11 @@ def train(order: Train) -> BandwidthCeiling:
 def send_ballast(order: Ballast) -> float | None:
     send = partial(ballast.delay, order.endpoint, order.size, order.by_tcp, order.tail)
     first = send()
-    if first is None or first <= order.level:
-        return first
+    if first is None or first.wait <= order.level:
+        return first.wait if first else None
     # A NIC that is this busy shows by itself that the path carries much. Looking also refills the bucket.
     second = None if _is_busy(order) else send()
-    return None if second is None else min(first, second)
+    return None if second is None else min(first.wait, second.wait)
 
 
 def calibrate(order: Calibrate) -> Calibration | None:

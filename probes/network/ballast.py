@@ -12,7 +12,7 @@ from functools import partial
 
 from probes.network import icmp
 from probes.network.banner import greet
-from probes.results import Calibration, Endpoint
+from probes.results import Calibration, Delay, Endpoint
 
 DISCARD, UDP_SEGMENT = 9, 103  # the second is Linux's, and has no name in the socket module
 # A payload that fits any tunnel, and its size on the wire.
@@ -36,23 +36,23 @@ def sendings(size: int, tail: bool) -> list[int]:
     return [count for count in (rest, *[MOST_AT_ONCE] * whole, *last) if count]
 
 
-def delay(endpoint: Endpoint, size: int, by_tcp: bool, tail: bool = False) -> float | None:
-    """In seconds: infinite if what followed the ballast was dropped, and None if it could not be tried.
-
-    A `tail` is sent in fragments.
-    """
+def delay(endpoint: Endpoint, size: int, by_tcp: bool, tail: bool = False) -> Delay | None:
+    """None if it could not be tried. A `tail` is sent in fragments."""
     family = socket.AF_INET6 if ":" in endpoint.address else socket.AF_INET
     with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as ballast:
         ballast.settimeout(PATIENCE)
         ballast.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, PAYLOAD)
         zeros = memoryview(bytes(MOST_AT_ONCE * PAYLOAD))
 
-        def behind(before: Callable[[], float | None], after: Callable[[], float | None]) -> float | None:
+        def behind(before: Callable[[], float | None], after: Callable[[], float | None]) -> Delay | None:
             if (idle := before()) is None:
                 return None
+            start = time.monotonic()
             for count in sendings(size, tail):
                 ballast.sendto(zeros[: count * PAYLOAD], (endpoint.address, DISCARD))
-            return max((after() or math.inf) - idle, 0.0)
+            sending = time.monotonic() - start
+            wait = max((after() or math.inf) - idle, 0.0)
+            return Delay(wait, sending + wait)
 
         def connect() -> float | None:
             return greet(endpoint, PATIENCE, PATIENCE).rtt
@@ -71,16 +71,17 @@ def delay(endpoint: Endpoint, size: int, by_tcp: bool, tail: bool = False) -> fl
 
 
 def calibrate(endpoint: Endpoint, by_tcp: bool) -> Calibration:
-    """Others' traffic can only lengthen a delay, so each is the lesser of two."""
+    """Others' traffic can only lengthen a delay, so each figure is the lesser of two."""
     fragments = False
     with suppress(OSError), icmp.Pinger(endpoint.address, fragment=True) as pinger:
         fragments = not by_tcp and any(pinger.ping([TAIL], 0, PATIENCE)[0] for _ in range(2))
 
-    def least(size: int) -> float | None:
+    def least(size: int) -> Delay | None:
         found = []
         for _ in range(2):
             time.sleep(REFILL)
-            found.append(delay(endpoint, size, by_tcp, fragments and size > SHALLOW))
-        return min((each for each in found if each is not None), default=None)
+            if tried := delay(endpoint, size, by_tcp, fragments and size > SHALLOW):
+                found.append(tried)
+        return Delay(min(each.wait for each in found), min(each.span for each in found)) if found else None
 
     return Calibration(fragments, least(SHALLOW), least(WITHIN_DEEP), least(BEYOND_DEEP))

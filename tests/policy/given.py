@@ -6,7 +6,19 @@ from agent.policy import speed
 from agent.policy.clock import NEVER
 from agent.policy.inputs import Effect, Evidence, Incident, Path, Peer, Rules, Symptom, Tier
 from agent.policy.state import Degradation
-from probes.results import BandwidthCeiling, Banner, Cause, Check, Endpoint, Fault, Hypervisor, Link, Read
+from probes.results import (
+    BandwidthCeiling,
+    Banner,
+    Calibration,
+    Cause,
+    Check,
+    Delay,
+    Endpoint,
+    Fault,
+    Hypervisor,
+    Link,
+    Read,
+)
 
 M = 1e6
 RULES = Rules(
@@ -117,3 +129,8 @@ def degradation(phase, symptom=Symptom.UNREACHABLE, host="a", **changes):
 
 def incident(symptom=Symptom.UNREACHABLE, host="a", **changes):
     return replace(Incident("i1", symptom, host, osd(host), 5), **changes)
+
+
+def calibrated(fragments, *waits):
+    """By a sender that takes no time."""
+    return Calibration(fragments, *(None if wait is None else Delay(wait, wait) for wait in waits))

@@ -7,8 +7,20 @@ from agent.schedule import orders
 from agent.schedule.fleet import Watched
 from agent.schedule.pools import Pools, Start
 from probes.ceph.osdmap import Osd
-from probes.results import Calibration, Hypervisor, Sighting, VolumeRun
-from tests.policy.given import NIC, RULES, TUNNEL, M, ceiling, check, failure, osd, read, storage_node
+from probes.results import Hypervisor, Sighting, VolumeRun
+from tests.policy.given import (
+    NIC,
+    RULES,
+    TUNNEL,
+    M,
+    calibrated,
+    ceiling,
+    check,
+    failure,
+    osd,
+    read,
+    storage_node,
+)
 from tests.schedule.given import PACE, Dice, host, mapped, store, whys
 
 
@@ -48,7 +60,7 @@ class Agent:
             "Look": check(now),
             "Train": ceiling(5000 * M, now),
             "Tripwire": ("a",),
-            "Calibrate": Calibration(False, 0, 0, 0),
+            "Calibrate": calibrated(False, 0, 0, 0),
             "Ballast": 0.0,
             "Fio": read(now, 1100 * M),
             "VolumeFio": VolumeRun(now, 1 << 30, {}, M, upload=M),
@@ -194,7 +206,7 @@ def test_the_means_follow_the_path_and_a_move_has_it_calibrated_again():
     assert agent.loop.means() == ()
     agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve2")))
     agent.run(0, Look=check(0, loss=None))
-    agent.run(6, Calibrate=Calibration(False, 0, 0, 0.02))
+    agent.run(6, Calibrate=calibrated(False, 0, 0, 0.02))
     assert agent.loop.means() == ("deep-ballast", "tcp", "tenants")
     agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve3"), 10))
     agent.run(10)

@@ -14,13 +14,12 @@ from agent.schedule.hints import HintLimiter
 from agent.schedule.orders import Ballast, Calibrate, Pace, Train, Tripwire
 from agent.schedule.tenants import TenantScheduler
 from probes.network import ballast
-from probes.results import Calibration
-from tests.policy.given import RULES, M, ceiling, check, osd, read, silence
+from tests.policy.given import RULES, M, calibrated, ceiling, check, osd, read, silence
 from tests.schedule.given import MIB, Dice, stepped, store
 
 DEFAULTS = Pace(1, 20, 50, 900, 1, 50 * MIB, 125 * MIB)
-PLAIN, BUCKET = Calibration(True, 0, 0, 0), Calibration(True, 0, 0.005, 0.02)
-BLIND, DEEP = BUCKET._replace(fragments=False), Calibration(True, 0, 0, 0.02)
+PLAIN, BUCKET = calibrated(True, 0, 0, 0), calibrated(True, 0, 0.005, 0.02)
+BLIND, DEEP = BUCKET._replace(fragments=False), calibrated(True, 0, 0, 0.02)
 HOUR = 3600
 
 

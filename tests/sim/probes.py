@@ -11,6 +11,7 @@ from probes.results import (
     Calibration,
     Cause,
     Check,
+    Delay,
     Endpoint,
     Fault,
     Link,
@@ -188,7 +189,9 @@ class Probes:
 
     def calibrate(self, node, order):
         delays = [self._behind(node, order.host, size) for size in CALIBRATING_SIZES]
-        return 0.4, None if None in delays else Calibration(not self._world.blind, *delays)
+        if None in delays:
+            return 0.4, None
+        return 0.4, Calibration(not self._world.blind, *(Delay(each, each) for each in delays))
 
     def read(self, node, order, now):
         world, host, random = self._world, order.host, self._random
