@@ -36,7 +36,7 @@ def test_the_bucket_decides(milliseconds, expected):
 @pytest.mark.parametrize(
     ("waits", "spans", "expected"),
     [
-        # From the lab at 1 Gbit/s with busy CPUs, where the queue drains while the sender stalls.
+        # Modelled on the lab at 1 Gbit/s, where the queue drains while the sender stalls.
         ((0.02, 0, 1.26), (0.1, 6.6, 19), BALLAST),  # a bucket of 128 KiB on the node's own NIC
         ((0.03, 0.76, 1.16), (0.1, 5, 19), BALLAST),
         ((0, 0, 1.01), (1.1, 9.2, 11.5), PINGS),  # no bucket to speak of

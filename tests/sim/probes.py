@@ -8,10 +8,8 @@ from probes.network import ballast
 from probes.results import (
     BandwidthCeiling,
     Banner,
-    Calibration,
     Cause,
     Check,
-    Delay,
     Endpoint,
     Fault,
     Link,
@@ -20,6 +18,7 @@ from probes.results import (
     Upload,
     VolumeRun,
 )
+from tests.policy.given import calibrated
 
 LOSS, BURST, PORT = 0.2, 1.2, 6800
 CALIBRATING_SIZES = ballast.SHALLOW, ballast.WITHIN_DEEP, ballast.BEYOND_DEEP
@@ -189,9 +188,7 @@ class Probes:
 
     def calibrate(self, node, order):
         delays = [self._behind(node, order.host, size) for size in CALIBRATING_SIZES]
-        if None in delays:
-            return 0.4, None
-        return 0.4, Calibration(not self._world.blind, *(Delay(each, each) for each in delays))
+        return 0.4, None if None in delays else calibrated(not self._world.blind, *delays)
 
     def read(self, node, order, now):
         world, host, random = self._world, order.host, self._random
