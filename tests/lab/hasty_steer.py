@@ -1,4 +1,8 @@
-"""`steer` with less patience. With KILL_AFTER="METHOD path's end" it dies once it has made that write."""
+"""`steer` with less patience.
+
+With KILL_AFTER="METHOD path's end" it dies once it has made that write.
+With LISTS=file it notes the path of each LIST there.
+"""
 
 import os
 import re
@@ -16,6 +20,9 @@ call = Api.call
 
 def mortal(self, method, path, body=None, query=None, **options):
     answer = call(self, method, path, body, query, **options)
+    if answer.keys() & {"items", "rows"}:
+        with open(os.environ.get("LISTS", os.devnull), "a") as lists:
+            print(path, file=lists)
     said = f"{method} {path} {(body or {}).get('metadata', {}).get('name', '')}"
     if not query and re.search(os.environ.get("KILL_AFTER", "^$"), said):
         os.kill(os.getpid(), signal.SIGKILL)

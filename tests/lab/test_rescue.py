@@ -145,6 +145,20 @@ def test_with_no_room_or_under_a_budget_or_a_pause_it_stays_until_that_ends(lab,
     scene.told("Rescued")
 
 
+def test_f5_steer_lists_at_its_start_and_not_while_a_node_flaps(lab, scene):
+    lists = lab.box.write("lists", "")
+    lab.steer.start(*FLAGS, program=("env", f"LISTS={lists}", *HASTY))
+    scene.stateful(cpu="9")
+    scene.migrate()
+    scene.told("NotRescued", "too little cpu is free")
+    at_start = lists.read_text().split()
+    assert "/api/v1/pods" in at_start
+    for tier, fenced in [("network", []), ("remote", ["mover"])] * 3:
+        declare(lab.kube, "mover", tier)
+        wait_for("the fence to follow", lambda fenced=fenced: ours(lab, "fence") == fenced)
+    assert lists.read_text().split() == at_start
+
+
 def test_a_rival_cannot_take_the_held_room_and_may_have_the_rest(lab, scene):
     lab.steer.start(*FLAGS)
     scene.stateful()
