@@ -1,16 +1,16 @@
-"""Plain JSON calls to the API server."""
+"""Requests and watches, in the few forms that we need."""
 
 import json
 import random
-import ssl
 from collections.abc import Container, Iterator, Mapping
-from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
+from kubernetes.client import ApiException
+from kubernetes.watch import Watch
 
-from agent.kube.connection import Connection
+from agent.kube.connection import NETWORK_ERRORS, Connection
 from agent.kube.errors import ApiError
 from probes.text import printable
 
@@ -18,18 +18,19 @@ Json = dict[str, Any]
 NODES = "/api/v1/nodes"
 MERGE, STRATEGIC = "application/merge-patch+json", "application/strategic-merge-patch+json"
 AS_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
-TIMEOUT = urllib3.Timeout(connect=5, read=10)
+DRY_RUN = {"dryRun": "All"}
 PAGE = 50  # small pages keep a long list from raising the agent's memory for good
 AT_ONCE = "500"  # a page for a command, which ends soon
 # The server sends a bookmark every minute unless nothing has changed, so a longer silence is suspect.
-WATCH_TIMEOUT = urllib3.Timeout(connect=5, read=90)
+WATCH_TIMEOUT = 5, 90
 
 
 class Api:
+    """Objects stay plain JSON: the package's models drop a newer server's fields, and are slow to build."""
+
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
-        self._connect = partial(Connection, kubeconfig, context)
-        self._connection = self._connect()
-        self.namespace = self._connection.namespace  # the context's
+        self.connection = Connection(kubeconfig, context)
+        self.namespace = self.connection.login.namespace  # the context's
 
     def _send(
         self,
@@ -37,33 +38,22 @@ class Api:
         path: str,
         query: Mapping[str, str],
         headers: dict[str, str],
-        body: object,
-        timeout: urllib3.Timeout,
+        body: Json | None = None,
+        timeout: tuple[int, int] | None = None,
     ) -> urllib3.BaseHTTPResponse:
-        target = f"{path}?{urlencode(query)}" if query else path
-        text = None if body is None else json.dumps(body)
-        for last_try in (False, True):
-            try:
-                response = self._connection.request(method, target, headers, text, timeout)
-                if response.status < 300:
-                    return response
-                refusal = _refusal(response)
-            except (urllib3.exceptions.HTTPError, OSError) as error:
-                raise self._no_answer(error) from error
-            if refusal.status != 401 or last_try:
-                break
-            self._connection = self._connect()  # the token may have been rotated since it was read
-        raise refusal
+        url = self.connection.server + (f"{path}?{urlencode(query)}" if query else path)
+        response: urllib3.BaseHTTPResponse = self.connection.call_api(
+            method, url, headers, body, _request_timeout=timeout
+        ).response
+        if response.status >= 300:
+            raise _refusal(response, self._read(response))
+        return response
 
-    def _no_answer(self, error: Exception) -> ApiError:
-        server, cause = self._connection.server, error.args[0] if error.args else None
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            cure = "check the kubeconfig's certificate-authority and tls-server-name"
-            return ApiError(0, f"the API server at {server} is not trusted ({cause.verify_message}); {cure}")
-        detail = printable(str(error).rpartition(": ")[2].strip(), 120)
-        return ApiError(
-            0, f"the API server at {server} did not answer ({detail}); check that kubectl reaches it"
-        )
+    def _read(self, response: urllib3.BaseHTTPResponse) -> bytes:
+        try:
+            return response.data
+        except NETWORK_ERRORS as error:
+            raise self.connection.no_answer(error) from None
 
     def call(
         self,
@@ -74,23 +64,20 @@ class Api:
         content_type: str = "application/json",
         accept: str = "application/json",
     ) -> Json:
-        headers = {"Accept": accept, "Content-Type": content_type}
-        response = self._send(method, path, query or {}, headers, body, TIMEOUT)
+        response = self._send(
+            method, path, query or {}, {"Accept": accept, "Content-Type": content_type}, body
+        )
         try:
-            answer: Json = json.loads(response.data)
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            raise self._no_answer(error) from error
+            answer: Json = json.loads(self._read(response))
+        except ValueError as error:
+            raise self.connection.no_answer(error) from None
         return answer
 
     def get(self, path: str, **query: str) -> Json:
         return self.call("GET", path, query=query)
 
     def text(self, path: str, **query: str) -> str:
-        response = self._send("GET", path, query, {}, None, TIMEOUT)
-        try:
-            return response.data.decode(errors="replace")
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise self._no_answer(error) from error
+        return self._read(self._send("GET", path, query, {})).decode(errors="replace")
 
     def find(self, path: str, **query: str) -> Json | None:
         """None if there is no such object, or no such kind."""
@@ -143,20 +130,14 @@ class Api:
         }
         response = self._send("GET", path, query, {"Accept": _accept(metadata_only, "")}, None, WATCH_TIMEOUT)
         try:
-            for line in response:
-                event = json.loads(line)
-                if event["type"] == "ERROR":
-                    raise ApiError(
-                        event["object"].get("code", 0), printable(event["object"].get("message", ""))
-                    )
-                yield event
+            # Given a timeout, the package leaves it to us to watch again.
+            yield from filter(None, Watch().stream(lambda **_: response, timeout_seconds=lifetime))
+        except ApiException as error:
+            raise ApiError(error.status or 0, printable(str(error.reason))) from None
         except urllib3.exceptions.ReadTimeoutError:
             return  # a quiet cluster or a dead watch: watching again tells which
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            raise self._no_answer(error) from error
-        finally:
-            response.close()
-            response.release_conn()
+        except NETWORK_ERRORS as error:
+            raise self.connection.no_answer(error) from None
 
 
 def _accept(metadata_only: bool, suffix: str) -> str:
@@ -164,14 +145,16 @@ def _accept(metadata_only: bool, suffix: str) -> str:
     return "application/json" + (only if metadata_only else "")
 
 
-def _refusal(response: urllib3.BaseHTTPResponse) -> ApiError:
+def _refusal(response: urllib3.BaseHTTPResponse, body: bytes) -> ApiError:
     try:
-        message = json.loads(response.data)["message"]
+        reason = printable(json.loads(body)["message"], 500)
     except (ValueError, KeyError, TypeError):
-        message = response.reason
-    cure = {401: "; renew the credentials", 403: "; `storage-proximity doctor` lists the permissions needed"}
+        reason = printable(response.reason or "")
+    cure = ""
+    if response.status == 401:
+        cure = "; renew the credentials"
+    elif response.status == 403 and " cannot " in reason:  # RBAC's wording; a quota answers 403 too
+        cure = "; `storage-proximity doctor` lists the permissions needed"
     wait = response.headers.get("Retry-After", "")
-    text = (
-        f"the API server answered {response.status}: {printable(message, 300)}{cure.get(response.status, '')}"
-    )
-    return ApiError(response.status, text, min(float(wait), 60) if wait.isdecimal() else 0.0)
+    message = f"the API server answered {response.status}: {reason}{cure}"
+    return ApiError(response.status, message, min(float(wait), 60) if wait.isdecimal() else 0.0, reason)

@@ -4,9 +4,15 @@
 class ApiError(Exception):
     """A request failed. `status` is the HTTP status, or 0 when there was no answer."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+    def __init__(self, status: int, message: str, retry_after: float = 0.0, reason: str = "") -> None:
         super().__init__(message)
         self.status, self.retry_after = status, retry_after
+        self.reason = reason or message  # the server's own words, without our advice
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the request was understood and turned down, so that sending it again would not help."""
+        return self.status in (400, 403, 405, 413, 422)
 
 
 class CredentialError(ApiError):

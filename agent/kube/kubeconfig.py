@@ -1,212 +1,190 @@
-"""Find the cluster and the user as kubectl does, so that the plug-in never acts on another cluster.
+"""Load credentials with the `kubernetes` package, and correct it where it would differ from kubectl.
 
-No error here quotes a file, since any line of one may hold a credential.
+The package's own errors quote whole entries of a kubeconfig, tokens included, so none of them is shown.
 """
 
 import base64
-import binascii
-import json
 import os
-from collections.abc import Mapping
+import re
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
+from urllib.parse import quote
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException, load_incluster_config
+from kubernetes.config.exec_provider import ExecProvider
+from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
 from agent.kube.errors import CredentialError
-from probes.text import UnreadableFile, read_text
 
-POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-# One file may hold the certificates of hundreds of clusters.
-MAX_BYTES = 16 << 20
-CURE = "check --kubeconfig, KUBECONFIG and --context"
-
-
-def _decoded(text: object) -> str:
-    try:
-        return base64.b64decode(str(text)).decode(errors="replace")
-    except binascii.Error:
-        raise ValueError from None
+Entry = dict[str, Any]
+LISTS = ("clusters", "contexts", "users")
+# What the package raises for an entry that is missing or of the wrong type.
+MALFORMED = (ConfigException, AttributeError, LookupError, TypeError, ValueError)
 
 
-Pem = Annotated[str, BeforeValidator(_decoded)]
+@dataclass(frozen=True)
+class Login:
+    """Whom we speak to, and as whom."""
+
+    configuration: Configuration = field(repr=False)
+    context: str | None = None  # None for a pod's own service account
+    namespace: str = "default"
+    impersonation: tuple[tuple[str, str], ...] = ()  # HTTP headers
+    renewed_by_kubectl: bool = False
 
 
-class Entry(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=lambda name: name.replace("_", "-"),
-        populate_by_name=True,
-        coerce_numbers_to_str=True,
-        defer_build=True,
-        hide_input_in_errors=True,
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_is_absent(cls, raw: Any) -> Any:
-        return {k: v for k, v in raw.items() if v is not None} if isinstance(raw, dict) else raw
-
-    def __repr_args__(self) -> list[tuple[str, Any]]:
-        return []
-
-
-class Cluster(Entry):
-    server: str = ""
-    tls_server_name: str = ""
-    insecure_skip_tls_verify: bool = False
-    certificate_authority: str = ""
-    certificate_authority_data: Pem = ""
-    proxy_url: str = ""
-    extensions: list[dict[str, Any]] = []
-
-    def beside(self, directory: Path) -> Self:
-        return self.model_copy(update=_resolved(self, directory, "certificate_authority"))
-
-
-class Variable(Entry):
-    name: str
-    value: str = ""
-
-
-class Plugin(Entry):
-    command: str
-    api_version: str = Field(alias="apiVersion")
-    args: list[str] = []
-    env: list[Variable] = []
-    install_hint: str = Field(default="", alias="installHint")
-    provide_cluster_info: bool = Field(False, alias="provideClusterInfo")
-    interactive_mode: str = Field(default="IfAvailable", alias="interactiveMode")
-
-
-class AuthProvider(Entry):
-    name: str
-    config: dict[str, str] = {}
-
-
-class User(Entry):
-    client_certificate: str = ""
-    client_certificate_data: Pem = ""
-    client_key: str = ""
-    client_key_data: Pem = ""
-    token: str = ""
-    token_file: str = Field(default="", alias="tokenFile")
-    username: str = ""
-    password: str = ""
-    act_as: str = Field(default="", alias="as")
-    as_uid: str = ""
-    as_groups: list[str] = []
-    as_user_extra: dict[str, list[str]] = {}
-    exec: Plugin | None = None
-    auth_provider: AuthProvider | None = None
-
-    def beside(self, directory: Path) -> Self:
-        files = _resolved(self, directory, "client_certificate", "client_key", "token_file")
-        if self.exec and os.sep in self.exec.command:  # a bare name is looked up in PATH
-            files["exec"] = self.exec.model_copy(update=_resolved(self.exec, directory, "command"))
-        return self.model_copy(update=files)
-
-
-class Context(Entry):
-    cluster: str = ""
-    user: str = ""
-    namespace: str = ""
-
-
-def _resolved(entry: Entry, directory: Path, *fields: str) -> dict[str, Any]:
-    return {name: os.path.normpath(directory / path) for name in fields if (path := getattr(entry, name))}
-
-
-def _failure(cause: str, cure: str = CURE) -> CredentialError:
+def failure(cause: str, cure: str = "check --kubeconfig, KUBECONFIG and --context") -> CredentialError:
     return CredentialError(f"cannot load Kubernetes credentials ({cause}); {cure}")
 
 
-def file_text(path: str | Path) -> str:
-    try:
-        return read_text(path, MAX_BYTES)
-    except UnreadableFile as error:
-        raise _failure(str(error)) from None
+class _Files(KubeConfigMerger):
+    """As under kubectl, the first file to name a current context wins, and an empty file is no error."""
 
-
-def _document(path: Path) -> Mapping[str, Any]:
-    text = file_text(path)
-    try:
-        document = json.loads(text)  # PyYAML refuses JSON that is indented with tabs
-    except (ValueError, RecursionError):
+    def load_config(self, path: str) -> None:
         try:
-            document = next(yaml.load_all(text, Loader=_Loader), None)
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            with open(path, "rb") as file:
+                document = next(yaml.load_all(file, yaml.CSafeLoader), None) or {}
+        except (yaml.YAMLError, ValueError) as error:
             mark = getattr(error, "problem_mark", None)
-            raise _failure(f"{path}{f':{mark.line + 1}' if mark else ''} is not valid YAML") from None
-    if not isinstance(document or {}, dict):
-        raise _failure(f"{path} is not a kubeconfig")
-    return document or {}
+            raise failure(f"{path}{f':{mark.line + 1}' if mark else ''} is not YAML in UTF-8") from None
+        self.config_merged = self.config_merged or ConfigNode(path, {kind: [] for kind in LISTS}, path)
+        try:
+            for kind in LISTS:
+                self._merge(kind, document.get(kind) or [], path)
+        except MALFORMED:
+            raise failure(f"{path} is not a kubeconfig") from None
+        if document.get("current-context"):
+            self.config_merged.value.setdefault("current-context", document["current-context"])
+
+    def entry(self, kind: str, name: object) -> tuple[Entry, Path]:
+        """A cluster, context or user, to be corrected in place, and the directory of its file."""
+        found = self.config[f"{kind}s"].get_with_name(name, safe=True) if self.config else None
+        if found is None:
+            return {}, Path()
+        # To kubectl, an empty value is an absent one.
+        found.value[kind] = {key: value for key, value in (found.safe_get(kind) or {}).items() if value}
+        return found.value[kind], Path(found.path).absolute().parent
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """libyaml, where there is one, takes tabs as kubectl's parser does. Dates and `=` are text to kubectl."""
+def load(path: str | None, context: str | None) -> Login:
+    """From that file, or KUBECONFIG, or ~/.kube/config. With no context in any, from the pod's account."""
+    try:
+        files = _Files(path or os.environ.get("KUBECONFIG") or "~/.kube/config")
+        if path and not files.paths:
+            raise failure(f"{path} does not exist")
+        if name := context or (files.config and files.config.safe_get("current-context")):
+            return _of_context(files, name)
+    except OSError as error:
+        raise failure(f"cannot use {error.filename or 'a temporary file'}: {error.strerror}") from None
+    except MALFORMED:
+        raise failure("the context's cluster or user is malformed", "get the kubeconfig again") from None
+    if not os.environ.get("KUBERNETES_SERVICE_HOST"):
+        raise failure("no context is current" if files.paths else "there is no kubeconfig")
+    return of_pod()
 
 
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+def of_pod() -> Login:
+    configuration = Configuration()
+    try:
+        load_incluster_config(configuration)
+    except (ConfigException, OSError) as error:
+        raise failure(str(error), "mount the pod's service account token, or pass --kubeconfig") from None
+    return Login(configuration)
 
 
-class _Merged:
-    """The first file that sets a name, or the current context, wins."""
-
-    def __init__(self, paths: list[Path]) -> None:
-        self._documents = [(path, _document(path)) for path in paths]
-        self.current = next(
-            (str(d["current-context"]) for _, d in self._documents if d.get("current-context")), ""
-        )
-
-    def find(self, model: type[Entry], name: str) -> tuple[Any, Path] | None:
-        kind = model.__name__.lower()
-        for path, document in self._documents:
-            try:
-                for each in document.get(f"{kind}s") or []:
-                    if str(each.get("name") or "") == name:
-                        return model.model_validate(each.get(kind) or {}), path.absolute().parent
-            except ValidationError as error:
-                key = ".".join(map(str, error.errors()[0]["loc"]))
-                raise _failure(f"in {path}, {kind} {name} has a missing or malformed {key}") from None
-            except (AttributeError, TypeError):
-                raise _failure(f"in {path}, {kind}s is not a list of entries") from None
-        return None
-
-
-def _paths(explicit: str | None) -> list[Path]:
-    if explicit and os.path.exists(explicit):
-        return [Path(explicit)]
-    listed = explicit or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = [Path(os.path.expanduser(each)) for each in listed.split(os.pathsep) if each]
-    found = [path for path in paths if os.path.exists(path)]
-    if explicit and not found:
-        raise _failure(f"{explicit} does not exist")
-    return found
+def _of_context(files: _Files, name: str) -> Login:
+    context, _ = files.entry("context", name)
+    if not context:
+        raise failure(f"there is no context {name}")
+    cluster, cluster_directory = files.entry("cluster", context.get("cluster"))
+    user, user_directory = files.entry("user", context.get("user"))
+    if not re.match(r"https?://.", cluster.get("server", "")):
+        raise failure(f"the cluster of context {name} has no server like https://HOST:PORT")
+    impersonation, has_provider = _impersonation(user), "auth-provider" in user
+    if cluster["server"].startswith("https:"):
+        _find_files(cluster, cluster_directory, "certificate-authority")
+        _find_files(user, user_directory, "client-certificate", "client-key")
+        _settle_user(user, user_directory, cluster)
+    else:
+        user.clear()  # kubectl sends no credential in the clear
+    configuration = Configuration()
+    KubeConfigLoader(files.config, active_context=name).load_and_set(configuration)
+    if "proxy-url" in cluster:
+        configuration.no_proxy = ""  # NO_PROXY limits only the proxies of the environment
+    else:
+        configuration.no_proxy = f"{configuration.no_proxy or ''},localhost,127.0.0.0/8,::1"
+    return Login(configuration, name, str(context.get("namespace", "default")), impersonation, has_provider)
 
 
-def _in_pod() -> tuple[Cluster, User]:
-    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
-    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    return (
-        Cluster(server=server, certificate_authority=str(POD_ACCOUNT / "ca.crt")),
-        User.model_validate({"tokenFile": str(POD_ACCOUNT / "token")}),
-    )
+def _find_files(entry: Entry, directory: Path, *keys: str) -> None:
+    """A path is relative to the file that holds it. The package takes a user's for the cluster's."""
+    for key in keys:
+        if key in entry and f"{key}-data" not in entry:
+            entry[key] = str(directory / entry[key])
+            os.stat(entry[key])  # so that the error names the file
 
 
-def load(explicit: str | None, context: str | None) -> tuple[Cluster, User, str]:
-    """The last is the context's namespace."""
-    merged = _Merged(paths := _paths(explicit))
-    name = context or merged.current
-    if not name:
-        if os.environ.get("KUBERNETES_SERVICE_HOST"):
-            return *_in_pod(), "default"
-        raise _failure("no context is current" if paths else "there is no kubeconfig")
-    if not (chosen := merged.find(Context, name)):
-        raise _failure(f"there is no context {name}")
-    cluster, user = merged.find(Cluster, chosen[0].cluster), merged.find(User, chosen[0].user)
-    if not cluster or not cluster[0].server:
-        raise _failure(f"the cluster of context {name} has no server")
-    account = user[0].beside(user[1]) if user else User()
-    return cluster[0].beside(cluster[1]), account, chosen[0].namespace or "default"
+def _settle_user(user: Entry, directory: Path, cluster: Entry) -> None:
+    """Leave the package the token or certificate that kubectl would choose."""
+    if token_file := user.pop("tokenFile", None):
+        try:
+            user["token"] = (directory / token_file).read_text("utf-8-sig")
+        except OSError:
+            if "token" not in user:
+                raise
+    # The package would renew this token over TLS that it does not verify, so kubectl is left to do that.
+    if provider := user.pop("auth-provider", {}).get("config"):
+        user.setdefault("token", provider.get("id-token") or provider.get("access-token", ""))
+    plugin = user.pop("exec", None)
+    if plugin and not user.keys() & {"token", "username", "client-certificate", "client-certificate-data"}:
+        user |= _ask(plugin, directory, cluster)
+    if "token" in user:
+        user["token"] = user["token"].strip()
+    for key in user.keys() & {"username", "password"}:
+        user[key] = str(user[key]).encode().decode("latin-1")  # so that UTF-8 goes on the wire
+
+
+def _ask(plugin: Entry, directory: Path, cluster: Entry) -> Entry:
+    """Run a credential plug-in. The package's loader would log its failure and go on as nobody."""
+    command = plugin["command"]
+    name = f"the credential plug-in {command}"
+    if os.sep in command:  # a bare name is looked up in PATH
+        plugin["command"] = str(directory / command)
+    try:
+        status = ExecProvider(ConfigNode("exec", plugin), None, ConfigNode("cluster", cluster)).run()
+        if status.get("token"):
+            return {"token": status["token"]}
+        return {
+            "client-certificate-data": base64.b64encode(status["clientCertificateData"].encode()),
+            "client-key-data": base64.b64encode(status["clientKeyData"].encode()),
+        }
+    except OSError as error:
+        cure = plugin.get("installHint") or "install it"
+        raise failure(f"cannot run {name}: {error.strerror}", cure) from None
+    except MALFORMED as error:
+        status_code = re.match(r"exec: process returned (-?\d+)", str(error))
+        cause = f"failed with exit code {status_code[1]}" if status_code else "printed no ExecCredential"
+        raise failure(f"{name} {cause}", "log in again; `kubectl version` shows what it says") from None
+
+
+def _impersonation(user: Entry) -> tuple[tuple[str, str], ...]:
+    """The package ignores these keys, and would act with the rights of the user behind them."""
+    headers = [("Impersonate-Group", group) for group in user.get("as-groups", ())]
+    for key, header in (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid")):
+        if key in user:
+            headers.append((header, user[key]))
+    for key, values in user.get("as-user-extra", {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    return tuple((header, str(value)) for header, value in headers)
+
+
+def renew_with_kubectl(path: str | None, context: str | None) -> None:
+    """Have kubectl renew an auth-provider's token, and store the new one in the kubeconfig."""
+    flags = [f"--{name}={value}" for name, value in (("kubeconfig", path), ("context", context)) if value]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(["kubectl", *flags, "get", "--raw=/version"], capture_output=True, timeout=60)

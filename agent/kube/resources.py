@@ -2,31 +2,27 @@
 
 import functools
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping
-from decimal import Decimal
+
+from kubernetes.utils import parse_quantity
 
 from agent.kube.api import Json
 
 Amounts = Mapping[str, int]
 CPU, MEMORY, DISK, PODS = "cpu", "memory", "ephemeral-storage", "pods"
 GPUS = ("nvidia.com/gpu", "amd.com/gpu")
-_FACTORS = {
-    **{suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)},
-    **{f"{suffix}i": Decimal(1024) ** power for power, suffix in enumerate("KMGTPE", 1)},
-}
-_QUANTITY = re.compile(r"\+?([0-9]{1,30}(?:\.[0-9]{0,30})?(?:[eE][-+]?[0-9]{1,2})?)([A-Za-z]{0,2})")
 # Kubernetes stops counting here. A request that cannot be read is taken for this, and so fits nowhere.
 MOST = 2**63 - 1
 
 
 @functools.lru_cache(maxsize=1024)
 def _amount(name: str, text: str) -> int:
-    match = _QUANTITY.fullmatch(text)
-    if not match or match[2] not in _FACTORS:
+    try:
+        amount = parse_quantity(text) * (1000 if name == CPU else 1)
+        return math.ceil(amount) if 0 <= amount < MOST else MOST
+    except (ValueError, ArithmeticError):
         return MOST
-    return min(math.ceil(Decimal(match[1]) * _FACTORS[match[2]] * (1000 if name == CPU else 1)), MOST)
 
 
 def amounts(raw: Mapping[str, object] | None) -> Counter[str]:

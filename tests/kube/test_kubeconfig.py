@@ -7,6 +7,7 @@ import socket
 import socketserver
 import ssl
 import subprocess
+import tempfile
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,17 +26,24 @@ EXEC = "client.authentication.k8s.io/v1"
 
 class Echo(BaseHTTPRequestHandler):
     def do_GET(self):
-        certificate = self.connection.getpeercert()
+        certificate = isinstance(self.connection, ssl.SSLSocket) and self.connection.getpeercert()
         names = [name for name in self.headers if name.lower().startswith(("authorization", "impersonate"))]
         seen = {name.lower(): sorted(self.headers.get_all(name)) for name in names}
         body = json.dumps({"path": self.path.partition("?")[0], "certificate": bool(certificate), **seen})
-        self.send_response(200)
+        self.server.requests.append(self.headers.get("Authorization"))
+        self.send_response(401 if "expired" in seen.get("authorization", [""])[0] else 200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body.encode())
 
     def log_message(self, *args):
         pass
+
+
+class EchoServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Echo)
+        self.requests = []
 
 
 class Proxy(socketserver.StreamRequestHandler):
@@ -78,7 +86,7 @@ def site(tmp_path_factory):
     tls.load_cert_chain(here / "api.crt", here / "api.key")
     tls.load_verify_locations(here / "me.crt")
     tls.verify_mode = ssl.CERT_OPTIONAL
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Echo)
+    server = EchoServer()
     server.socket = tls.wrap_socket(server.socket, server_side=True)
     proxy = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy)
     proxy.target, proxy.daemon_threads = server.server_address, True
@@ -235,15 +243,20 @@ def test_the_first_file_to_say_a_thing_wins(site, monkeypatch):
     ("cluster", "user", "words"),
     [
         ({}, {"token": f"{TOKEN}\nmore"}, "holds a line break or control character"),
-        ({}, {"token": [TOKEN]}, "user a has a missing or malformed token"),
+        ({}, {"token": [TOKEN]}, "cluster or user is malformed"),
         ({}, {"client-certificate": "me.crt", "client-key": "token"}, "not a PEM pair"),
-        ({}, plugin("absent"), "login failed with exit code 1; log in again"),
+        ({}, plugin("absent"), "login failed with exit code 1); log in again"),
         ({}, plugin("token"), "printed no ExecCredential"),
         (
             {},
             plugin(command="absent-login", installHint="apt install it"),
-            "absent-login (No such file or directory); apt install it",
+            "absent-login: No such file or directory); apt install it",
         ),
+        ({}, plugin("-c", f"echo {TOKEN} >&2; exit 3", command="sh"), "sh failed with exit code 3"),
+        ({}, {"tokenFile": "absent"}, "absent: No such file"),
+        ({}, {"client-certificate": "absent.crt", "token": TOKEN}, "absent.crt: No such file"),
+        ({"server": "API"}, None, "no server like https://HOST:PORT"),
+        ({"server": None}, None, "no server like https://HOST:PORT"),
         ({"certificate-authority": "me.crt"}, None, "is not trusted"),
         ({"server": f"https://me:{TOKEN}@127.0.0.1:1"}, None, "at https://127.0.0.1:1 did not answer"),
         ({"proxy-url": f"http://me:{TOKEN}@127.0.0.1:1"}, None, "did not answer"),
@@ -259,18 +272,67 @@ def test_a_failure_has_its_own_cure_and_shows_no_credential(site, cluster, user,
     assert TOKEN not in done.stdout + done.stderr and "Traceback" not in done.stderr
 
 
+def saved(site, name, *documents):
+    """One file with the contexts of all, of which the first is current."""
+    lists = {key: [each for d in documents for each in d[key]] for key in ("clusters", "contexts", "users")}
+    (path := site[0] / name).write_text(json.dumps(documents[0] | lists))
+    return str(path)
+
+
 def test_a_plugins_token_is_asked_for_again_when_it_has_expired(site):
-    (path := site[0] / "expiring").write_text(json.dumps(document(site, user=plugin("now.json"))))
+    path = saved(site, "expiring", document(site, user=plugin("now.json")))
 
-    def offer(token, until):
-        status = {"token": token, "expirationTimestamp": until}
-        (site[0] / "now.json").write_text(json.dumps({"status": status}))
+    def offer(token):
+        answer = {"apiVersion": EXEC, "kind": "ExecCredential", "status": {"token": token}}
+        (site[0] / "now.json").write_text(json.dumps(answer))
 
-    offer("first", "2001-01-01T00:00:00Z")
-    api = Api(str(path))
-    offer("second", "2999-01-01T00:00:00Z")
+    offer("expired")
+    api = Api(path)
+    offer("second")
     assert api.get("/")["authorization"] == ["Bearer second"]
     (site[0] / "now.json").unlink()
     assert api.get("/")["authorization"] == ["Bearer second"]
     with pytest.raises(ApiError, match="failed with exit code"):
-        Api(str(path))
+        Api(path)
+
+
+def test_a_command_keeps_its_context_when_its_token_expires(site):
+    other = document(site, {"server": "https://API/other"}, name="b")
+    api = Api(saved(site, "switched", document(site, user={"token": "expired"}), other))
+    saved(site, "switched", other, document(site, user={"token": "renewed"}))
+    assert api.get("/who") == {"path": "/who", "certificate": False, "authorization": ["Bearer renewed"]}
+
+
+def test_a_context_that_has_come_to_name_another_cluster_is_not_followed(site):
+    api = Api(saved(site, "replaced", document(site, user={"token": "expired"})))
+    saved(site, "replaced", document(site, {"server": "https://API/other"}))
+    with pytest.raises(ApiError, match=r"context a now names https://\S+/other"):
+        api.get("/who")
+
+
+@pytest.mark.parametrize(
+    "user", [{"token": TOKEN}, {"username": "a", "password": "b"}, plugin("by-token.json")]
+)
+def test_no_credential_is_sent_in_the_clear(site, user):
+    with EchoServer() as plain:
+        threading.Thread(target=plain.serve_forever, args=(0.05,), daemon=True).start()
+        path = saved(site, "clear", document(site, {"server": f"http://127.0.0.1:{plain.server_port}"}, user))
+        run("kubectl", "--kubeconfig", path, "get", "--raw=/who")
+        Api(path).get("/who")
+        plain.shutdown()
+    assert plain.requests == [None, None]
+
+
+def test_a_users_files_are_found_beside_the_file_that_names_the_user(site, tmp_path):
+    whole = document(site, {"certificate-authority": str(site[0] / "ca.crt")}, {"tokenFile": "token"})
+    whole["users"][0]["user"] |= {"client-certificate": "me.crt", "client-key": "me.key"}
+    (tmp_path / "clusters").write_text(json.dumps(whole | {"users": []}))
+    seen = Api(f"{tmp_path / 'clusters'}:{saved(site, 'users', whole)}").get("/who")
+    assert seen["certificate"] and seen["authorization"] == [f"Bearer {TOKEN}"]
+
+
+def test_no_key_is_left_in_a_temporary_file(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    user = {"client-certificate-data": "@me.crt", "client-key-data": "@me.key"}
+    api = Api(saved(site, "embedded", document(site, user=user)))
+    assert list(tmp_path.iterdir()) == [] and api.get("/who")["certificate"]
