@@ -3,6 +3,7 @@
 import json
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from lab.sandbox import ENV, Arg, LabError, Process, run, wait_for
 NAMESPACE = "rook-ceph"
 SERVER = f"https://{CONTROL_ADDRESS}"
 ADMIN_TOKEN = "lab-admin"
+CEPH_DRIVER, CSI_NODES = "rook-ceph.rbd.csi.ceph.com", "/apis/storage.k8s.io/v1/csinodes"
 OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
@@ -153,6 +155,9 @@ class Kube:
             "status": {"capacity": room, "allocatable": room, "conditions": [ready]},
         }
         self.request("POST", "/api/v1/nodes", node)
+        with suppress(Refused):  # a node that is registered again still has its own
+            drivers = [{"name": CEPH_DRIVER, "nodeID": name}]
+            self.request("POST", CSI_NODES, {"metadata": {"name": name}, "spec": {"drivers": drivers}})
 
     def token(self, account: str, node: str | None = None) -> str:
         """A service account's token; with `node`, bound to a pod there, as the kubelet would get it."""

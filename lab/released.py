@@ -1,4 +1,4 @@
-"""The last release's tree, from which the upgrade test starts."""
+"""The trees of earlier releases. The upgrade test starts from the last."""
 
 from pathlib import Path
 
@@ -6,18 +6,20 @@ from lab import debian
 from lab.install import REPO
 from lab.sandbox import LabError, run
 
-COMMIT = "56a8396"  # 0.1.0
+COMMITS = {"0.1.0": "56a8396", "0.2.0": "a36da13"}
 
 
-def tree() -> Path:
+def tree(version: str = "0.2.0") -> Path:
+    commit = COMMITS[version]
+
     def unpack(directory: Path) -> None:
         directory.mkdir()
         archive = directory / "tree.tar"
         try:
-            run("git", "-c", "safe.directory=*", "-C", REPO, "archive", "--output", archive, COMMIT)
+            run("git", "-c", "safe.directory=*", "-C", REPO, "archive", "--output", archive, commit)
         except LabError as error:
-            raise LabError(f"this clone lacks commit {COMMIT}; run `git fetch --unshallow`") from error
+            raise LabError(f"this clone lacks commit {commit}; run `git fetch --unshallow`") from error
         run("tar", "-xf", archive, "-C", directory)
         archive.unlink()
 
-    return debian.cached(f"released-{COMMIT}", unpack)
+    return debian.cached(f"released-{commit}", unpack)

@@ -2,6 +2,9 @@
 
 As a kubelet does, it admits a pod only if its requests fit, reports it Ready, ends it at its deadline, and
 confirms its deletion. A pod with the label `lab/stuck` is never Ready (`start`), or does not stop (`stop`).
+
+On a node with the annotation `ATTACHES`, Kubernetes' real attach/detach controller is at work. There a pod
+starts only once its volumes are attached, and this also stands in for Ceph CSI's attacher.
 """
 
 import json
@@ -12,10 +15,13 @@ from contextlib import suppress
 from typing import Any, Self
 
 from agent.kube import resources
-from lab.kube import Kube, Refused
+from agent.kube.volumes import PodVolumes
+from lab.kube import CSI_NODES, Kube, Refused
 from lab.sandbox import LabError
 
 TICK = 0.05
+ATTACHES = "volumes.kubernetes.io/controller-managed-attach-detach"
+ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
 
 
 class PodRunner:
@@ -85,7 +91,32 @@ class PodRunner:
             self._report(pod, "expire", {"phase": "Failed", "reason": "DeadlineExceeded"})
         elif age > self._start_seconds:
             ready = {"type": "Ready", "status": str(stuck != "start")}
-            self._report(pod, f"ready {ready}", {"phase": "Running", "conditions": [ready]})
+            if pod["status"]["phase"] == "Running" or self._has_its_volumes(pod):
+                self._report(pod, f"ready {ready}", {"phase": "Running", "conditions": [ready]})
+
+    def _has_its_volumes(self, pod: Any) -> bool:
+        claims = PodVolumes.of(pod).claims
+        node = self._kube.get(f"/api/v1/nodes/{pod['spec']['nodeName']}") if claims else {"metadata": {}}
+        if ATTACHES not in node["metadata"].get("annotations", {}):
+            return True
+        self._attach(node["metadata"]["name"])
+        attached = {each["name"] for each in node["status"].get("volumesAttached", ())}
+        for namespace, name in claims:
+            claim = self._kube.get(f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}")
+            csi = self._kube.get(f"/api/v1/persistentvolumes/{claim['spec']['volumeName']}")["spec"].get(
+                "csi"
+            )
+            if csi and f"kubernetes.io/csi/{csi['driver']}^{csi['volumeHandle']}" not in attached:
+                return False
+        return True
+
+    def _attach(self, node: str) -> None:
+        """An attacher needs the node's id for its driver, which only the CSINode has."""
+        drivers = {each["name"] for each in self._kube.get(f"{CSI_NODES}/{node}")["spec"]["drivers"] or ()}
+        for each in self._kube.get(ATTACHMENTS)["items"]:
+            spec, path = each["spec"], f"{ATTACHMENTS}/{each['metadata']['name']}/status"
+            if spec["nodeName"] == node and spec["attacher"] in drivers and not each["status"]["attached"]:
+                self._kube.merge(path, {"status": {"attached": True}})
 
     def _report(self, pod: Any, what: str, status: object) -> None:
         if (key := (pod["metadata"]["uid"], what)) not in self._done:

@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import yaml
 
+from lab.kube import NAMESPACE, Refused
 from lab.provider import Provider, render
 from lab.sandbox import Arg, Process, fetch, wait_for
 
 FIRST_PORT = 9848
+LEADER = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/storage-proximity-steer"
 
 
 def chart_config(name: str, *flags: str) -> Any:
@@ -44,6 +47,8 @@ class Steer:
     def stop(self) -> None:
         while self.copies:
             self.copies.pop().kill()
+        with suppress(Refused):  # so that the next copy need not wait for a dead leader's Lease to expire
+            self._lab.kube.merge(LEADER, {"spec": {"holderIdentity": None}})
 
     def get(self, path: str, copy: int = 0) -> str:
         return fetch(self._lab.kube.core, f"http://127.0.0.1:{FIRST_PORT + copy}{path}")

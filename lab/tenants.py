@@ -3,17 +3,18 @@
 from itertools import count
 from typing import Any
 
-from lab.kube import Kube
+from lab.kube import CEPH_DRIVER, Kube
 from lab.sandbox import LabError, wait_for
 
 CEPH, OTHER = "beta3", "local-path"
+OTHER_DRIVER = "local.example.com"
 CLASS_LABEL = "akash.network/capabilities.storage.class."
 Json = dict[str, Any]
 numbers = count()
 
 
 def add_storage_classes(kube: Kube) -> None:
-    for name, provisioner in ((CEPH, "rook-ceph.rbd.csi.ceph.com"), (OTHER, "example.com/local")):
+    for name, provisioner in ((CEPH, CEPH_DRIVER), (OTHER, OTHER_DRIVER)):
         body = {"metadata": {"name": name}, "provisioner": provisioner}
         kube.request("POST", "/apis/storage.k8s.io/v1/storageclasses", body)
 
@@ -64,15 +65,16 @@ class Tenant:
             "accessModes": ["ReadWriteOnce"],
             "capacity": {"storage": "1Gi"},
             "claimRef": {"namespace": self.name, "name": claim},
-            "csi": {"driver": "lab.example.com", "volumeHandle": name},
+            "csi": {"driver": OTHER_DRIVER if storage_class == OTHER else CEPH_DRIVER, "volumeHandle": name},
             **extra,
         }
         self.kube.request("POST", "/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": spec})
 
-    def claim(self, name: str, storage_class: str = CEPH, provisioned: bool = True) -> None:
+    def claim(self, name: str, storage_class: str = CEPH, provisioned: bool = True, **volume: Any) -> None:
         if provisioned:
-            self.volume(name, storage_class)
-        body = {"metadata": {"name": name}, "spec": claim_spec(storage_class)}
+            self.volume(name, storage_class, **volume)
+        spec = claim_spec(storage_class) | {"accessModes": volume.get("accessModes", ["ReadWriteOnce"])}
+        body = {"metadata": {"name": name}, "spec": spec}
         self.kube.request("POST", f"{self.api}/persistentvolumeclaims", body)
 
     def pod(self, name: str, metadata: Json | None = None, dry_run: bool = False, **spec: Any) -> Any:
@@ -94,6 +96,7 @@ class Tenant:
         storage_class: str = CEPH,
         provisioned: bool = True,
         replicas: int = 1,
+        template: Json | None = None,
         **spec: Any,
     ) -> None:
         """A StatefulSet with a volume for each pod."""
@@ -101,7 +104,8 @@ class Tenant:
             self.volume(f"data-{name}-{number}", storage_class)
         claims = [{"metadata": {"name": "data"}, "spec": claim_spec(storage_class)}]
         labels = {"app": name, **(labels or {})}
-        self.workload("statefulsets", name, labels, pod_spec(**spec), replicas, volumeClaimTemplates=claims)
+        extra = {"volumeClaimTemplates": claims, **({"template": template} if template else {})}
+        self.workload("statefulsets", name, labels, pod_spec(**spec), replicas, **extra)
 
     def akash_service(
         self, name: str, persistent: bool, storage_class: str = CEPH, provisioned: bool = True, **spec: Any

@@ -47,7 +47,7 @@ def command(common: options.Common, namespace: str, classes: tuple[str, ...]) ->
     if not chosen:
         cure = f"choose from {', '.join(usable)} with --class" if usable else "Akash lists none that exists"
         raise click.ClickException(printable(f"no Ceph storage class was found; {cure}"))
-    standings = bids.standings(cluster.with_far_pods(common.api, nodes, ()), chosen)
+    standings = bids.standings(cluster.with_far_pods(common.api, cluster.of_nodes(nodes)), chosen)
     click.echo(
         yaml.safe_dump({"exclude": {"node_storage": bids.exclusions(standings)}}, sort_keys=False), nl=False
     )

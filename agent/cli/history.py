@@ -8,9 +8,9 @@ from agent.cli import options, terminal
 from agent.config import quantities
 from agent.diagnose import timeline
 from agent.diagnose.timeline import Line
-from agent.kube import classes, record
+from agent.kube import cluster, record
 from agent.kube.history import KEPT
-from agent.kube.node import classes_by_pool, fetch_all
+from agent.kube.node import fetch_all
 from agent.kube.pods import Pod
 from agent.kube.stays import Stay
 from probes.text import printable
@@ -30,9 +30,8 @@ def _of_pod(common: options.Common, namespace: str, name: str, since: datetime) 
     api, nodes, present = common.api, fetch_all(common.api), None
     path = f"/api/v1/namespaces/{quote(namespace, safe='')}"
     if raw := api.find(f"{path}/pods/{quote(name or '?', safe='')}"):
-        pod, claims = Pod.of(raw), map(classes.class_of_claim, api.items(f"{path}/persistentvolumeclaims"))
-        needs = classes.Needs(classes.fetch_all(api), claims, classes_by_pool(nodes))
-        present = Stay.of(pod, needs.pools(pod.volumes) or ())
+        pod = Pod.of(raw)
+        present = Stay.of(pod, cluster.with_pods(api, cluster.of_nodes(nodes), [pod]).pools_of(pod))
     places = timeline.earlier_stays(nodes, f"{namespace}/{name}", present)
     if present is None and not places:
         raise options.unknown_pod(common, namespace, name)

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import NoReturn
 
 from probes import child
@@ -43,8 +44,12 @@ def leave(status: int) -> NoReturn:
         os._exit(status)
 
 
-def supervise(on_signal: int, on_crash: int) -> None:
+def supervise(on_signal: int, on_crash: int, farewell: Callable[[], None] = lambda: None) -> None:
     """Set the exit statuses. A dead thread ends the process: half an agent would publish half-truths."""
+
+    def signalled(*_: object) -> None:
+        farewell()
+        leave(on_signal)
 
     def crashed(failure: threading.ExceptHookArgs) -> None:
         sys.excepthook(failure.exc_type, failure.exc_value or failure.exc_type(), failure.exc_traceback)
@@ -52,4 +57,4 @@ def supervise(on_signal: int, on_crash: int) -> None:
 
     threading.excepthook = crashed
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: leave(on_signal))
+        signal.signal(number, signalled)

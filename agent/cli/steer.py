@@ -10,7 +10,8 @@ from agent.cli import options, process
 def command(common: options.Common, listen: str | None, log_format: str) -> None:
     """Run the optional controller: fences, the reserve, rescues, bids and GPU nodes.
 
-    It also reports stranded pods, and marks the nodes whose agents have gone silent.
+    It also reports stranded pods, and marks the nodes whose agents have gone silent. Of
+    several copies, one is elected to write.
 
     \b
     Example:
@@ -21,4 +22,6 @@ def command(common: options.Common, listen: str | None, log_format: str) -> None
     config = options.with_listen(common.config, listen)
     from agent.steering.controller import Controller
 
-    Controller(config, common.api).run()
+    controller = Controller(config, common.api)
+    process.supervise(on_signal=0, on_crash=1, farewell=controller.leadership.resign)
+    controller.run()

@@ -77,10 +77,9 @@ class Values(Part):
     @property
     def reserve_effect(self) -> Effect:
         """The hardest that its taint gets. The chart decides the same (sp.softReserve)."""
-        fixed, follows = (size not in ("0", "0%") for size in (self.reserve, self.reserve_max))
-        if follows and self.preset.lower() == "akash":
-            return Effect.SOFT
-        return Effect.HARD if fixed or follows else Effect.NONE
+        if all(size in ("0", "0%") for size in (self.reserve, self.reserve_max)):
+            return Effect.NONE
+        return Effect.SOFT if self.preset.lower() == "akash" else Effect.HARD
 
 
 def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:

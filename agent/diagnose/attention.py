@@ -13,6 +13,8 @@ from agent.kube.record import Record
 from agent.policy import units
 from agent.policy.inputs import Tier
 from agent.policy.units import listed
+from agent.steering.fences import closed_pools
+from agent.steering.rescue import limits
 from probes.identity.names import same_host
 from probes.text import printable
 
@@ -38,6 +40,7 @@ def concerns(found: Situation, among: Collection[str] | None = None) -> list[Con
     nodes = [node for node in found.cluster.nodes if among is None or node.name in among]
     every = [
         *_rescue(found),
+        *_missing_fences(found, nodes),
         *_pods(found, among),
         *(each for pool in found.cluster.pools for each in _of_pool(found, pool, nodes)),
         *_holds(nodes),
@@ -47,24 +50,30 @@ def concerns(found: Situation, among: Collection[str] | None = None) -> list[Con
 
 
 def _rescue(found: Situation) -> Iterator[Concern]:
-    if found.lease is None:
-        return
-    rescue = found.lease.rescue
-    if rescue and rescue.phase != "failed":
+    lease, now = found.lease, record.now()
+    resume = shlex.join(["kubectl", "-n", found.steering.namespace, "delete", "lease", rescues.LEASE])
+    if reason := limits.why_halted(lease):
+        yield Concern("error", "rescue", f"Rescues have stopped, since {reason}.", resume)
+    for each in limits.backing_off(lease, now):
+        next_try = record.stamp(limits.retry_at(each, now))
         message = (
-            f"{rescue.namespace}/{rescue.pod} is being rescued, from {rescue.source} to {rescue.target}."
+            f"The rescue of {each.namespace}/{each.pod} failed: {printable(each.failure)}. "
+            f"{each.whose[1]} is left alone until {next_try}."
         )
-        yield Concern(
-            "warning", "rescue", message, _run("explain", f"pod/{rescue.pod}", "-n", rescue.namespace)
-        )
-    else:
-        why = (
-            f"that of {rescue.namespace}/{rescue.pod} failed: {rescue.failure}"
-            if rescue
-            else "their Lease is unreadable"
-        )
-        cure = shlex.join(["kubectl", "-n", found.steering.namespace, "delete", "lease", rescues.LEASE])
-        yield Concern("error", "rescue", f"Rescues have stopped, since {why}.", cure)
+        yield Concern("error", "rescue", message, resume)
+    for each in lease.in_hand:
+        message = f"{each.namespace}/{each.pod} is being rescued, from {each.source} to {each.target}."
+        yield Concern("warning", "rescue", message, _run("explain", f"pod/{each.pod}", "-n", each.namespace))
+
+
+def _missing_fences(found: Situation, nodes: Sequence[Node]) -> Iterator[Concern]:
+    if not (found.steering.fence.enabled and found.sees_pods):
+        return
+    wanted = closed_pools(found.cluster.nodes, found.cluster.pools)
+    if names := [n.name for n in nodes if n.name in wanted and n.name not in found.fenced and not n.cordoned]:
+        message = f"No fence stands on {listed(names)}, so storage pods may land there."
+        cure = "kubectl get events -n default --field-selector reason=FenceMissing"
+        yield Concern("error", "fence", message, cure, names)
 
 
 def _pods(found: Situation, among: Collection[str] | None) -> Iterator[Concern]:
@@ -108,9 +117,13 @@ def _of_pool(found: Situation, pool: str, nodes: Sequence[Node]) -> Iterator[Con
 def _all_remote(found: Situation) -> Iterator[Concern]:
     for pool, nodes in found.cluster.views.items():
         workers = [node.record for node in nodes if node.record and node.tier is not Tier.ENABLED]
-        if workers and all(each.tier is Tier.REMOTE for each in workers) and (limits := workers[0].limits):
+        if (
+            workers
+            and all(each.tier is Tier.REMOTE for each in workers)
+            and (thresholds := workers[0].limits)
+        ):
             best = max(min(filter(None, (path.speed for path in each.paths)), default=0) for each in workers)
-            if 0 < best < (least := limits.min_throughput_bits_per_second):
+            if 0 < best < (least := thresholds.min_throughput_bits_per_second):
                 which = f" from pool {pool}" * bool(found.cluster.further)
                 message = (
                     f"Every worker is remote{which}. The fastest "

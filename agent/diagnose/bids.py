@@ -29,7 +29,7 @@ class Standing(NamedTuple):
 def _classes_of(pod: Pod, cluster: Cluster) -> set[str]:
     required = (each.key for term in pod.node_terms for each in term.labels)
     named = {key.removeprefix(CLASS_LABEL) for key in required if key.startswith(CLASS_LABEL)}
-    return named | (cluster.needs.classes(pod.volumes) if MANAGED in pod.labels else set())
+    return named | (cluster.storage.class_names(pod.volumes) if MANAGED in pod.labels else set())
 
 
 def standings(cluster: Cluster, classes: Sequence[str]) -> dict[str, dict[str, Standing]]:
@@ -38,7 +38,7 @@ def standings(cluster: Cluster, classes: Sequence[str]) -> dict[str, dict[str, S
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         pods = [(pod.title, _classes_of(pod, cluster)) for pod in cluster.pods if pod.node == node.name]
         for name in classes:
-            view = node.for_pool(cluster.needs.pool_of(name))
+            view = node.for_pool(cluster.storage.pool_of(name))
             word = "degraded" if is_far(view) and view.tier is not Tier.REMOTE else view.tier or ""
             tenants = [title for title, used in pods if name in used]
             found.setdefault(node.name, {})[name] = Standing(word, is_far(view), tenants)

@@ -15,8 +15,10 @@ from agent.kube.cluster import Cluster, is_far
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.policy.inputs import MAIN_POOL, NEAR, Tier
-from agent.steering import movable, room
-from agent.steering.fit import NodeFit, Trial, is_fence
+from agent.steering import room
+from agent.steering.fit import NodeFit, Trial
+from agent.steering.rescue import movable, route
+from agent.steering.rescue.movable import Unproven
 
 # Placings of storage VMs that are tried for a cure. Past that, it may not be the shortest.
 MOST_TRIED = 2000
@@ -38,7 +40,7 @@ class Fate(NamedTuple):
 
 class Planner:
     def __init__(self, found: Situation) -> None:
-        self._found, self._cluster = found, found.cluster
+        self._cluster = found.cluster
         self.where = hypervisors(found.cluster.nodes)
         self._forecasters = {pool: Forecaster(nodes) for pool, nodes in found.cluster.views.items()}
         self._views = {
@@ -80,19 +82,15 @@ class Planner:
 
     def fates(self, moves: Moves) -> list[Fate]:
         """Of the storage pods that would be stranded, or might be. Each takes its room before the next."""
-        after, settings, found = self._after(moves), self._found.steering, []
+        after, found = self._after(moves), []
         fit = NodeFit(after)
         for pod, pools in sorted(after.tenants, key=lambda each: each[0].precedence):
             standings = {self._standing(pod.node, pool, moves) for pool in pools if pod.node in after.node}
             if standings - {True}:
-                born = room.as_provisioned(movable.successor(pod), after)
-                obstacle = movable.exemption(pod, after, settings)
-                target = None if obstacle else fit.without(pod).near(born, pools)
-                if target:
-                    fit.place(born, target)
-                elif not obstacle:
-                    obstacle = movable.no_room(Trial(fit.without(pod), born), after.near(pools))
-                found.append(Fate(pod, False in standings, target.name if target else "", obstacle))
+                try:
+                    found.append(Fate(pod, False in standings, _rescued_to(pod, pools, fit), ""))
+                except Unproven as doubt:
+                    found.append(Fate(pod, False in standings, "", str(doubt)))
         return found
 
     def _after(self, moves: Moves) -> Cluster:
@@ -100,7 +98,9 @@ class Planner:
         tiers = {(each.node, each.pool): each.outlook.tier for each in self.changes(moves)}
         changed = {name for name, _ in tiers}
         nodes = [_with_tiers(node, tiers) if node.name in changed else node for node in self._cluster.nodes]
-        pods = [pod for pod in self._cluster.pods if not (is_fence(pod) and pod.node in changed)]
+        pods = [
+            p for p in self._cluster.pods if not (self._cluster.is_ours(p, "fence") and p.node in changed)
+        ]
         return replace(self._cluster, nodes=nodes, pods=pods)
 
     def stacked(self, moves: Moves) -> int:
@@ -177,6 +177,19 @@ class Planner:
             self._forecasters[pool].outlook(self._views[pool][name], moves) for pool in self._needs[name]
         )
         return any(each and each.basis in (Basis.EARLIER, Basis.INFERRED) for each in outlooks)
+
+
+def _rescued_to(pod: Pod, pools: Collection[str], fit: NodeFit) -> str:
+    """The node that a rescue could take it to, where it then takes its room."""
+    cluster, without = fit.cluster, fit.without(pod)
+    movable.check_pod(pod, cluster)
+    born = room.as_provisioned(route.successor(pod), cluster)
+    candidates = route.targets(cluster, pools)
+    target = without.first(born, candidates)
+    if target is None:
+        raise Unproven(route.no_room(Trial(without, born), candidates))
+    fit.place(born, target)
+    return target.name
 
 
 def _actual(node: Node) -> Tier | None:

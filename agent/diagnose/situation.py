@@ -12,7 +12,7 @@ from agent.kube import cluster, fences, installation, rescues
 from agent.kube.api import AT_ONCE, Api
 from agent.kube.cluster import AKASH_STORAGE_PODS, Cluster
 from agent.kube.errors import ApiError
-from agent.kube.node import Node, classes_by_pool
+from agent.kube.node import Node
 from agent.kube.pods import UNFINISHED, Pod
 from agent.kube.rescues import Lease
 
@@ -24,7 +24,7 @@ class Situation:
     cluster: Cluster
     steering: Steering = field(default_factory=Steering)
     fences: Sequence[Pod] = ()
-    lease: Lease | None = None
+    lease: Lease = field(default_factory=Lease)
     sees_pods: bool = True
 
     @cached_property
@@ -71,15 +71,12 @@ def look(api: Api, config: Config, nodes: Sequence[Node], whole: bool = False) -
     """Without `whole`, it has only the pods that are on a far node, or on none."""
     steering = _if_allowed(lambda: _steering(api, config)) or config.steering
     chosen = list(dict.fromkeys((*steering.storage_pods, *config.steering.storage_pods, AKASH_STORAGE_PODS)))
-    found = (
-        cluster.fetch(api, nodes, chosen)
-        if whole
-        else _if_allowed(lambda: cluster.with_far_pods(api, nodes, chosen))
-    )
+    bare = cluster.of_nodes(nodes, chosen, steering.namespace)
+    found = cluster.whole(api, bare) if whole else _if_allowed(lambda: cluster.with_far_pods(api, bare))
     if found is None:
-        return Situation(Cluster(nodes, chosen, classes_by_pool(nodes)), steering, sees_pods=False)
+        return Situation(bare, steering, sees_pods=False)
     query = {"labelSelector": fences.SELECTOR, "fieldSelector": UNFINISHED, "limit": AT_ONCE}
     standing = api.pages(f"/api/v1/namespaces/{steering.namespace}/pods", query)
-    lease = _if_allowed(lambda: api.find(f"{rescues.leases(steering.namespace)}/{rescues.LEASE}"))
+    lease = _if_allowed(lambda: rescues.fetch(api, steering.namespace))
     pods = [Pod.of(raw) for page in standing for raw in page["items"]]
-    return Situation(found, steering, pods, Lease.of(lease) if lease else None)
+    return Situation(found, steering, pods, lease or Lease())

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agent.diagnose.situation import Situation
+from agent.kube import record
 from agent.kube.pods import Pod
 from agent.policy import units
 from agent.policy.units import listed
-from agent.steering import movable, room
+from agent.steering import room
 from agent.steering.fit import NodeFit, Trial
+from agent.steering.rescue import limits, movable, route
+from agent.steering.rescue.movable import Unproven
 
 
 class Lot(NamedTuple):
@@ -21,7 +24,7 @@ class Lot(NamedTuple):
 
 def lot(pod: Pod, found: Situation) -> Lot:
     cluster = found.cluster
-    needed = next((pools for each, pools in cluster.tenants if each.uid == pod.uid), set())
+    needed = cluster.pools_of(pod)
     pools = [pool for pool in cluster.pools if pool in needed]
     if not pod.node:
         state, reasons = "Pending", [*_pending(pod, pools, found)]
@@ -37,7 +40,7 @@ def lot(pod: Pod, found: Situation) -> Lot:
             "Unproven",
             [f"{pod.node} is not known to be near and well; `explain {pod.node}` says why."],
         )
-    return Lot(state, sorted(cluster.needs.classes(pod.volumes)), pools, reasons)
+    return Lot(state, sorted(cluster.storage.class_names(pod.volumes)), pools, reasons)
 
 
 def _far(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
@@ -53,26 +56,29 @@ def _far(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
 
 def _prospect(pod: Pod, pools: list[str], found: Situation) -> str:
     cluster, settings = found.cluster, found.steering
-    rescue = found.lease.rescue if found.lease else None
-    if rescue and rescue.uid == pod.uid and rescue.phase != "failed":
+    if rescue := next((each for each in found.lease.in_hand if each.uid == pod.uid), None):
         return f"It is being rescued, to {rescue.target}."
-    if reason := movable.exemption(pod, cluster, settings):
-        return f"It is never rescued, since {reason}. `plan cure` names the VM moves that would help."
-    target, reason = movable.destination(pod, pools, NodeFit(cluster, {pod.uid}))
-    if found.lease and (rescue is None or rescue.phase == "failed"):
-        reason = "an earlier rescue failed"
-    if reason := movable.standstill(cluster, pools) or reason:
-        return f"It cannot be rescued now: {reason}."
-    name = target and target.name
+    try:
+        movable.check_pod(pod, cluster)
+    except Unproven as doubt:
+        return f"It is never rescued, since {doubt}. `plan cure` names the VM moves that would help."
+    try:
+        limits.check_failures(pod, cluster, found.lease, record.now())
+        movable.check_storage(cluster, pools)
+        way = route.find(cluster.node[pod.node], route.successor(pod), pools, NodeFit(cluster, {pod.uid}))
+    except Unproven as doubt:
+        return f"It cannot be rescued now: {doubt}."
     if not settings.rescue.evicts:
-        return f"Rescues are off. {name} has room for it."
-    after = units.age(settings.rescue.after)
-    return f"{name} has room for it. It moves once stranded for {after}, if its controller and budget allow."
+        return f"Rescues are off. {way.target.name} has room for it."
+    return (
+        f"{way.target.name} has room for it. It moves once stranded for {units.age(settings.rescue.after)}, "
+        "unless its replacement or its workload is in doubt, which a NotRescued Event would say."
+    )
 
 
 def _pending(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
     cluster = found.cluster
-    if unbound := [name for space, name in pod.volumes.claims if (space, name) not in cluster.reach]:
+    if unbound := [name for space, name in pod.volumes.claims if (space, name) not in cluster.storage.bound]:
         yield f"Claim {listed(unbound)} has no volume yet."
     trial = Trial(NodeFit(cluster, {pod.uid}), room.as_provisioned(pod, cluster) if unbound else pod)
     obstacles = defaultdict(list)

@@ -1,22 +1,27 @@
 """The nodes, pods and volumes at one moment, and the watches that keep `steer`'s picture of them current."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote
 
+from agent.config.schema import Config
 from agent.kube import classes, selectors
 from agent.kube.api import AT_ONCE, NODES, Api, Json
-from agent.kube.classes import Claim, Needs, StorageClass
+from agent.kube.classes import StorageClass
+from agent.kube.clock import Clock
 from agent.kube.informer import Informer
 from agent.kube.node import Node, classes_by_pool
 from agent.kube.pods import PODS, UNFINISHED, Pod
-from agent.kube.selectors import Labels, NodeTerms
+from agent.kube.selectors import Labels
+from agent.kube.volumes import CLAIMS, CSI_NODES, VOLUMES, Claim, NodeDrivers, Storage, Volume
 from agent.policy.inputs import MAIN_POOL, NEAR, Tier
 
 T = TypeVar("T")
-NAMESPACES, VOLUMES = "/api/v1/namespaces", "/api/v1/persistentvolumes"
+NAMESPACES = "/api/v1/namespaces"
 AKASH_STORAGE_PODS = "akash.network=true,statefulset.kubernetes.io/pod-name"
 FEW_NODES = 8  # up to here, a list of pods for each is quicker than one of all
 
@@ -31,21 +36,15 @@ class Namespace(NamedTuple):
         return cls(raw["metadata"]["name"], raw["metadata"]["uid"], raw["metadata"].get("labels") or {})
 
 
-def _volume(raw: Json) -> tuple[Claim | None, NodeTerms]:
-    spec, bound = raw["spec"], (raw.get("status") or {}).get("phase") == "Bound"
-    claim = (spec["claimRef"]["namespace"], spec["claimRef"]["name"]) if bound else None
-    return claim, selectors.node_terms((spec.get("nodeAffinity") or {}).get("required"))
-
-
 def is_far(node: Node) -> bool:
     """Remote, or degraded so that it has earned a fence. A storage node earns none."""
     earned = bool(node.record and node.record.degraded and node.record.degraded.confirmed)
     return node.tier is Tier.REMOTE or (earned and node.tier is not Tier.ENABLED)
 
 
-def _is_near(node: Node) -> bool:
+def _is_well(node: Node) -> bool:
     moved = node.record is not None and node.record.placing == "left"
-    return node.tier in NEAR and node.ready and not (node.degraded or node.silent or moved)
+    return node.tier is not None and node.ready and not (node.degraded or node.silent or moved)
 
 
 @dataclass(frozen=True)
@@ -55,9 +54,11 @@ class Cluster:
     further: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each further pool's storage classes
     pods: Sequence[Pod] = ()  # the unfinished ones
     classes: Sequence[StorageClass] = ()
-    claims: Sequence[tuple[Claim, str | None]] = ()
+    claims: Sequence[Claim] = ()
     namespaces: Sequence[Namespace] = ()
-    volumes: Sequence[tuple[Claim | None, NodeTerms]] = ()
+    volumes: Sequence[Volume] = ()
+    drivers: Sequence[NodeDrivers] = ()
+    own_namespace: str = ""  # where our fences and holds are
 
     @property
     def pools(self) -> list[str]:
@@ -78,40 +79,69 @@ class Cluster:
 
     @cached_property
     def _near(self) -> dict[str, set[str]]:
-        return {pool: {n.name for n in views if _is_near(n)} for pool, views in self.views.items()}
+        return {
+            pool: {n.name for n in views if n.tier in NEAR and _is_well(n)}
+            for pool, views in self.views.items()
+        }
 
     def near(self, pools: Collection[str]) -> list[Node]:
         """The nodes that are known to be near all of those, and well."""
         return [node for node in self.nodes if all(node.name in self._near[pool] for pool in pools)]
 
+    def reaching(self, pools: Collection[str]) -> set[str]:
+        """The nodes, near or far, that are well and whose agents can read all of those pools."""
+        views = (node for pool in pools for node in self.views[pool])
+        return self.node.keys() - {node.name for node in views if node.probe_failure or not _is_well(node)}
+
     @cached_property
-    def needs(self) -> Needs:
-        return Needs(self.classes, self.claims, self.further)
+    def storage(self) -> Storage:
+        return Storage(self.further, self.classes, self.claims, self.volumes, self.drivers)
 
     @cached_property
     def namespace_labels(self) -> dict[str, Labels]:
         return {each.name: each.labels for each in self.namespaces}
 
     @cached_property
-    def reach(self) -> dict[Claim | None, NodeTerms]:
-        """For each bound claim, the nodes that can mount its volume."""
-        return dict(self.volumes)
+    def users(self) -> dict[tuple[str, str], list[Pod]]:
+        """The pods that mount each disk, or wait to."""
+        found = defaultdict(list)
+        for pod in self.pods:
+            for volume in self.storage.volumes_of(pod.volumes):
+                found[volume.disk].append(pod)
+        return dict(found)
+
+    def is_ours(self, pod: Pod, component: str) -> bool:
+        """A fence or a hold. Any tenant can copy their labels, so the namespace decides."""
+        return pod.namespace == self.own_namespace and pod.component == component
 
     @cached_property
-    def _selectors(self) -> list[selectors.Selector]:
-        return [selectors.of_text(text) for text in self.storage_pods]
+    def _selectors(self) -> dict[str, selectors.Selector]:
+        return {text: selectors.of_text(text) for text in self.storage_pods}
 
     def is_labelled(self, pod: Pod) -> bool:
-        return any(selectors.matches(selector, pod.labels) for selector in self._selectors)
+        """Whether the fences take it for a storage pod."""
+        return any(selectors.matches(selector, pod.labels) for selector in self._selectors.values())
+
+    def _is_labelled_by_hand(self, pod: Pod) -> bool:
+        """Akash's labels, and the one that admission gives, only guess at what the volumes will show."""
+        chosen = (selector for text, selector in self._selectors.items() if text != AKASH_STORAGE_PODS)
+        return not pod.labelled_by_admission and any(selectors.matches(each, pod.labels) for each in chosen)
+
+    def pools_of(self, pod: Pod) -> set[str]:
+        """The pools that a pod must be near; none if it is no tenant. Every command and duty asks here."""
+        if pod.tied_to_its_node:
+            return set()
+        use = self.storage.ceph_use(pod.volumes)
+        if use.undecided and (use.pools or self.is_labelled(pod)):
+            return set(self.pools)
+        if not use.pools and self._is_labelled_by_hand(pod):
+            return {MAIN_POOL}  # it may speak to Ceph itself
+        return use.pools
 
     @cached_property
     def tenants(self) -> list[tuple[Pod, set[str]]]:
-        """The storage pods, each with the pools that it must be near: all, while a class is not known."""
-        return [
-            (pod, self.needs.pools(pod.volumes) or set(self.pools))
-            for pod in self.pods
-            if not pod.tied_to_its_node and (self.is_labelled(pod) or self.needs.mounts_ceph(pod.volumes))
-        ]
+        """The storage pods, each with the pools that it must be near."""
+        return [(pod, pools) for pod in self.pods if (pools := self.pools_of(pod))]
 
     @cached_property
     def stranded(self) -> list[tuple[Pod, set[str]]]:
@@ -120,67 +150,81 @@ class Cluster:
         return [(pod, pools) for pod, pools in found if pools]
 
 
-def with_far_pods(api: Api, nodes: Sequence[Node], storage_pods: Sequence[str]) -> Cluster:
+def of_nodes(nodes: Sequence[Node], storage_pods: Sequence[str] = (), own_namespace: str = "") -> Cluster:
+    """With the pools that their agents report, and nothing else yet."""
+    return Cluster(nodes, storage_pods, classes_by_pool(nodes), own_namespace=own_namespace)
+
+
+def with_far_pods(api: Api, bare: Cluster) -> Cluster:
     """For a command that asks once what is stranded. It holds the pods of far nodes, and those with none."""
-    bare = Cluster(nodes, storage_pods, classes_by_pool(nodes))
     places = {""}.union(*bare.far.values())
     fields = [f"spec.nodeName={name}," for name in places] if len(places) <= FEW_NODES else [""]
     found = (
         raw for each in fields for raw in api.items(PODS, limit=AT_ONCE, fieldSelector=each + UNFINISHED)
     )
     pods = [Pod.of(raw) for raw in found if raw["spec"].get("nodeName", "") in places]
-    if not pods:
-        return bare
-    claims = [classes.class_of_claim(raw) for raw in api.items(classes.CLAIMS, limit=AT_ONCE)]
-    return Cluster(nodes, storage_pods, bare.further, pods, classes.fetch_all(api), claims)
+    return with_pods(api, bare, pods) if pods else bare
 
 
-def fetch(api: Api, nodes: Sequence[Node], storage_pods: Sequence[str]) -> Cluster:
+def with_pods(api: Api, bare: Cluster, pods: Sequence[Pod]) -> Cluster:
+    """Add these pods, and what tells whether they are tenants."""
+    namespaces = {pod.namespace for pod in pods}
+    claims = CLAIMS
+    if len(namespaces) == 1:
+        claims = f"{NAMESPACES}/{quote(min(namespaces), safe='')}/persistentvolumeclaims"
+    return replace(
+        bare,
+        pods=pods,
+        classes=classes.fetch_all(api),
+        claims=[Claim.of(raw) for raw in api.items(claims, limit=AT_ONCE)],
+        volumes=[Volume.of(raw) for raw in api.items(VOLUMES, limit=AT_ONCE)],
+    )
+
+
+def whole(api: Api, bare: Cluster) -> Cluster:
     """All of it, for a command that asks once."""
-    return Cluster(
-        nodes,
-        storage_pods,
-        classes_by_pool(nodes),
-        [Pod.of(raw) for raw in api.items(PODS, limit=AT_ONCE, fieldSelector=UNFINISHED)],
-        classes.fetch_all(api),
-        [classes.class_of_claim(raw) for raw in api.items(classes.CLAIMS, limit=AT_ONCE)],
-        [Namespace.of(raw) for raw in api.items(NAMESPACES, metadata_only=True, limit=AT_ONCE)],
-        [_volume(raw) for raw in api.items(VOLUMES, limit=AT_ONCE)],
+    pods = [Pod.of(raw) for raw in api.items(PODS, limit=AT_ONCE, fieldSelector=UNFINISHED)]
+    return replace(
+        with_pods(api, bare, pods),
+        namespaces=[Namespace.of(raw) for raw in api.items(NAMESPACES, metadata_only=True, limit=AT_ONCE)],
+        drivers=[NodeDrivers.of(raw) for raw in api.items(CSI_NODES, limit=AT_ONCE)],
     )
 
 
 class ClusterWatcher:
-    def __init__(self, api: Api, storage_pods: Sequence[str], further: Mapping[str, Sequence[str]]) -> None:
-        self._storage_pods, self._further = storage_pods, further
+    """The watches' threads count changes and set the events; any thread may ask for the cluster."""
+
+    def __init__(self, api: Api, config: Config, clock: Clock) -> None:
+        steering = config.steering
+        self._bare = Cluster((), steering.storage_pods, config.classes(), own_namespace=steering.namespace)
         self._of_nodes: list[threading.Event] = []
         self._of_all: list[threading.Event] = []
-        self._changes, self._latest = 0, (-1, Cluster(()))
+        self._changes, self._latest = 0, (-1, self._bare)
+        self.informers: list[Informer[Any]] = []
 
         def watch(what: str, path: str, convert: Callable[[Json], T], **query: str) -> Informer[T]:
-            return Informer(api, what, path, query, convert, self._changed, metadata_only=path == NAMESPACES)
+            changed = self._nodes_changed if path == NODES else self._changed
+            informer = Informer(api, what, path, query, convert, changed, path == NAMESPACES, clock)
+            self.informers.append(informer)
+            return informer
 
-        self._nodes = Informer(api, "nodes", NODES, {}, Node.of, self._nodes_changed)
+        self._nodes = watch("nodes", NODES, Node.of)
         self._pods = watch("pods", PODS, Pod.of, fieldSelector=UNFINISHED)
         self._classes = watch("storage classes", classes.CLASSES, StorageClass.of)
-        self._claims = watch("claims", classes.CLAIMS, classes.class_of_claim)
+        self._claims = watch("claims", CLAIMS, Claim.of)
         self._namespaces = watch("namespaces", NAMESPACES, Namespace.of)
-        self._volumes = watch("volumes", VOLUMES, _volume)
-        self._running: list[Informer[Any]] = [self._nodes, self._pods, self._classes, self._claims]
-        self._running += [self._namespaces, self._volumes]
+        self._volumes = watch("volumes", VOLUMES, Volume.of)
+        self._drivers = watch("the nodes' CSI drivers", CSI_NODES, NodeDrivers.of)
 
     def start(self) -> None:
-        for informer in self._running:
+        for informer in self.informers:
             informer.start()
 
     def notify(self, wake: threading.Event, nodes_only: bool) -> None:
         (self._of_nodes if nodes_only else self._of_all).append(wake)
 
-    def synced(self, nodes_only: bool) -> bool:
-        return all(each.synced.is_set() for each in ([self._nodes] if nodes_only else self._running))
-
-    def current(self) -> bool:
-        """Whether every watch has listed, and none has failed since."""
-        return all(each.synced.is_set() and not each.error for each in self._running)
+    def is_current(self, nodes_only: bool) -> bool:
+        return all(each.is_current() for each in ([self._nodes] if nodes_only else self.informers))
 
     def _nodes_changed(self) -> None:
         self._changed()
@@ -196,15 +240,15 @@ class ClusterWatcher:
         """The same one until something changes, so that its readers share what they derive from it."""
         changes, (seen, cluster) = self._changes, self._latest
         if changes != seen:
-            cluster = Cluster(
-                self._nodes.values(),
-                self._storage_pods,
-                self._further,
-                self._pods.values(),
-                self._classes.values(),
-                self._claims.values(),
-                self._namespaces.values(),
-                self._volumes.values(),
+            cluster = replace(
+                self._bare,
+                nodes=self._nodes.values(),
+                pods=self._pods.values(),
+                classes=self._classes.values(),
+                claims=self._claims.values(),
+                namespaces=self._namespaces.values(),
+                volumes=self._volumes.values(),
+                drivers=self._drivers.values(),
             )
             self._latest = changes, cluster
         return cluster

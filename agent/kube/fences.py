@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from agent.config.schema import Steering
 from agent.kube import keys, selectors, sleepers
 from agent.kube.api import Api, Json
+from agent.kube.clock import Clock
 from agent.kube.informer import Informer
 from agent.kube.pods import REQUIRED, Pod
 
 LABELS = sleepers.labels("fence")
 SELECTOR = ",".join(f"{key}={value}" for key, value in LABELS.items())
+# Cluster Autoscaler then removes a fenced node as it would any other.
+ANNOTATIONS = {"cluster-autoscaler.kubernetes.io/daemonset-pod": "true", **sleepers.NOT_TO_BE_EVICTED}
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Fence:
     node: str
     ended: bool  # the scheduler ignores a pod that has failed
     leaving: bool
+    message: str  # the kubelet's, if it has refused the pod
 
 
 def _fence(raw: Json) -> Fence:
@@ -30,6 +34,7 @@ def _fence(raw: Json) -> Fence:
         raw["spec"].get("nodeName", ""),
         ended,
         "deletionTimestamp" in raw["metadata"],
+        raw.get("status", {}).get("message", ""),
     )
 
 
@@ -52,21 +57,23 @@ def closes(fence: Pod, pools: Sequence[str]) -> list[str]:
 
 class Fences:
     def __init__(
-        self, api: Api, settings: Steering, pools: Sequence[str], changed: Callable[[], None]
+        self, api: Api, settings: Steering, pools: Sequence[str], changed: Callable[[], None], clock: Clock
     ) -> None:
         self._api, self._settings, self._pools = api, settings, set(pools)
         query = {"labelSelector": SELECTOR}
-        self.informer = Informer(api, "fences", sleepers.path(settings), query, _fence, changed)
+        self.informer = Informer(api, "fences", sleepers.path(settings), query, _fence, changed, clock=clock)
 
     def name(self, node: str, closed: Sequence[str]) -> str:
-        """The same from every copy of `steer`, and different when the pod would be."""
-        whole = json.dumps([self._spec(node, closed), sleepers.ANNOTATIONS])
+        """It changes when the pod would, which shows that a standing fence is outdated."""
+        whole = json.dumps([self._spec(node, closed), ANNOTATIONS])
         digest = hashlib.sha256(whole.encode()).hexdigest()[:8]
         return f"storage-fence-{node[:40].replace('.', '-')}-{digest}"
 
     def create(self, node: str, closed: Sequence[str]) -> bool:
         """Against the tenants of the `closed` pools."""
-        return sleepers.create(self._api, self._settings, self.name(node, closed), self._spec(node, closed))
+        return sleepers.create(
+            self._api, self._settings, self.name(node, closed), self._spec(node, closed), ANNOTATIONS
+        )
 
     def delete(self, fence: Fence) -> bool:
         return sleepers.delete(self._api, self._settings, fence.name)

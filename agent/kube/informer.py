@@ -2,11 +2,11 @@
 
 import random
 import threading
-import time
 from collections.abc import Callable, Mapping, Sized
 from typing import Generic, TypeVar
 
 from agent.kube.api import Api, Json
+from agent.kube.clock import SYSTEM, Clock
 from agent.kube.errors import ApiError
 from agent.kube.retry import Backoff
 
@@ -15,7 +15,11 @@ RECHECK = 30.0
 
 
 class Informer(Generic[T]):
-    """Holds what `convert` makes of each object, and calls `changed` when any of that differs."""
+    """Holds what `convert` makes of each object, and calls `changed` when any of that differs.
+
+    Only its own thread changes it, and any thread may read it. The `kubernetes` package's SharedInformer
+    would keep whole objects, list them in one piece, and wait for ever on a watch that has died silently.
+    """
 
     def __init__(
         self,
@@ -26,12 +30,14 @@ class Informer(Generic[T]):
         convert: Callable[[Json], T],
         changed: Callable[[], None],
         metadata_only: bool = False,
+        clock: Clock = SYSTEM,
     ) -> None:
         self._api, self._path, self._query, self._metadata_only = api, path, query, metadata_only
-        self._convert, self._changed = convert, changed
-        self._backoff = Backoff(f"watch {what}")
+        self._convert, self._changed, self._clock = convert, changed, clock
+        self._backoff = Backoff(f"watch {what}", clock)
         self._items: dict[str, T] = {}
         self._what = what
+        self._version: str | None = None  # where the next watch begins; None if it must list first
         self._most: int | None = None
         self._unlimited, self.synced = threading.Event(), threading.Event()
         self.overflowed = False
@@ -43,19 +49,30 @@ class Informer(Generic[T]):
     def values(self) -> list[T]:
         return list(self._items.values())
 
+    def is_current(self) -> bool:
+        """Whether it has listed, and has not failed since."""
+        return self.synced.is_set() and not self.error
+
     def _run(self) -> None:
         while True:
-            try:
-                version = self._list()
-                while not self._is_full(self._items):
-                    version = self._watch(version)
+            self.step()
+
+    def step(self) -> None:
+        """List, or follow one watch to its end."""
+        version, self._version = self._version, None
+        try:
+            if version is None:
+                self._version = self._list()
+            elif self._is_full(self._items):
                 self._await_room()
-            except ApiError as error:
-                if error.status == 410:  # our version is too old, which a new list cures
-                    time.sleep(0.5)
-                else:
-                    self.error = error
-                    self._backoff.failed(error)
+            else:
+                self._version = self._watch(version)
+        except ApiError as error:
+            if error.status == 410:  # our version is too old, which a new list cures
+                self._clock.sleep(0.5)
+            else:
+                self.error = error
+                self._backoff.failed(error)
 
     def limit(self, most: int | None) -> None:
         """Past so many objects it is `overflowed`, and only looks now and then whether they are fewer."""
@@ -87,7 +104,7 @@ class Informer(Generic[T]):
         return str(page["metadata"]["resourceVersion"])
 
     def _watch(self, version: str) -> str:
-        started = time.monotonic()
+        started = self._clock.monotonic()
         for event in self._api.watch(self._path, self._query, version, self._metadata_only):
             self._backoff.worked()
             metadata = event["object"]["metadata"]
@@ -102,5 +119,6 @@ class Informer(Generic[T]):
                     self._changed()
             if self._is_full(self._items):
                 return str(version)
-        time.sleep(max(0.0, started + 1 - time.monotonic()))  # a server that is stopping ends watches at once
+        # A server that is stopping ends watches at once.
+        self._clock.sleep(max(0.0, started + 1 - self._clock.monotonic()))
         return version

@@ -9,7 +9,7 @@ from agent.kube import keys, resources
 from agent.kube.api import AT_ONCE, NODES, Api, Json
 from agent.kube.record import Hold, Reassess, Record, stamp
 from agent.policy.inputs import MAIN_POOL, Override, Peer, Sibling, Tier
-from agent.policy.outputs import CONDITION_TYPES, REMOTE, Condition, Status
+from agent.policy.outputs import CONDITION_TYPES, PROBE_FAILED, REMOTE, Condition, Status
 from probes.identity.source import Machine
 from probes.results import Hypervisor
 from probes.text import printable
@@ -100,6 +100,12 @@ class Node:
     @property
     def silent(self) -> bool:
         return REMOTE in self.conditions and self.conditions[REMOTE].reason == keys.SILENT
+
+    @property
+    def probe_failure(self) -> str | None:
+        """Why its agent cannot read the pool."""
+        condition = self.conditions.get(PROBE_FAILED)
+        return condition.reason if condition and condition.status is Status.TRUE else None
 
     def _stored_hold(self, key: str) -> Hold | None:
         hold = Hold.parse(self.annotations.get(key))

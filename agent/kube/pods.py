@@ -6,23 +6,25 @@ from typing import NamedTuple
 
 from agent.kube import keys, resources, selectors
 from agent.kube.api import Json
-from agent.kube.classes import Volumes
 from agent.kube.resources import Amounts
 from agent.kube.selectors import Labels, NodeTerms, Selector, Toleration
+from agent.kube.volumes import PodVolumes
 
 PODS = "/api/v1/pods"
 UNFINISHED = "status.phase!=Failed,status.phase!=Succeeded"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-# Annotations by which a pod asks other tools not to evict it. None stands for any value.
+# Annotations by which a pod asks other tools not to evict it, each with the one value that does not.
 KEEP_OFF = {
-    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
+    "karpenter.sh/do-not-disrupt": "false",
+    "karpenter.sh/do-not-evict": "false",
     "descheduler.alpha.kubernetes.io/prefer-no-eviction": None,
 }
 DISPOSABLE = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
-# Their data is elsewhere, or can be made again.
-PORTABLE = {"persistentVolumeClaim", "configMap", "secret", "projected", "downwardAPI", "image"}
-PORTABLE |= {"rbd", "cephfs", "nfs", "iscsi"}
+# Their data is elsewhere. A claim is judged by its volume.
+PORTABLE = {"persistentVolumeClaim", "configMap", "secret", "projected", "downwardAPI", "image", "nfs"}
+# The types of hostPath that the kubelet mounts on a node that has no such path.
+MADE_IF_ABSENT = ("", "DirectoryOrCreate", "FileOrCreate")
 
 
 class Owner(NamedTuple):
@@ -60,6 +62,7 @@ class Pod:
     nominated: str = ""
     owner: Owner | None = None  # its controller
     created: str = ""
+    accepted: bool = False  # by its node's kubelet
     ready: bool = False
     refused: bool = False  # the scheduler has found no node for it
     leaving: bool = False
@@ -74,11 +77,15 @@ class Pod:
     anti_affinity: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
     host_ports: frozenset[tuple[str, int]] = frozenset()
-    volumes: Volumes = field(default=Volumes((), inline_ceph=False))
+    volumes: PodVolumes = field(default_factory=PodVolumes)
     puzzle: str = ""  # something in it whose effect on scheduling we cannot work out
-    local_data: tuple[str, ...] = ()  # the volumes that would not come along
+    local_data: tuple[str, ...] = ()  # the volumes that would be empty on another node
+    unknown_volumes: tuple[str, ...] = ()  # those that another node may be unable to mount
+    images: Mapping[str, str] = field(default_factory=dict)  # by container
+    never_pulls: bool = False  # some image must be on the node already
     consent: bool | None = None  # to being rescued, if it says either way
     pools_by_admission: bool = False  # its successor will be born with its pools' labels
+    labelled_by_admission: bool = False  # as a storage pod, and only because it has a claim
 
     @classmethod
     def of(cls, raw: Json) -> "Pod":
@@ -88,7 +95,8 @@ class Pod:
             metadata.get("labels") or {},
             metadata.get("annotations") or {},
         )
-        affinity = spec.get("affinity") or {}
+        affinity, volumes = spec.get("affinity") or {}, spec.get("volumes") or ()
+        disposable = notes.get(DISPOSABLE, "").split(",")
         conditions = {each["type"]: each for each in status.get("conditions") or ()}
         owners = (each for each in metadata.get("ownerReferences") or () if each.get("controller"))
         return cls(
@@ -100,6 +108,7 @@ class Pod:
             nominated=status.get("nominatedNodeName", ""),
             owner=next((Owner(o["kind"], o["name"], o["uid"], o["apiVersion"]) for o in owners), None),
             created=metadata.get("creationTimestamp") or "",
+            accepted="startTime" in status or status.get("phase") == "Running",
             ready=conditions.get("Ready", {}).get("status") == "True",
             refused=conditions.get("PodScheduled", {}).get("reason") == "Unschedulable",
             leaving="deletionTimestamp" in metadata,
@@ -114,11 +123,19 @@ class Pod:
             anti_affinity=tuple(_terms(affinity.get("podAntiAffinity"), namespace)),
             spread=tuple(_spread(spec, labels)),
             host_ports=frozenset(_host_ports(spec)),
-            volumes=Volumes.of(raw),
+            volumes=PodVolumes.of(raw),
             puzzle=_puzzle(spec),
-            local_data=tuple(_local_data(spec, notes)),
+            local_data=tuple(
+                each["name"] for each in volumes if _is_local(each) and each["name"] not in disposable
+            ),
+            unknown_volumes=tuple(
+                each["name"] for each in volumes if not _is_local(each) and not _is_portable(each)
+            ),
+            images={each["name"]: each.get("image", "") for each in containers(spec)},
+            never_pulls=any(each.get("imagePullPolicy") == "Never" for each in containers(spec)),
             consent=_consent({**labels, **notes}),
             pools_by_admission="storage.node/claim-pools" in notes,
+            labelled_by_admission=notes.get("storage.node/steered") == "storage",
         )
 
     @property
@@ -131,16 +148,36 @@ class Pod:
 
     @property
     def precedence(self) -> tuple[int, str, str]:
-        """Sorts as the scheduler's queue does, and alike for every copy of `steer`."""
+        """Sorts as the scheduler's queue does."""
         return -self.priority, self.created, self.uid
 
     @property
     def tied_to_its_node(self) -> bool:
         return self.owner is not None and self.owner.kind in ("DaemonSet", "Node")
 
+    @property
+    def component(self) -> str:
+        """Which part of ours its labels say that it is."""
+        is_named = self.labels.get("app.kubernetes.io/name") == "storage-proximity"
+        return self.labels.get("app.kubernetes.io/component", "") if is_named else ""
+
+    @property
+    def workload(self) -> str:
+        """Such as StatefulSet/db. The ReplicaSets of a Deployment count as one workload."""
+        if self.owner is None:
+            return f"Pod/{self.name}"
+        suffix = f"-{self.labels.get('pod-template-hash')}"
+        if self.owner.kind == "ReplicaSet" and self.owner.name.endswith(suffix):
+            return f"Deployment/{self.owner.name.removesuffix(suffix)}"
+        return f"{self.owner.kind}/{self.owner.name}"
+
     def subject(self) -> dict[str, str]:
         """As an Event names it."""
         return {"kind": "Pod", "namespace": self.namespace, "name": self.name, "uid": self.uid}
+
+
+def containers(spec: Json) -> list[Json]:
+    return [*spec["containers"], *(spec.get("initContainers") or ())]
 
 
 def _terms(raw: Json | None, own_namespace: str) -> Iterator[PodTerm]:
@@ -167,7 +204,7 @@ def _spread(spec: Json, labels: Labels) -> Iterator[Spread]:
 
 
 def _host_ports(spec: Json) -> Iterator[tuple[str, int]]:
-    for container in (*spec["containers"], *(spec.get("initContainers") or ())):
+    for container in containers(spec):
         for port in container.get("ports") or ():
             if port.get("hostPort"):
                 yield port.get("protocol", "TCP"), port["hostPort"]
@@ -181,19 +218,20 @@ def _puzzle(spec: Json) -> str:
     return "it has scheduling gates" if spec.get("schedulingGates") else ""
 
 
-def _local_data(spec: Json, notes: Mapping[str, str]) -> Iterator[str]:
-    disposable = notes.get(DISPOSABLE, "").split(",")
-    for volume in spec.get("volumes") or ():
-        in_memory = (volume.get("emptyDir") or {}).get("medium")
-        csi = volume.get("csi") or {}
-        portable = PORTABLE & volume.keys() or in_memory or csi.get("readOnly")
-        if not portable and volume["name"] not in disposable:
-            yield volume["name"]
+def _is_local(volume: Json) -> bool:
+    if "hostPath" in volume:
+        return volume["hostPath"].get("type", "") in MADE_IF_ABSENT
+    return "emptyDir" in volume and not _is_portable(volume)
+
+
+def _is_portable(volume: Json) -> bool:
+    in_memory = (volume.get("emptyDir") or {}).get("medium")
+    read_only = (volume.get("csi") or {}).get("readOnly")
+    return bool(PORTABLE & volume.keys() or in_memory or read_only)
 
 
 def _consent(said: Mapping[str, str]) -> bool | None:
     if keys.RESCUE in said:
         return said[keys.RESCUE].lower() == "true"
-    return (
-        False if any(key in said and value in (None, said[key]) for key, value in KEEP_OFF.items()) else None
-    )
+    objects = any(key in said and said[key].lower() != harmless for key, harmless in KEEP_OFF.items())
+    return False if objects else None

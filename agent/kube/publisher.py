@@ -2,12 +2,12 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from agent.kube import history, keys, record, writes
+from agent.kube import history, keys, writes
 from agent.kube.api import Api
+from agent.kube.clock import SYSTEM, Clock
 from agent.kube.errors import ApiError
 from agent.kube.node import Node
 from agent.kube.record import Record
@@ -91,22 +91,35 @@ def changes(old: Node, new: Desired) -> Iterator[Change]:
 
 
 class Publisher:
-    """Writes from a thread of its own, so that a slow API server never delays a probe."""
+    """Writes from a thread of its own, so that a slow API server never delays a probe.
 
-    def __init__(self, api: Api, watched: Callable[[], Node | None], heartbeat: float, dry_run: bool) -> None:
+    The main thread only replaces `_desired`, which is immutable, and reads the counters.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        watched: Callable[[], Node | None],
+        heartbeat: float,
+        dry_run: bool,
+        clock: Clock = SYSTEM,
+    ) -> None:
         self._api, self._watched, self._heartbeat, self._dry_run = api, watched, heartbeat, dry_run
+        self._clock = clock
         self._desired: Desired | None = None
         self._published: Desired | None = None
         self._pretended: Node | None = None
         self._wake = threading.Event()
-        self._backoff = Backoff("write this node")
+        self._backoff = Backoff("write this node", clock)
         self._history_after = 0.0
         self.writes = self.errors = 0
-        self.written_at = time.monotonic()
+        self.written_at = self._clock.monotonic()
 
     def start(self, node: Node) -> None:
         if node.heartbeat:  # a restart keeps the rhythm, and so costs no write
-            self.written_at -= min(max((record.now() - node.heartbeat).total_seconds(), 0), self._heartbeat)
+            self.written_at -= min(
+                max((self._clock.now() - node.heartbeat).total_seconds(), 0), self._heartbeat
+            )
         threading.Thread(target=self._run, name="publisher", daemon=True).start()
 
     def submit(self, desired: Desired) -> None:
@@ -114,33 +127,37 @@ class Publisher:
         self._wake.set()
 
     def _due_in(self) -> float:
-        return self.written_at + self._heartbeat - time.monotonic()
+        return self.written_at + self._heartbeat - self._clock.monotonic()
 
     def _run(self) -> None:
         while True:
             self._wake.wait(max(self._due_in(), min(self._heartbeat / 4, 1)))
             self._wake.clear()
-            node, desired = self._pretended or self._watched(), self._desired
-            if node is None or desired is None or not (desired.differs(node) or self._due_in() <= 0):
-                continue
-            if self._dry_run:
-                self._pretend(node, desired)
-                continue
-            try:
-                # The watch may lag behind our own last write, so the Node is read again first.
-                writes.retrying(self._api, node.name, self._write)
-                self._backoff.worked()
-            except ApiError as error:
-                self.errors += 1
-                self._backoff.failed(error)
-                self._wake.set()
+            self.step()
+
+    def step(self) -> None:
+        """Write if the Node differs from the verdict, or if a heartbeat is due."""
+        node, desired = self._pretended or self._watched(), self._desired
+        if node is None or desired is None or not (desired.differs(node) or self._due_in() <= 0):
+            return
+        if self._dry_run:
+            self._pretend(node, desired)
+            return
+        try:
+            # The watch may lag behind our own last write, so the Node is read again first.
+            writes.retrying(self._api, node.name, self._write)
+            self._backoff.worked()
+        except ApiError as error:
+            self.errors += 1
+            self._backoff.failed(error)
+            self._wake.set()
 
     def _write(self, node: Node) -> None:
         assert self._desired
-        desired, now = self._desired, record.now()
+        desired, now = self._desired, self._clock.now()
         annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": now}).text()}
         past = history.extended(node, desired.record, now, keys.SILENT_BEATS * self._heartbeat).text()
-        if past != node.annotations.get(keys.HISTORY) and time.monotonic() >= self._history_after:
+        if past != node.annotations.get(keys.HISTORY) and self._clock.monotonic() >= self._history_after:
             try:
                 return self._publish(node, desired, annotations | {keys.HISTORY: past})
             except ApiError as error:
@@ -148,7 +165,7 @@ class Publisher:
                     raise
                 # An older chart's policy does not know that annotation, and the verdict must get through.
                 log.warning("keeping no history for now; upgrade the chart: %s", error)
-                self._history_after = time.monotonic() + self._heartbeat * keys.SILENT_BEATS
+                self._history_after = self._clock.monotonic() + self._heartbeat * keys.SILENT_BEATS
         return self._publish(node, desired, annotations)
 
     def _publish(self, node: Node, desired: Desired, annotations: writes.Changes) -> None:
@@ -160,16 +177,18 @@ class Publisher:
                 current = writes.patch(self._api, current, labels, taints, annotations)
                 self.writes += 1
             if status_due:
-                current = writes.set_conditions(self._api, current, desired.conditions, annotations)
+                current = writes.set_conditions(
+                    self._api, current, desired.conditions, annotations, self._clock.now()
+                )
                 self.writes += 1
-                self.written_at = time.monotonic()
+                self.written_at = self._clock.monotonic()
         finally:
             # What was written is announced now; a retry announces the rest.
             if current is not node:
                 self._announce(node, replace(desired, conditions=tuple(current.conditions.values())))
         if labels and self._published and self._published.labels == desired.labels:
             log.info("restored labels that another writer changed: %s", ", ".join(labels))
-            time.sleep(REPAIR_PAUSE)
+            self._clock.sleep(REPAIR_PAUSE)
         self._published = desired
 
     def _announce(self, old: Node, new: Desired) -> None:
@@ -179,7 +198,12 @@ class Publisher:
             )
             try:
                 writes.emit(
-                    self._api, writes.node_subject(old.name), change.reason, change.message, change.warning
+                    self._api,
+                    writes.node_subject(old.name),
+                    change.reason,
+                    change.message,
+                    change.warning,
+                    self._clock.now(),
                 )
             except ApiError as error:
                 self.errors += 1
@@ -190,7 +214,7 @@ class Publisher:
             log.info("dry run: would %s", f"set label {key}={value}" if value else f"remove label {key}")
         for change in changes(node, desired):
             log.info("dry run: would write %s: %s", change.reason, change.message)
-        self.written_at = time.monotonic()
+        self.written_at = self._clock.monotonic()
         self._pretended = replace(
             node,
             labels={key: value for key, value in desired.labels.items() if value},

@@ -1,30 +1,20 @@
-"""The rescue in progress, which a Lease holds so that there is only one, and the calls that move a pod."""
+"""The rescues in hand and those that have failed. A Lease keeps them, so that a new leader can carry on."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from agent.config.schema import Steering
-from agent.kube import keys, resources, sleepers
+from agent.kube import keys, record, sleepers
 from agent.kube.api import MERGE, Api, Json
-from agent.kube.errors import ApiError
-from agent.kube.informer import Informer
-from agent.kube.pods import Owner, Pod
-from agent.kube.record import Stored
+from agent.kube.pods import Owner
+from agent.kube.record import Moment, Stored
 
 LEASE = "storage-proximity-rescue"
-MARK = {"storage.node/moved-by": "steer"}  # the chart's admission policies find our requests by it
-# Those that make a pod again from a template, and lose no work by it as a Job would.
-CONTROLLERS = {
-    ("apps/v1", "StatefulSet"): "/apis/apps/v1/namespaces/{}/statefulsets/{}",
-    ("apps/v1", "ReplicaSet"): "/apis/apps/v1/namespaces/{}/replicasets/{}",
-    ("v1", "ReplicationController"): "/api/v1/namespaces/{}/replicationcontrollers/{}",
-}
-# How long a hold outlives the pod's grace period. Then the kubelet ends it, whether or not `steer` is there.
-HOLD_OUTLIVES = 60
+EARLIER = "storage.node/earlier-rescues"  # the annotation for all but the newest
 
 
 class Rescue(Stored):
-    """The Lease's annotation storage.node/rescue."""
+    """The move of one pod. The newest is the Lease's annotation storage.node/rescue."""
 
     schema_version: Literal[1]
     id: str
@@ -40,133 +30,81 @@ class Rescue(Stored):
     siblings: tuple[str, ...] = ()  # the uids of the controller's other pods, to tell the replacement by
     replacement: str = ""  # its uid, once the rescue has failed
     failure: str = ""
+    workload: str = ""  # such as StatefulSet/db
+    tenant: str = ""  # who owns the namespace
+    closed: tuple[str, ...] = ()  # the nodes that holds keep the replacement off
+    failed_at: Moment | None = None
+    failures: int = 1  # of this workload's rescues, one after another
+    settled: bool = False  # after the failure, no replacement is left to look after
+    forgiven: bool = False  # another rescue has succeeded since the failure
 
     @property
-    def hold(self) -> str:
-        return f"storage-hold-{self.id}"
+    def failed(self) -> bool:
+        return self.phase == "failed"
+
+    @property
+    def whose(self) -> tuple[str, str]:
+        """Its namespace and workload. A record of 0.2.0 names only the controller."""
+        return self.namespace, self.workload or f"{self.owner.kind}/{self.owner.name}"
 
     def subject(self) -> dict[str, str]:
         return {"kind": "Pod", "namespace": self.namespace, "name": self.pod, "uid": self.uid}
 
 
+class EarlierRescues(Stored):
+    schema_version: Literal[1]
+    rescues: tuple[Rescue, ...] = ()
+
+
 class Lease(NamedTuple):
-    version: str
-    rescue: Rescue | None  # None if it cannot be read, which stops rescues as a failure does
+    version: str = ""  # empty if there is no Lease
+    rescues: tuple[Rescue, ...] = ()  # the oldest first
+    unreadable: bool = False
 
     @classmethod
-    def of(cls, raw: Json) -> "Lease":
-        metadata = raw["metadata"]
-        return cls(
-            metadata["resourceVersion"], Rescue.parse((metadata.get("annotations") or {}).get(keys.RESCUE))
-        )
+    def of(cls, raw: Json | None) -> "Lease":
+        if raw is None:
+            return cls()
+        version, notes = raw["metadata"]["resourceVersion"], raw["metadata"].get("annotations") or {}
+        newest = Rescue.parse(notes.get(keys.RESCUE))
+        earlier = EarlierRescues.parse(notes.get(EARLIER, '{"schemaVersion":1}'))
+        if newest is None or earlier is None:
+            return cls(version, unreadable=True)
+        return cls(version, (*earlier.rescues, newest))
 
+    @property
+    def in_hand(self) -> list[Rescue]:
+        return [each for each in self.rescues if not each.failed]
 
-class Controller(NamedTuple):
-    replicas: int  # how many it wants
-    template: Pod
-    revision: str = ""  # a StatefulSet's, for the pods that it makes from now on
-    ordered: bool = False  # it makes no pod until those before it are Ready
-
-
-def is_hold(pod: Pod) -> bool:
-    return sleepers.labels("hold").items() <= pod.labels.items()
+    @property
+    def failed(self) -> list[Rescue]:
+        return [each for each in self.rescues if each.failed]
 
 
 def leases(namespace: str) -> str:
     return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
 
 
-def controller(api: Api, namespace: str, owner: Owner) -> Controller | None:
-    """None if it is gone, or going."""
-    raw = api.find(CONTROLLERS[owner.api_version, owner.kind].format(namespace, owner.name))
-    if raw is None or raw["metadata"]["uid"] != owner.uid or "deletionTimestamp" in raw["metadata"]:
-        return None
-    spec, template = raw["spec"], raw["spec"]["template"]
-    metadata = {**(template.get("metadata") or {}), "namespace": namespace, "name": owner.name, "uid": ""}
-    return Controller(
-        spec.get("replicas", 1),
-        Pod.of({"metadata": metadata, "spec": template["spec"]}),
-        (raw.get("status") or {}).get("updateRevision", ""),
-        spec.get("podManagementPolicy") == "OrderedReady",
-    )
+def fetch(api: Api, namespace: str) -> Lease:
+    return Lease.of(api.find(f"{leases(namespace)}/{LEASE}"))
 
 
-def evict(api: Api, pod: Pod, dry_run: bool) -> str:
-    """Why it was refused, or nothing."""
-    body = {
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": pod.name, "namespace": pod.namespace, "labels": MARK},
-        "deleteOptions": {"preconditions": {"uid": pod.uid}},
-    }
-    try:
-        api.call("POST", f"{pod.path}/eviction", body, query={"dryRun": "All"} if dry_run else None)
-    except ApiError as error:
-        if error.status == 0 or (error.status >= 500 and not dry_run):
-            raise  # it may have happened all the same
-        return "a disruption budget forbids it" if error.status == 429 else str(error).partition(";")[0]
-    return ""
+def save(api: Api, settings: Steering, lease: Lease, rescues: Sequence[Rescue]) -> Lease:
+    """It fails with 409 if the Lease has changed since it was read. With no rescues, the Lease goes."""
+    path = f"{leases(settings.namespace)}/{LEASE}"
+    if not rescues:
+        api.unless({404}, "DELETE", path, {"preconditions": {"resourceVersion": lease.version}})
+        return Lease()
+    notes = {keys.RESCUE: rescues[-1].text(), EARLIER: _earlier(list(rescues[:-1]))}
+    if lease.version:
+        metadata = {"resourceVersion": lease.version, "annotations": notes}
+        return Lease.of(api.call("PATCH", path, {"metadata": metadata}, content_type=MERGE))
+    new = {"name": LEASE, "annotations": notes, "ownerReferences": [sleepers.owner(api, settings)]}
+    return Lease.of(api.call("POST", leases(settings.namespace), {"metadata": new}))
 
 
-def nominate(api: Api, pod: Pod, node: str) -> None:
-    """The scheduler then keeps that much room on the node from every pod of no higher priority."""
-    body = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node}}
-    api.unless({404, 409}, "PATCH", f"{pod.path}/status", body)
-
-
-def bind(api: Api, pod: Pod, node: str) -> bool:
-    """Past the scheduler, and so past our fences and taints."""
-    body = {
-        "metadata": {"name": pod.name, "uid": pod.uid, "labels": MARK},
-        "target": {"kind": "Node", "name": node},
-    }
-    return api.unless({404, 409}, "POST", f"{pod.path}/binding", body)
-
-
-class Rescues:
-    """Each change of the Lease names the version that it rests on, and fails with 409 if that is outdated."""
-
-    def __init__(self, api: Api, settings: Steering, changed: Callable[[], None]) -> None:
-        self._api, self._settings = api, settings
-        self._path = f"{leases(settings.namespace)}/{LEASE}"
-        query = {"fieldSelector": f"metadata.name={LEASE}"}
-        self.informer = Informer(api, "the rescue", leases(settings.namespace), query, Lease.of, changed)
-
-    def fetch(self) -> Lease | None:
-        raw = self._api.find(self._path)
-        return Lease.of(raw) if raw else None
-
-    def begin(self, rescue: Rescue) -> None:
-        metadata = {
-            "name": LEASE,
-            "annotations": {keys.RESCUE: rescue.text()},
-            "ownerReferences": [sleepers.owner(self._api, self._settings)],
-        }
-        self._api.call("POST", leases(self._settings.namespace), {"metadata": metadata})
-
-    def save(self, lease: Lease, rescue: Rescue) -> Lease:
-        metadata = {"resourceVersion": lease.version, "annotations": {keys.RESCUE: rescue.text()}}
-        return Lease.of(self._api.call("PATCH", self._path, {"metadata": metadata}, content_type=MERGE))
-
-    def end(self, lease: Lease) -> bool:
-        return self._api.unless(
-            {404}, "DELETE", self._path, {"preconditions": {"resourceVersion": lease.version}}
-        )
-
-    def hold(self, rescue: Rescue, pod: Pod) -> None:
-        """Take up the room that the pod needs on the target."""
-        requests = resources.quantities({k: v for k, v in pod.requests.items() if k != resources.PODS})
-        # The API server wants a limit for whatever cannot be overcommitted.
-        limits = {
-            k: v for k, v in requests.items() if k not in (resources.CPU, resources.MEMORY, resources.DISK)
-        }
-        if any(name.startswith("hugepages-") for name in limits):
-            requests.setdefault(resources.CPU, "1m")
-        spec = sleepers.spec(
-            self._settings, "hold", rescue.target, resources={"requests": requests, "limits": limits}
-        )
-        spec["activeDeadlineSeconds"] = min(rescue.grace + HOLD_OUTLIVES, 2**31 - 1)
-        sleepers.create(self._api, self._settings, rescue.hold, spec)
-
-    def release(self, hold: str) -> None:
-        sleepers.delete(self._api, self._settings, hold)
+def _earlier(rescues: list[Rescue]) -> str:
+    """The oldest failures make way where an annotation cannot hold them all."""
+    while len(text := EarlierRescues(schema_version=1, rescues=tuple(rescues)).text()) > record.LARGEST:
+        rescues.remove(next(each for each in rescues if each.failed))
+    return text

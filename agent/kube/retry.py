@@ -2,8 +2,8 @@
 
 import logging
 import random
-import time
 
+from agent.kube.clock import Clock
 from agent.kube.errors import ApiError
 
 log = logging.getLogger(__name__)
@@ -11,8 +11,8 @@ LONGEST = 15.0
 
 
 class Backoff:
-    def __init__(self, task: str) -> None:
-        self._task = task
+    def __init__(self, task: str, clock: Clock) -> None:
+        self._task, self._clock = task, clock
         self._failures = 0
         self._status: int | None = None
 
@@ -22,7 +22,8 @@ class Backoff:
             log.warning("cannot %s: %s", self._task, error)
         self._status = error.status
         self._failures = min(self._failures + 1, 16)
-        time.sleep(max(error.retry_after, min(0.1 * 2**self._failures, LONGEST) * random.uniform(0.5, 1)))
+        pause = min(0.1 * 2**self._failures, LONGEST) * random.uniform(0.5, 1)
+        self._clock.sleep(max(error.retry_after, pause))
 
     def worked(self) -> None:
         if self._failures:

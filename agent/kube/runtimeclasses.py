@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent.kube import keys
 from agent.kube.api import Api, Json
+from agent.kube.clock import Clock
 from agent.kube.errors import ApiError
 from agent.kube.informer import Informer
 
@@ -23,8 +24,8 @@ class RuntimeClass(NamedTuple):
         return cls(raw["metadata"]["name"], raw["metadata"]["resourceVersion"], tolerations)
 
 
-def informer(api: Api, changed: Callable[[], None]) -> Informer[RuntimeClass]:
-    return Informer(api, "runtime classes", PATH, {}, RuntimeClass.of, changed)
+def informer(api: Api, changed: Callable[[], None], clock: Clock) -> Informer[RuntimeClass]:
+    return Informer(api, "runtime classes", PATH, {}, RuntimeClass.of, changed, clock=clock)
 
 
 def set_toleration(api: Api, runtime: RuntimeClass, wanted: bool) -> bool:

@@ -1,13 +1,13 @@
 """The pods that `steer` makes. They only sleep: the scheduler's regard for them does the work."""
 
+from collections.abc import Mapping
+
 from agent.config.schema import Steering
 from agent.kube.api import Api, Json
+from agent.kube.errors import ApiError
 
-# Cluster Autoscaler then removes a node with one as it would without, and the descheduler passes it over.
-ANNOTATIONS = {
-    "cluster-autoscaler.kubernetes.io/daemonset-pod": "true",
-    "descheduler.alpha.kubernetes.io/prefer-no-eviction": "true",
-}
+# The descheduler passes over a pod that has this.
+NOT_TO_BE_EVICTED = {"descheduler.alpha.kubernetes.io/prefer-no-eviction": "true"}
 RESTRICTED = {
     "runAsUser": 65534,
     "runAsNonRoot": True,
@@ -48,14 +48,27 @@ def owner(api: Api, settings: Steering) -> Json:
     return reference | {"uid": found["metadata"]["uid"], "controller": True}
 
 
-def create(api: Api, settings: Steering, name: str, pod_spec: Json) -> bool:
+def create(api: Api, settings: Steering, name: str, pod_spec: Json, annotations: Mapping[str, str]) -> bool:
     metadata = {
         "name": name,
         "labels": labels(pod_spec["containers"][0]["name"]),
-        "annotations": ANNOTATIONS,
+        "annotations": dict(annotations),
         "ownerReferences": [owner(api, settings)],
     }
-    return api.unless({409}, "POST", path(settings), {"metadata": metadata, "spec": pod_spec})
+    pod = {"metadata": metadata, "spec": pod_spec}
+    (container,) = pod_spec["containers"]
+    if "resources" in container:
+        return api.unless({409}, "POST", path(settings), pod)
+    # A quota wants requests and limits to be stated, and a LimitRange's defaults would take up room.
+    nothing = {"cpu": "0", "memory": "0"}
+    stated = container | {"resources": {"requests": nothing, "limits": nothing}}
+    try:
+        return api.unless({409}, "POST", path(settings), pod | {"spec": pod_spec | {"containers": [stated]}})
+    except ApiError as error:
+        if "minimum" not in error.reason and "ratio" not in error.reason:
+            raise
+    # A LimitRange that forbids zero has defaults of its own.
+    return api.unless({409}, "POST", path(settings), pod)
 
 
 def delete(api: Api, settings: Steering, name: str) -> bool:

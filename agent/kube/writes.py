@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 
 from agent.kube import keys, record
 from agent.kube.api import MERGE, STRATEGIC, Api, Json
@@ -33,9 +34,11 @@ def patch(
     return Node.of(api.call("PATCH", path_of(node.name), body, content_type=MERGE))
 
 
-def set_conditions(api: Api, node: Node, conditions: Sequence[Condition], evidence: Changes | None) -> Node:
+def set_conditions(
+    api: Api, node: Node, conditions: Sequence[Condition], evidence: Changes | None, at: datetime
+) -> Node:
     """A write that brings evidence is the node's own agent's, and only that counts as a heartbeat."""
-    now = record.stamp(record.now())
+    now = record.stamp(at)
     entries = []
     for condition in conditions:
         entry, old = condition._asdict(), node.conditions.get(condition.type)
@@ -83,13 +86,13 @@ def remove_ours(api: Api, node: Node) -> None:
 
 
 def emit(
-    api: Api, subject: Mapping[str, str], reason: str, message: str, warning: bool, name: str = ""
+    api: Api, subject: Mapping[str, str], reason: str, message: str, warning: bool, at: datetime
 ) -> None:
-    """Create an Event. Two writers that choose the same `name` make only one."""
-    now = record.stamp(record.now())
+    """Create an Event."""
+    now = record.stamp(at)
     namespace = subject.get("namespace", "default")
     event = {
-        "metadata": {"name": name or f"storage-proximity.{uuid.uuid4().hex}"},
+        "metadata": {"name": f"storage-proximity.{uuid.uuid4().hex}"},
         "involvedObject": {"apiVersion": "v1", **subject},
         "reason": reason,
         "message": message,
@@ -99,7 +102,7 @@ def emit(
         "lastTimestamp": now,
         "count": 1,
     }
-    api.unless({409}, "POST", f"/api/v1/namespaces/{namespace}/events", event)
+    api.call("POST", f"/api/v1/namespaces/{namespace}/events", event)
 
 
 def label(api: Api, path: str, uid: str, labels: Mapping[str, str]) -> None:

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from prometheus_client import Metric
 
-from agent.config.schema import Config, Steering
+from agent.config.schema import Steering
 from agent.kube import keys, resources
-from agent.kube.api import Api
-from agent.kube.cluster import Cluster
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.kube.selectors import Toleration
 from agent.listener import Reply
-from agent.policy.inputs import MAIN_POOL, Effect
+from agent.policy.inputs import Effect
 from agent.serving import family
 from agent.steering import gpus, labels, room
 from agent.steering.capacity import RoomReporter, by_class
-from agent.steering.fit import NodeFit
+from agent.steering.certain import Rivals, has_room
+from agent.steering.duty import Environment
+from agent.steering.fit import NodeFit, Waive
 from agent.steering.orders import BadOrder, Order, Service
 
 
@@ -29,57 +29,72 @@ class Answer(NamedTuple):
     factor: float = 1.0  # for the price
 
 
-class _Replica(NamedTuple):
+class _Group(NamedTuple):
+    """The replicas of one service."""
+
+    service: Service
     pod: Pod
     pools: set[str]  # none for a service with no persistent storage
-    service: Service
+    nodes: list[Node]  # those on which one replica fits now
 
 
-def _replicas(order: Order, cluster: Cluster) -> Iterator[_Replica]:
-    pools = room.pool_by_class(cluster)
+def _group(service: Service, order: Order, fit: NodeFit, settings: Steering) -> _Group:
+    cluster, pod = fit.cluster, service.pod(order.overcommit, fit.cluster.nodes)
     default = next((each.name for each in cluster.classes if each.is_default), "")
-    for service in order.resources:
-        pod = service.pod(order.overcommit, cluster.nodes)
-        # Akash gives a claim of its class `default` no class at all.
-        needed = {pools.get(default if name == "default" else name, MAIN_POOL) for name in service.classes}
-        if needed:
-            # A hard reserve comes with the admission policy, which gives that toleration.
-            named = {**pod.labels, **labels.for_pools(cluster, needed)}
-            pod = replace(pod, labels=named, tolerations=(Toleration(keys.RESERVED, "Exists"),))
-        yield from [_Replica(pod, needed, service)] * service.count
+    # Akash gives a claim of its class `default` no class at all.
+    names = [default if name == "default" else name for name in service.classes]
+    pools = {cluster.storage.pool_of(name) for name in names}
+    # Our hard taints come with the admission policy, which gives these tolerations.
+    tolerated = (keys.RESERVED,) if pools else (keys.REMOTE, keys.DEGRADED)
+    pod = replace(pod, tolerations=tuple(Toleration(key, "Exists") for key in tolerated))
+    if not pools:
+        return _Group(service, pod, pools, fit.every(pod, cluster.nodes))
+    pod = replace(pod, labels={**pod.labels, **labels.for_pools(cluster, pools)})
+    nodes = fit.every(pod, cluster.near(pools))
+    # Only the scheduler's choice of a node has such a volume made, and it never chooses a fenced one.
+    waits = any(each.waits_for_scheduler for each in cluster.classes if each.name in names)
+    if settings.gpu.when_fenced == "allow" and service.gpu.units and not waits:
+        fenced = fit.every(pod, gpus.behind_a_fence(cluster, pools), Waive.OUR_CLOSURES)
+        nodes += [node for node in fenced if node not in nodes]
+    return _Group(service, pod, pools, nodes)
 
 
-def _place(replicas: Sequence[_Replica], fit: NodeFit, settings: Steering) -> str:
-    """Why they do not all fit, or nothing."""
-    cluster = fit.cluster
-    for pod, pools, service in replicas:
-        node = fit.near(pod, pools) if pools else fit.first(pod, cluster.nodes)
-        if node is None and pools and settings.gpu.when_fenced == "allow":
-            node = gpus.behind_a_fence(fit, pod, pools)
-        if node is None:
-            where = f"near {' and '.join(service.classes)}" if pools else "outside the reserve"
-            return f"no node {where} has room for {service}"
-        fit.place(pod, node)
-    return ""
+def _is_sure_of_room(group: _Group, groups: Sequence[_Group], fit: NodeFit) -> bool:
+    """Neither the order in which the pods come, nor where the scheduler puts each, is ours to choose."""
+    rivals = [
+        Rivals(each.pod.requests, each.service.count - (each is group), {node.name for node in each.nodes})
+        for each in groups
+    ]
+    return has_room(group.pod.requests, {node.name: fit.free[node.name] for node in group.nodes}, rivals)
+
+
+def _with_order(groups: Sequence[_Group], fit: NodeFit) -> NodeFit:
+    """Where the scheduler is likeliest to put the pods."""
+    after = fit.copy()
+    for group in groups:
+        for _ in range(group.service.count):
+            near = after.near(group.pod, group.pools) if group.pools else None
+            if node := near or after.first(group.pod, group.nodes, Waive.OUR_CLOSURES):
+                after.place(group.pod, node)
+    return after
 
 
 def judge(order: Order, fit: NodeFit, settings: Steering) -> Answer:
-    cluster = fit.cluster
+    cluster, services = fit.cluster, [each for each in order.resources if each.count]
     # Akash takes no notice of taints, so it counts a reserved node's room as open to any lease.
     walled = any(node.taints.get(keys.RESERVED) == Effect.HARD for node in cluster.nodes)
-    counted = order.model_copy(update={"resources": [s for s in order.resources if s.classes or walled]})
-    if sum(each.count for each in counted.resources) > room.free_on(fit, cluster.nodes)[resources.PODS]:
+    if not walled and not any(each.classes for each in services):
+        return Answer(True)
+    if sum(each.count for each in services) > room.free_on(fit, cluster.nodes)[resources.PODS]:
         return Answer(False, "it has more pods than there are free slots")
-    replicas = sorted(
-        _replicas(counted, cluster),
-        key=lambda each: (resources.gpus(each.pod.requests), each.service.cpu, each.service.memory),
-    )
-    # The scheduler spreads pods as they come, and their order is not ours to choose.
-    for sequence in (replicas, replicas[::-1]):
-        if reason := _place(sequence, after := fit.copy(), settings):
-            return Answer(False, reason)
-    scarcity = 0.0
-    for pool in set().union(*(each.pools for each in replicas)):
+    groups = [_group(service, order, fit, settings) for service in services]
+    for group in sorted(groups, key=lambda each: not each.pools):
+        if not _is_sure_of_room(group, groups, fit):
+            where = f"near {' and '.join(group.service.classes)}" if group.pools else "that is open to it"
+            beside = ", beside the order's other services" if group.nodes and len(groups) > 1 else ""
+            return Answer(False, f"no node {where} has room for {group.service}{beside}")
+    after, scarcity = _with_order(groups, fit), 0.0
+    for pool in set().union(*(each.pools for each in groups)):
         nodes = room.open_nodes(cluster, [pool])
         if _takes_room(fit, after, nodes):
             scarcity = max(scarcity, room.share_in_use(after, nodes))
@@ -95,8 +110,8 @@ def _takes_room(before: NodeFit, after: NodeFit, nodes: Sequence[Node]) -> bool:
 class BidGate(RoomReporter):
     least_pause = 0.2
 
-    def __init__(self, config: Config, api: Api) -> None:
-        super().__init__(config, api)
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
         self._answers = {"accepted": 0, "declined": 0}
 
     def answer(self, path: str, body: bytes | None) -> Reply | None:

@@ -1,6 +1,5 @@
 """What is free near each storage class, and the largest pod that still fits there."""
 
-import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,12 +7,13 @@ from prometheus_client import Metric
 
 from agent.config.schema import Steering
 from agent.kube import resources
-from agent.kube.cluster import Cluster, ClusterWatcher
+from agent.kube.cluster import Cluster
 from agent.kube.resources import Amounts
 from agent.serving import family
-from agent.steering import movable, room
+from agent.steering import room
 from agent.steering.duty import Duty
 from agent.steering.fit import NodeFit
+from agent.steering.rescue import movable
 
 # Past this age the picture is not to be trusted.
 STALE_AFTER = 30.0
@@ -41,9 +41,7 @@ class Room(NamedTuple):
 def spoken_for(cluster: Cluster, settings: Steering) -> NodeFit:
     """With room taken for the storage pods that are Pending, or that wait for a rescue."""
     stranded = (pod for pod, _ in cluster.stranded) if settings.rescue.evicts else ()
-    return room.promised(
-        cluster, {pod.uid for pod in stranded if not movable.exemption(pod, cluster, settings)}
-    )
+    return room.promised(cluster, {pod.uid for pod in stranded if movable.is_movable(pod, cluster)})
 
 
 def by_class(fit: NodeFit) -> dict[str, Room]:
@@ -59,17 +57,15 @@ def by_class(fit: NodeFit) -> dict[str, Room]:
 
 
 class RoomReporter(Duty):
+    leader_only = False
     _latest: tuple[float, NodeFit] | None = None
 
-    def synced(self, watcher: ClusterWatcher) -> bool:
-        return watcher.current()
-
     def step(self, cluster: Cluster, now: float) -> None:
-        self._latest = now, spoken_for(cluster, self.settings)
+        self._latest = self.clock.monotonic(), spoken_for(cluster, self.settings)
 
     def current_fit(self) -> NodeFit | None:
         latest = self._latest
-        return latest[1] if latest and time.monotonic() < latest[0] + STALE_AFTER else None
+        return latest[1] if latest and self.clock.monotonic() < latest[0] + STALE_AFTER else None
 
     def metrics(self) -> Iterator[Metric]:
         fit, totals, largest = self.current_fit(), [], []

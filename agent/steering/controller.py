@@ -1,4 +1,4 @@
-"""`steer`: one watch of the cluster, and a thread for each duty. Two copies need no leader."""
+"""`steer`: one watch of the cluster, and a thread for each duty. Every copy answers bids, and one writes."""
 
 import threading
 import time
@@ -9,15 +9,17 @@ from prometheus_client.registry import Collector
 
 from agent.config.schema import Config
 from agent.kube.api import Api
+from agent.kube.clock import SYSTEM
 from agent.kube.cluster import ClusterWatcher
-from agent.serving import Endpoints
+from agent.kube.leadership import Leadership
+from agent.serving import Endpoints, family
 from agent.steering.bids import BidGate
 from agent.steering.capacity import RoomReporter
-from agent.steering.duty import Duty
+from agent.steering.duty import Duty, Environment
 from agent.steering.fences import FenceKeeper
 from agent.steering.gpus import GpuTainter, GpuUsher
 from agent.steering.labels import Labeller
-from agent.steering.rescue import Rescuer
+from agent.steering.rescue.rescuer import HoldSweeper, Rescuer
 from agent.steering.reserve import ReserveKeeper
 from agent.steering.silence import SilenceMarker
 from agent.steering.stays import StayRecorder
@@ -26,22 +28,32 @@ from agent.steering.stranded import StrandedReporter
 LONGEST_STEP = 60.0
 
 
+def leaders_duties(env: Environment) -> list[Duty]:
+    settings = env.config.steering
+    duties = [FenceKeeper(env), ReserveKeeper(env), GpuTainter(env), SilenceMarker(env)]
+    duties += [StrandedReporter(env), StayRecorder(env)]
+    duties.append(Rescuer(env) if settings.rescue.enabled else HoldSweeper(env))
+    if env.config.pools and settings.fence.enabled:
+        duties.append(Labeller(env))
+    if settings.gpu.when_fenced == "allow":
+        duties.append(GpuUsher(env))
+    return duties
+
+
 class Controller(Collector):
     def __init__(self, config: Config, api: Api) -> None:
-        settings = config.steering
-        optional = (
-            (Labeller, bool(config.pools) and settings.fence.enabled),
-            (Rescuer, settings.rescue.enabled),
-            (GpuUsher, settings.gpu.when_fenced == "allow"),
-        )
-        always = FenceKeeper, ReserveKeeper, GpuTainter, SilenceMarker, StrandedReporter, StayRecorder
-        gate = BidGate(config, api) if settings.bids.enabled else None
-        kinds = (*always, *(kind for kind, on in optional if on))
-        self._duties: list[Duty] = [*(kind(config, api) for kind in kinds), gate or RoomReporter(config, api)]
-        self._watcher = ClusterWatcher(api, settings.storage_pods, config.classes())
+        self.leadership = Leadership(api, config.steering.namespace)
+        env = Environment(config, api, SYSTEM, self.leadership.leads)
+        gate = BidGate(env) if config.steering.bids.enabled else None
+        self._duties = [*leaders_duties(env), gate or RoomReporter(env)]
+        self._watcher = ClusterWatcher(api, config, SYSTEM)
         self._endpoints = Endpoints(config.metrics.listen, self, gate.answer if gate else None)
 
+    def _active(self) -> list[Duty]:
+        return [duty for duty in self._duties if self.leadership.leads() or not duty.leader_only]
+
     def run(self) -> None:
+        threading.Thread(target=self.leadership.stand, name="election", daemon=True).start()
         for duty in self._duties:
             self._watcher.notify(duty.wake, duty.nodes_only)
             threading.Thread(
@@ -49,11 +61,15 @@ class Controller(Collector):
             ).start()
         self._watcher.start()
         while True:
-            self._endpoints.ready = all(duty.stepped.is_set() for duty in self._duties)
+            waiting = [duty for duty in self._active() if not duty.stepped.is_set()]
+            for duty in waiting:
+                duty.wake.set()
+            self._endpoints.ready = self.leadership.knows_the_leader() and not waiting
             if all(time.monotonic() < duty.alive_at + LONGEST_STEP for duty in self._duties):
                 self._endpoints.beat()
-            time.sleep(5 if self._endpoints.ready else 0.1)
+            time.sleep(1 if self._endpoints.ready else 0.1)
 
     def collect(self) -> Iterator[Metric]:
-        for duty in self._duties:
+        yield family("steer_leader", "1 in the copy of steer that writes.", [({}, self.leadership.leads())])
+        for duty in self._active():
             yield from duty.metrics()

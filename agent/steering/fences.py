@@ -5,15 +5,15 @@ from functools import partial
 
 from prometheus_client import Metric
 
-from agent.config.schema import Config
-from agent.kube.api import Api
-from agent.kube.cluster import Cluster, ClusterWatcher
+from agent.kube import writes
+from agent.kube.cluster import Cluster
+from agent.kube.errors import ApiError
 from agent.kube.fences import Fences
 from agent.kube.node import Node
 from agent.policy import safety
 from agent.policy.inputs import MAIN_POOL
 from agent.serving import family
-from agent.steering.duty import Duty
+from agent.steering.duty import Duty, Environment
 
 # The kubelet fails a fence on a node that is full, and making it again at once would be a hot loop.
 REBUILD_PAUSE = 10.0
@@ -29,18 +29,14 @@ def closed_pools(nodes: Sequence[Node], pools: Sequence[str]) -> dict[str, tuple
 class FenceKeeper(Duty):
     nodes_only, least_pause = True, 0.05
 
-    def __init__(self, config: Config, api: Api) -> None:
-        super().__init__(config, api)
-        self._pools = list(config.accesses())
-        self._fences = Fences(api, self.settings, self._pools, self.wake.set)
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
+        self._pools = list(env.config.accesses())
+        self._fences = Fences(self.api, self.settings, self._pools, self.wake.set, self.clock)
+        self.informers.append(self._fences.informer)
         self._fenced: dict[str, tuple[str, ...]] = {}
+        self._missing: list[str] = []
         self._built_at: dict[str, float] = {}
-
-    def start(self) -> None:
-        self._fences.informer.start()
-
-    def synced(self, watcher: ClusterWatcher) -> bool:
-        return super().synced(watcher) and self._fences.informer.synced.is_set()
 
     def step(self, cluster: Cluster, now: float) -> None:
         wanted = closed_pools(cluster.nodes, self._pools) if self.settings.fence.enabled else {}
@@ -51,7 +47,7 @@ class FenceKeeper(Duty):
         for node in cluster.nodes:
             if node.name in wanted and not node.cordoned and names[node.name] not in taken:
                 self._built_at[node.name] = now
-                self.attempt(f"fence {node.name}", partial(self._fences.create, node.name, wanted[node.name]))
+                self.attempt(f"fence {node.name}", partial(self._build, node.name, wanted[node.name]))
         for fence in fences:
             current = names.get(fence.node)
             # An outdated fence goes only once its replacement stands.
@@ -61,8 +57,28 @@ class FenceKeeper(Duty):
                 self.attempt(f"remove fence {fence.name}", partial(self._fences.delete, fence))
         self._built_at = {name: at for name, at in self._built_at.items() if name in wanted}
         self._fenced = {f.node: wanted.get(f.node, (MAIN_POOL,)) for f in fences if f.name in standing}
+        self._missing = [
+            node for node in wanted if node not in self._fenced and not cluster.node[node].cordoned
+        ]
+        for fence in fences:
+            if fence.ended and fence.node in self._missing:
+                self._report(fence.node, fence.message or "its pod has ended")
+
+    def _build(self, node: str, closed: Sequence[str]) -> bool:
+        try:
+            return self._fences.create(node, closed)
+        except ApiError as error:
+            if error.is_refusal:
+                self._report(node, error.reason)
+            raise
+
+    def _report(self, node: str, reason: str) -> None:
+        message = f"Its fence cannot be made, so storage pods may land here: {reason}"
+        self.tell(writes.node_subject(node), "FenceMissing", message, warning=True)
 
     def metrics(self) -> Iterator[Metric]:
+        missing = [({"node": node}, 1) for node in self._missing]
+        yield family("fence_missing", "1 for each node that should be fenced and is not.", missing)
         closed = [(node, pool) for node, pools in self._fenced.items() for pool in pools]
         yield family(
             "fence", "1 for each fenced node.", [({"node": n}, 1) for n, p in closed if p == MAIN_POOL]

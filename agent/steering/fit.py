@@ -3,19 +3,26 @@
 import copy
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from enum import IntEnum
 from functools import cached_property
 
-from agent.kube import fences, keys, resources, selectors
+from agent.kube import keys, resources, selectors
 from agent.kube.cluster import Cluster
 from agent.kube.node import Node
 from agent.kube.pods import Pod, PodTerm, Spread
+from agent.kube.volumes import Volume
 
 FENCED = "a fence keeps it off"
+CORDON = "node.kubernetes.io/unschedulable"
 Domain = tuple[str, str]  # a topology key and its value
 
 
-def is_fence(pod: Pod) -> bool:
-    return fences.LABELS.items() <= pod.labels.items()
+class Waive(IntEnum):
+    """What does not count against a node, since a binding goes past it."""
+
+    NOTHING = 0
+    OUR_CLOSURES = 1  # our fences, and our taints for far nodes
+    EVERY_CLOSURE = 2  # those, a cordon, and anyone's NoSchedule taint
 
 
 class NodeFit:
@@ -23,7 +30,7 @@ class NodeFit:
 
     def __init__(self, cluster: Cluster, without: Collection[str] = ()) -> None:
         """`without` holds the uids of pods that are to count as gone."""
-        self.cluster = cluster
+        self.cluster, self.gone = cluster, frozenset(without)
         self.free = {node.name: Counter(node.allocatable) for node in cluster.nodes}
         self.placed: list[tuple[Pod, Node]] = []
         self.repellers: list[tuple[Pod, Node]] = []
@@ -46,6 +53,7 @@ class NodeFit:
     def without(self, pod: Pod) -> "NodeFit":
         """A view in which a pod that runs is gone. Place nothing in it."""
         other = copy.copy(self)
+        other.gone = self.gone | {pod.uid}
         other.free = {**self.free, pod.node: self.free[pod.node].copy()}
         other.free[pod.node].update(pod.requests)
         other.placed = [each for each in self.placed if each[0] is not pod]
@@ -61,9 +69,13 @@ class NodeFit:
 
         return sorted(nodes, key=lambda node: (-free_share(node), node.name))
 
-    def first(self, pod: Pod, nodes: Iterable[Node], past_fences: bool = False) -> Node | None:
-        trial = Trial(self, pod, past_fences)
+    def first(self, pod: Pod, nodes: Iterable[Node], waive: Waive = Waive.NOTHING) -> Node | None:
+        trial = Trial(self, pod, waive)
         return next((node for node in self.roomiest_first(nodes) if not trial.obstacle(node)), None)
+
+    def every(self, pod: Pod, nodes: Iterable[Node], waive: Waive = Waive.NOTHING) -> list[Node]:
+        trial = Trial(self, pod, waive)
+        return [node for node in nodes if not trial.obstacle(node)]
 
     def near(self, pod: Pod, pools: Collection[str]) -> Node | None:
         return self.first(pod, self.cluster.near(pools))
@@ -72,19 +84,16 @@ class NodeFit:
 class Trial:
     """One pod against any node."""
 
-    def __init__(self, fit: NodeFit, pod: Pod, past_fences: bool = False) -> None:
-        """With `past_fences`, our fences and our taint for remote nodes do not count."""
-        self._fit, self._cluster, self._pod, self._past_fences = fit, fit.cluster, pod, past_fences
+    def __init__(self, fit: NodeFit, pod: Pod, waive: Waive = Waive.NOTHING) -> None:
+        self._fit, self._cluster, self._pod, self._waive = fit, fit.cluster, pod, waive
 
     def obstacle(self, node: Node) -> str:
         """Why the pod does not fit there now, or nothing."""
         pod, free = self._pod, self._fit.free[node.name]
         if pod.puzzle:
             return pod.puzzle
-        if any(claim not in self._cluster.reach for claim in pod.volumes.claims):
-            return "a claim has no volume"
-        if barrier := self.barrier(node):
-            return barrier
+        if reason := self._unusable_claim or self.barrier(node) or self._cannot_attach(node):
+            return reason
         if lacking := [kind for kind, amount in pod.requests.items() if amount > max(free[kind], 0)]:
             return (
                 "no pod slot is free" if lacking == [resources.PODS] else f"too little {min(lacking)} is free"
@@ -99,24 +108,78 @@ class Trial:
 
     def barrier(self, node: Node) -> str:
         """Why the pod cannot go there however much room there is, or nothing."""
-        if not node.ready or node.cordoned:
-            return "it is cordoned" if node.ready else "it is not Ready"
+        if not node.ready:
+            return "it is not Ready"
+        if node.cordoned and self._waive is not Waive.EVERY_CLOSURE:
+            return "it is cordoned"
+        return self._rule_against(node)
+
+    def is_kept_off(self, node: Node) -> bool:
+        """Whether the scheduler is sure to pass that node over. It lets a pod tolerate a cordon."""
+        minds_cordon = not selectors.tolerates(self._pod.tolerations, CORDON, "", "NoSchedule")
+        return (node.cordoned and minds_cordon) or bool(self._rule_against(node))
+
+    def _rule_against(self, node: Node) -> str:
         if key := self._untolerated(node):
             return f"it has the taint {key}"
         if not self._selects(node):
             return "the pod's node selector or affinity rules it out"
-        reaches = (self._cluster.reach.get(claim, ()) for claim in self._pod.volumes.claims)
-        if not all(selectors.admits(terms, node.name, node.labels) for terms in reaches):
+        if not all(selectors.admits(each.node_terms, node.name, node.labels) for each in self._volumes):
             return "a volume cannot be mounted there"
         return FENCED if _within(node, self._fenced) else ""
+
+    def lacks_driver(self, node: Node) -> str | None:
+        """A CSI driver that the pod needs and the node has not. The scheduler does not look at this."""
+        needed = {each.driver for each in self._volumes if each.driver}.union(
+            self._pod.volumes.inline_drivers
+        )
+        return min(needed - self._cluster.storage.drivers.get(node.name, {}).keys(), default=None)
+
+    def _cannot_attach(self, node: Node) -> str:
+        if missing := self.lacks_driver(node):
+            return f"the CSI driver {missing} is not installed"
+        for driver in sorted({each.driver for each in self._volumes if each.driver}):
+            limit = self._cluster.storage.drivers[node.name][driver]
+            if limit is not None and self._disks_with_ours(node, driver) > limit:
+                return f"the CSI driver {driver} can attach no more volumes"
+        if elsewhere := self._attached_to - {node.name}:
+            return f"a volume is in use on {min(elsewhere)}"
+        return ""
+
+    def _disks_with_ours(self, node: Node, driver: str) -> int:
+        pods = [self._pod, *(pod for pod, host in self._fit.placed if host.name == node.name)]
+        volumes = (volume for pod in pods for volume in self._cluster.storage.volumes_of(pod.volumes))
+        return len({volume.disk for volume in volumes if volume.driver == driver})
+
+    @cached_property
+    def _volumes(self) -> list[Volume]:
+        return self._cluster.storage.volumes_of(self._pod.volumes)
+
+    @cached_property
+    def _attached_to(self) -> set[str]:
+        """The nodes where other pods have a volume of this one that only one node can attach."""
+        users = (self._cluster.users.get(each.disk, ()) for each in self._volumes if not each.shared)
+        others = (pod for pods in users for pod in pods if pod.uid != self._pod.uid)
+        return {pod.node for pod in others if pod.node and pod.uid not in self._fit.gone}
+
+    @cached_property
+    def _unusable_claim(self) -> str:
+        storage = self._cluster.storage
+        for name in self._pod.volumes.claims:
+            if name not in storage.bound:
+                return "a claim has no volume"
+            if storage.claims[name].terminating or storage.bound[name].terminating:
+                return "a claim or its volume is being deleted"
+        return ""
 
     def _untolerated(self, node: Node) -> str:
         for taint in node.raw_taints:
             key, effect = str(taint["key"]), taint["effect"]
-            waived = effect == "PreferNoSchedule" or (self._past_fences and key == keys.REMOTE)
-            if not waived and not selectors.tolerates(
-                self._pod.tolerations, key, taint.get("value", ""), effect
-            ):
+            if effect == "PreferNoSchedule" or (self._waive and key in (keys.REMOTE, keys.DEGRADED)):
+                continue
+            if effect == "NoSchedule" and self._waive is Waive.EVERY_CLOSURE:
+                continue
+            if not selectors.tolerates(self._pod.tolerations, key, taint.get("value", ""), effect):
                 return key
         return ""
 
@@ -140,14 +203,17 @@ class Trial:
                 if term.topology in node.labels and self._takes(term, self._pod):
                     yield term.topology, node.labels[term.topology]
 
+    def _is_fence(self, pod: Pod) -> bool:
+        return self._cluster.is_ours(pod, "fence")
+
     @cached_property
     def _fenced(self) -> set[Domain]:
-        standing = (each for each in self._fit.repellers if is_fence(each[0]) and not each[0].leaving)
-        return set() if self._past_fences else set(self._closed_by(standing))
+        standing = (each for each in self._fit.repellers if self._is_fence(each[0]) and not each[0].leaving)
+        return set() if self._waive else set(self._closed_by(standing))
 
     @cached_property
     def _repelled(self) -> set[Domain]:
-        others = (each for each in self._fit.repellers if not is_fence(each[0]))
+        others = (each for each in self._fit.repellers if not self._is_fence(each[0]))
         return set(self._closed_by(others)) | {
             (term.topology, node.labels[term.topology])
             for term in self._pod.anti_affinity

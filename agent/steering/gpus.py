@@ -1,31 +1,27 @@
 """Keep GPU nodes for GPU pods, and let such a pod through a fence where the operator has chosen that."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
-from agent.config.schema import Config
-from agent.kube import keys, rescues, resources, runtimeclasses, writes
-from agent.kube.api import Api
-from agent.kube.cluster import Cluster, ClusterWatcher
+from agent.kube import keys, moves, rescue_holds, resources, runtimeclasses, writes
+from agent.kube.cluster import Cluster
+from agent.kube.errors import ApiError
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.policy.inputs import Effect
 from agent.steering import room
-from agent.steering.duty import Duty
-from agent.steering.fit import NodeFit
+from agent.steering.duty import Duty, Environment
+from agent.steering.fit import NodeFit, Waive
 
 
-def behind_a_fence(fit: NodeFit, pod: Pod, pools: Collection[str]) -> Node | None:
-    """A remote node that has the GPUs for it. A degraded one would not do: its path may be cut."""
-    if not resources.gpus(pod.requests):
-        return None
-    views = [[node.for_pool(pool) for pool in pools] for node in fit.cluster.nodes]
-    usable = {each[0].name for each in views if all(node.tier and not node.degraded for node in each)}
-    return fit.first(pod, (node for node in fit.cluster.nodes if node.name in usable), past_fences=True)
+def behind_a_fence(cluster: Cluster, pools: Collection[str]) -> list[Node]:
+    """The nodes to which a GPU pod may be let through. Not a degraded one, whose path may be cut."""
+    well = cluster.reaching(pools)
+    return [node for node in cluster.nodes if node.name in well]
 
 
-def to_let_through(cluster: Cluster) -> Iterator[tuple[Pod, Node]]:
-    """In the same order for every copy of `steer`, so that two do not give away one GPU."""
+def to_let_through(cluster: Cluster, bound: Mapping[str, str]) -> Iterator[tuple[Pod, Node]]:
+    """`bound` has the node of each pod, by uid, that we have bound and that the watch may show as waiting."""
     waiting = [
         (pod, pools)
         for pod, pools in cluster.tenants
@@ -33,12 +29,19 @@ def to_let_through(cluster: Cluster) -> Iterator[tuple[Pod, Node]]:
     ]
     if not waiting:
         return
-    # A pod is not sent far for want of the room that a rescue holds, which may be for that very pod.
-    fit = NodeFit(cluster, {pod.uid for pod in cluster.pods if rescues.is_hold(pod)})
+    # A pod is not sent far for want of the near room that a rescue holds, which may be for that very pod.
+    near = {node.name for node in cluster.nodes} - set().union(*cluster.far.values())
+    holds = (pod for pod in cluster.pods if cluster.is_ours(pod, rescue_holds.COMPONENT))
+    fit = NodeFit(cluster, {pod.uid for pod in holds if pod.node in near})
+    for pod, _ in waiting:
+        if node := cluster.node.get(bound.get(pod.uid, "")):
+            fit.place(pod, node)
     for pod, pools in sorted(waiting, key=lambda each: each[0].precedence):
+        if pod.uid in bound:
+            continue
         if node := fit.near(room.as_provisioned(pod, cluster), pools):
             fit.place(pod, node)
-        elif node := behind_a_fence(fit, pod, pools):
+        elif node := fit.first(pod, behind_a_fence(cluster, pools), Waive.OUR_CLOSURES):
             fit.place(pod, node)
             yield pod, node
 
@@ -48,13 +51,11 @@ class GpuTainter(Duty):
 
     nodes_only = True
 
-    def __init__(self, config: Config, api: Api) -> None:
-        super().__init__(config, api)
-        self._runtimes = runtimeclasses.informer(api, self.wake.set)
-
-    def start(self) -> None:
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
+        self._runtimes = runtimeclasses.informer(self.api, self.wake.set, self.clock)
         if self.settings.gpu.reserve:
-            self._runtimes.start()
+            self.informers.append(self._runtimes)
 
     def step(self, cluster: Cluster, now: float) -> None:
         for runtime in self._runtimes.values():
@@ -69,15 +70,28 @@ class GpuTainter(Duty):
 
 
 class GpuUsher(Duty):
-    def synced(self, watcher: ClusterWatcher) -> bool:
-        return watcher.current()
+    """Binds a storage pod to a fenced node when only such a node has its GPUs."""
+
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
+        self._bound: dict[str, str] = {}
 
     def step(self, cluster: Cluster, now: float) -> None:
-        for pod, node in to_let_through(cluster):
-            if self.attempt(
-                f"bind {pod.title} to {node.name}", partial(rescues.bind, self.api, pod, node.name)
-            ):
-                message = (
-                    f"No node near its storage has the GPUs, so it runs on {node.name}, with slow volumes."
-                )
-                self.tell(pod.subject(), "LetThrough", message, warning=True)
+        unbound = {pod.uid for pod in cluster.pods if not pod.node}
+        self._bound = {uid: node for uid, node in self._bound.items() if uid in unbound}
+        for pod, node in to_let_through(cluster, dict(self._bound)):
+            self.attempt(f"bind {pod.title} to {node.name}", partial(self._bind, pod, node.name))
+
+    def _bind(self, pod: Pod, node: str) -> bool:
+        try:
+            if not moves.bind(self.api, pod, node):
+                return False
+        except ApiError as error:
+            if error.is_refusal:
+                message = f"{node} has its GPUs, but the binding was refused: {error.reason}"
+                self.tell(pod.subject(), "NotLetThrough", message, warning=True)
+            raise
+        self._bound[pod.uid] = node
+        message = f"No node near its storage has the GPUs, so it runs on {node}, with slow volumes."
+        self.tell(pod.subject(), "LetThrough", message, warning=True)
+        return True

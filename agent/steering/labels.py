@@ -9,13 +9,12 @@ from collections.abc import Collection, Container, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from agent.config.schema import Config
 from agent.kube import keys, writes
-from agent.kube.api import Api
-from agent.kube.classes import Claim, Volumes
 from agent.kube.cluster import NAMESPACES, Cluster
 from agent.kube.selectors import Labels
-from agent.steering.duty import Duty
+from agent.kube.volumes import Name, PodVolumes
+from agent.policy.inputs import MAIN_POOL
+from agent.steering.duty import Duty, Environment
 
 LEASE = "akash.network/lease.id.dseq"
 # Akash makes a lease's services one after another, so its claims must be this old to be all of them.
@@ -32,18 +31,21 @@ def for_pools(cluster: Cluster, needed: Collection[str]) -> dict[str, str]:
     return {keys.NEEDS_POOL + pool: str(pool in needed).lower() for pool in cluster.pools}
 
 
-def mislabelled(cluster: Cluster, settled: Container[Claim]) -> Iterator[Relabelling]:
+def mislabelled(cluster: Cluster, settled: Container[Name]) -> Iterator[Relabelling]:
     for pod in cluster.pods:
         # Where the class is not known, the admission policy may have seen a claim that we have not yet.
-        needed = cluster.needs.pools(pod.volumes) if not pod.node and cluster.is_labelled(pod) else None
-        if needed and not (labels := for_pools(cluster, needed)).items() <= pod.labels.items():
+        if pod.node or not cluster.is_labelled(pod) or cluster.storage.ceph_use(pod.volumes).undecided:
+            continue
+        labels = for_pools(cluster, cluster.pools_of(pod) or {MAIN_POOL})
+        if not labels.items() <= pod.labels.items():
             yield Relabelling(pod.path, pod.uid, labels)
     claims = defaultdict(list)
-    for claim, _ in cluster.claims:
-        claims[claim[0]].append(claim)
+    for claim in cluster.claims:
+        claims[claim.name[0]].append(claim.name)
     for name, uid, have in cluster.namespaces:
         if LEASE in have and (own := claims[name]):
-            needed = cluster.needs.pools(Volumes(tuple(own), inline_ceph=False))
+            use = cluster.storage.ceph_use(PodVolumes(tuple(own)))
+            needed = None if use.undecided else use.pools or {MAIN_POOL}
             labelled = any(key.startswith(keys.NEEDS_POOL) for key in have)
             due = labelled or (needed and all(claim in settled for claim in own))
             if due and not (labels := for_pools(cluster, needed or cluster.pools)).items() <= have.items():
@@ -53,12 +55,12 @@ def mislabelled(cluster: Cluster, settled: Container[Claim]) -> Iterator[Relabel
 class Labeller(Duty):
     least_pause = 0.0  # the label must be there before the pod's volume is
 
-    def __init__(self, config: Config, api: Api) -> None:
-        super().__init__(config, api)
-        self._seen_at: dict[Claim, float] = {}
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
+        self._seen_at: dict[Name, float] = {}
 
     def step(self, cluster: Cluster, now: float) -> None:
-        self._seen_at = {claim: self._seen_at.get(claim, now) for claim, _ in cluster.claims}
+        self._seen_at = {name: self._seen_at.get(name, now) for name in cluster.storage.claims}
         settled = {claim for claim, at in self._seen_at.items() if now > at + LEASE_SETTLES}
         for each in mislabelled(cluster, settled):
             self.attempt("label a pod or lease with its pools", partial(writes.label, self.api, *each))

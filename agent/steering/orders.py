@@ -1,9 +1,10 @@
 """An order as Akash's provider gives it to a price script, and the pods that it would make of it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from agent.kube import resources
 from agent.kube.node import Node
@@ -18,7 +19,6 @@ TRANSIENT = ("ephemeral", "ram")
 # These bound the work that one request can cause.
 MOST_REPLICAS, MOST_SERVICES = 100, 50
 Amount = Annotated[int, Field(ge=0, le=resources.MOST)]
-NullIsEmpty = BeforeValidator(lambda value: value or [])
 
 
 class BadOrder(Exception):
@@ -28,10 +28,18 @@ class BadOrder(Exception):
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, raw: Any) -> Any:
+        """Go writes an empty list or map as null."""
+        return (
+            {key: value for key, value in raw.items() if value is not None} if isinstance(raw, dict) else raw
+        )
+
 
 class Storage(Part):
-    name: str = Field(alias="class")
-    size: Amount
+    name: str = Field(alias="class", default="ephemeral")
+    size: Amount = 0
 
 
 class Model(Part):
@@ -51,9 +59,9 @@ class Gpu(Part):
 class Overcommit(Part):
     """The provider's settings, in percent. The script adds them to the order."""
 
-    cpu: float = Field(default=0, ge=0)
-    memory: float = Field(default=0, ge=0)
-    storage: float = Field(default=0, ge=0)
+    cpu: float = 0
+    memory: float = 0
+    storage: float = 0
 
 
 class Service(Part):
@@ -61,7 +69,7 @@ class Service(Part):
     memory: Amount
     count: int = Field(ge=0, le=MOST_REPLICAS)
     gpu: Gpu = Gpu()
-    storage: Annotated[list[Storage], NullIsEmpty] = []
+    storage: list[Storage] = []
 
     @property
     def classes(self) -> list[str]:
@@ -81,7 +89,7 @@ class Service(Part):
         }
         if any(resources.DISK in node.allocatable for node in nodes):
             requests[resources.DISK] = _committed(disk, overcommit.storage)
-        wanted = [MANAGED, *(CLASS_LABEL + name for name in self.classes)]
+        wanted = [CLASS_LABEL + name for name in self.classes]
         if self.gpu.units:
             vendor, model = next(iter(self.gpu.attributes.vendor.items()), ("nvidia", Model()))
             requests[f"{vendor}.com/gpu"] = self.gpu.units
@@ -93,17 +101,28 @@ class Service(Part):
 
 
 def _committed(amount: int, percent: float) -> int:
-    return amount and max(round(amount / (1 + percent / 100)), 1)
+    """Akash reads the percentage as a whole number, and drops the remainder when it divides it by 100."""
+    factor = 1 + int(percent) // 100 if percent > 0 and percent == int(percent) else 1
+    if factor == 1:
+        return amount
+    return max(math.floor(amount * (1 / factor) + 0.5), 1)
 
 
-def _required(keys: Iterable[str], nodes: Sequence[Node]) -> tuple[Requirement, ...]:
+def _required(counts: Iterable[str], nodes: Sequence[Node]) -> tuple[Requirement, ...]:
     """Akash asks for a price only if some node has the labels, so one that none has cannot be required."""
-    return tuple(Requirement(key, "Exists") for key in keys if any(key in node.labels for node in nodes))
+    tests = [Requirement(MANAGED, "In", ("true",)), *(Requirement(key, "Gt", ("0",)) for key in counts)]
+    return tuple(each for each in tests if any(each.key in node.labels for node in nodes))
 
 
 class Order(Part):
     resources: list[Service] = Field(max_length=MOST_SERVICES)
     overcommit: Overcommit = Overcommit()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_list_is_the_resources(cls, raw: Any) -> Any:
+        """Older providers send no price, and no object around the services."""
+        return {"resources": raw} if isinstance(raw, list) else raw
 
     @classmethod
     def read(cls, text: bytes) -> "Order":

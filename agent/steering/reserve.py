@@ -7,16 +7,15 @@ from functools import partial
 
 from prometheus_client import Metric
 
-from agent.config.schema import Config, Steering
+from agent.config.schema import Steering
 from agent.kube import keys, resources, writes
-from agent.kube.api import Api
 from agent.kube.cluster import Cluster
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.policy import safety
 from agent.policy.inputs import Effect, Tier
 from agent.serving import family
-from agent.steering.duty import Duty
+from agent.steering.duty import Duty, Environment
 from agent.steering.fit import NodeFit, Trial
 from agent.steering.room import as_provisioned
 
@@ -92,8 +91,8 @@ def _demanded(cluster: Cluster, near: Sequence[Node], pods: Sequence[Pod], headr
 
 
 class ReserveKeeper(Duty):
-    def __init__(self, config: Config, api: Api) -> None:
-        super().__init__(config, api)
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
         self.nodes_only = not self.settings.reserve_follows_demand
         self.least_pause = 0.05 if self.nodes_only else 0.5
         self._needed_at: dict[str, float] = {}

@@ -3,36 +3,50 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from datetime import datetime, timedelta
 
-from agent.kube import resources
+from agent.kube import record, resources
 from agent.kube.cluster import Cluster
 from agent.kube.node import Node
 from agent.kube.pods import Pod
+from agent.kube.volumes import Name, Storage
 from agent.steering import labels
 from agent.steering.fit import NodeFit
 
 SHOWN = (resources.CPU, resources.MEMORY, resources.PODS, *resources.GPUS)
+PROVISIONING_TAKES = timedelta(minutes=10)  # a claim that is unbound for longer is taken to be stuck
 
 
 def as_provisioned(pod: Pod, cluster: Cluster) -> Pod:
-    """The pod as it will be once its volumes exist and it is labelled with its pools."""
-    pools = labels.for_pools(cluster, cluster.needs.pools(pod.volumes) or cluster.pools)
-    bound = tuple(claim for claim in pod.volumes.claims if claim in cluster.reach)
-    return replace(pod, labels={**pod.labels, **pools}, volumes=pod.volumes._replace(claims=bound))
+    """The pod as it will be once it is labelled with its pools, and the volumes that are on their way exist.
+
+    A claim that will get no volume stays, so that the pod fits nowhere and holds no room.
+    """
+    pools = labels.for_pools(cluster, cluster.pools_of(pod) or cluster.pools)
+    claims = tuple(claim for claim in pod.volumes.claims if not _is_on_its_way(claim, cluster.storage))
+    return replace(pod, labels={**pod.labels, **pools}, volumes=pod.volumes._replace(claims=claims))
+
+
+def _is_on_its_way(name: Name, storage: Storage) -> bool:
+    claim, storage_class = storage.claims.get(name), storage.class_of(name)
+    if claim is None or storage_class is None or claim.terminating or name in storage.bound:
+        return False
+    is_new = not claim.created or record.now() < datetime.fromisoformat(claim.created) + PROVISIONING_TAKES
+    return is_new or storage_class.waits_for_scheduler
 
 
 def promised(cluster: Cluster, awaited: Collection[str] = ()) -> NodeFit:
     """With the Pending storage pods placed, and those whose uids are `awaited`."""
     fit = NodeFit(cluster)
     for pod, pools in sorted(cluster.tenants, key=lambda each: (each[0].created, each[0].uid)):
-        waits = pod.uid in awaited or not (pod.node or pod.nominated)
+        waits = pod.uid in awaited or not (pod.node or pod.nominated or pod.leaving)
         if waits and (node := fit.near(pod := as_provisioned(pod, cluster), pools)):
             fit.place(pod, node)
     return fit
 
 
 def pool_by_class(cluster: Cluster) -> dict[str, str]:
-    return {each.name: cluster.needs.pool_of(each.name) for each in cluster.classes if each.is_ceph}
+    return {each.name: cluster.storage.pool_of(each.name) for each in cluster.classes if each.is_ceph}
 
 
 def open_nodes(cluster: Cluster, pools: Collection[str]) -> list[Node]:

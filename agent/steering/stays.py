@@ -3,17 +3,14 @@
 from collections import defaultdict
 from functools import partial
 
-from agent.kube import keys, record, stays, writes
-from agent.kube.cluster import Cluster, ClusterWatcher
+from agent.kube import keys, stays, writes
+from agent.kube.cluster import Cluster
 from agent.kube.stays import Stay, Stays
 from agent.steering.duty import Duty
 
 
 class StayRecorder(Duty):
     least_pause = 0.2
-
-    def synced(self, watcher: ClusterWatcher) -> bool:
-        return watcher.current()
 
     def step(self, cluster: Cluster, now: float) -> None:
         far, stranded = {pod.uid for pod, _ in cluster.stranded}, defaultdict(list)
@@ -23,7 +20,7 @@ class StayRecorder(Duty):
         running = {pod.uid for pod in cluster.pods}
         for node in cluster.nodes:
             old = stays.on(node)
-            if (new := stays.followed(old, stranded[node.name], running, record.now())) != old:
+            if (new := stays.followed(old, stranded[node.name], running, self.clock.now())) != old:
                 text = Stays(schema_version=1, node=node.name, stays=new).text()
                 write = partial(writes.patch, self.api, node, annotations={keys.STAYS: text})
                 self.attempt(f"note the stranded pods of {node.name}", write)

@@ -255,7 +255,7 @@ spec:
         - operator: Exists
       containers:
         - name: agent
-          image: "storage-proximity:0.2.0"
+          image: "storage-proximity:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           args:
@@ -408,7 +408,7 @@ spec:
                 matchExpressions: [{key: storage.node/degraded, operator: DoesNotExist}]
       containers:
         - name: prepare
-          image: "storage-proximity:0.2.0"
+          image: "storage-proximity:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           # /dev/shm, because a pod with an emptyDir stops `kubectl drain`.

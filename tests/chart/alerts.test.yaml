@@ -173,3 +173,30 @@ tests:
         exp_samples:
           - {labels: 'ALERTS{alertname="StorageRescueHalted",alertstate="firing",severity="warning"}', value: 1}
       - {expr: ALERTS, eval_time: 28m}
+
+  - name: a failed rescue, a missing fence and a lost leader each have an alert
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'storage_proximity_rescue_backoff{pod_namespace="t",workload="StatefulSet/db"}', values: _x2 1x2 stale}
+      - {series: 'storage_proximity_fence_missing{node="a"}', values: _x7 1x4 stale}
+      - {series: 'storage_proximity_steer_leader{instance="one"}', values: 1x14 0x15}
+      - {series: 'storage_proximity_steer_leader{instance="two"}', values: 0x29}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 1m}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 3m
+        exp_samples:
+          - labels: >-
+              ALERTS{alertname="StorageRescueFailed",alertstate="firing",pod_namespace="t",severity="warning",workload="StatefulSet/db"}
+            value: 1
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 8m}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StorageFenceMissing",alertstate="firing",node="a",severity="warning"}', value: 1}
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 18m}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 21m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="StorageSteerHasNoLeader",alertstate="firing",severity="warning"}', value: 1}

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from agent.config.load import load
+from agent.config.values import Values
 from lab import plain, released
 from lab.provider import CHART, render
 from lab.sandbox import LabError, run
@@ -81,7 +82,7 @@ def test_a_config_change_restarts_the_agents():
     ("flags", "message"),
     [
         (["--set=preset=taints"], "does not serve MutatingAdmissionPolicy"),
-        (["--set=preset=akash", "--set=reserve=1"], "set admission.enabled=true"),
+        (["--set=reserve=1"], "set admission.enabled=true"),
         (["--set=preset=akash", "--set=steer.enabled=false"], "remove steer.enabled=false"),
         (["--set=rescue.enabled=true"], "set preset=taints or preset=akash"),
         (["--set=preset=akash,rescue.after=10"], "rescue.after cannot be read"),
@@ -166,16 +167,17 @@ def test_only_the_uninstall_is_a_hook_and_no_pod_stops_a_drain():
     assert hooks == {None, "pre-delete"} and "emptyDir" not in json.dumps(objects)
 
 
-def test_the_last_releases_values_give_todays_defaults(tmp_path):
+@pytest.mark.parametrize("version", released.COMMITS)
+def test_an_earlier_releases_values_give_todays_defaults_but_for_memory(tmp_path, version):
     """--reuse-values puts the old chart's values in place of the new chart's."""
     chart = shutil.copytree(CHART, tmp_path / "chart")
-    shutil.copy(released.tree() / "manifests/chart/values.yaml", chart)
+    shutil.copy(released.tree(version) / "manifests/chart/values.yaml", chart)
 
     def rendered(path, *flags):
         text = run("helm", "template", "x", path, "--namespace=n", *flags)
-        return [line for line in text.splitlines() if "checksum" not in line]
+        return [re.sub(r"\d+Mi", "", line) for line in text.splitlines() if "checksum" not in line]
 
-    assert rendered(chart) == rendered(CHART, "--set=agent.resources.requests.memory=64Mi")
+    assert rendered(chart, "--set=steer.enabled=true") == rendered(CHART, "--set=steer.enabled=true")
 
 
 def test_values_that_pin_the_first_image_ask_nothing_of_it_that_it_lacks():
@@ -190,3 +192,21 @@ def test_values_that_pin_the_first_image_ask_nothing_of_it_that_it_lacks():
 def test_steer_may_evict_or_bind_only_if_that_is_asked_for():
     for preset in ("taints", "akash"):
         assert not re.search("pods/(eviction|binding|status)", json.dumps(render(f"--set=preset={preset}")))
+
+
+@pytest.mark.parametrize("reserve", ["reserve=2", "reserve=25%", "reserveMax=2"])
+def test_under_akash_every_reserve_is_soft(reserve):
+    for preset, soft in (("akash", True), ("taints", False)):
+        text = one(render(f"--set=preset={preset},{reserve}"), "ConfigMap")["data"]["steer.yaml"]
+        assert yaml.safe_load(text)["steering"].get("reserveSoft", False) is soft
+        values = Values.model_validate({"preset": preset, **dict([reserve.split("=")])})
+        assert values.reserve_effect == ("PreferNoSchedule" if soft else "NoSchedule")
+
+
+def test_the_right_to_make_dry_runs_never_comes_without_its_policy():
+    objects = render("--set=preset=akash,rescue.enabled=true,confinement.enabled=false")
+    policies = [
+        each["metadata"]["name"] for each in objects if each["kind"].startswith("ValidatingAdmission")
+    ]
+    assert policies == ["storage-proximity-dry-runs"] * 2
+    assert "secrets" not in json.dumps([each for each in render("--set=preset=akash") if "rules" in each])

@@ -11,12 +11,13 @@ from tests.steering.given import cluster, fence, mounting, node, other, pod, set
 LIMITS = {"minThroughputBitsPerSecond": 1.5e9, "maxLatencySeconds": 0.002, "maxLossRatio": 0.05}
 LIMITS |= {"recoveryDelaySeconds": 30, "effect": "None"}
 HOLD = '{"schemaVersion":1,"reason":"{x} work","until":"2999-01-01T00:00:00Z"%s}'
+UNREADABLE = Lease("1", unreadable=True)
 RESCUES = settings(rescue={"enabled": True}, fence={"image": "i"})
 
 
 def situation(*objects, steering=None, lease=None, **options):
     fences = [each for each in objects if each.name.startswith("fence-")]
-    return Situation(cluster(*objects, **options), steering or settings(), fences, lease)
+    return Situation(cluster(*objects, **options), steering or settings(), fences, lease or Lease())
 
 
 def said(*objects, **options):
@@ -33,13 +34,20 @@ def test_e1_a_database_behind_a_fence():
     ]
 
 
+def test_a_far_node_without_its_fence_is_named():
+    fencing = settings(fence={"enabled": True, "image": "i"})
+    nodes = node("a"), node("far", "remote"), node("drained", "remote", spec={"unschedulable": True})
+    assert said(*nodes, steering=fencing) == ["No fence stands on far, so storage pods may land there."]
+    assert said(*nodes, fence("far"), steering=fencing) == said(*nodes) == []
+
+
 def test_errors_come_first():
     nodes = (
         node("a", degraded="PacketLoss"),
         node("b", None),
         node("c", notes={"storage.node/pin": HOLD % ',"tier":"local"'}),
     )
-    assert said(*nodes, pod("db"), lease=Lease("1", None)) == [
+    assert said(*nodes, pod("db"), lease=UNREADABLE) == [
         "Rescues have stopped, since their Lease is unreadable.",
         "No agent reports from b.",
         "Storage pods are Pending: t/db.",
@@ -109,7 +117,7 @@ NODES = node("a"), node("far", "remote"), fence("far")
         ([pod("db", "far")], {"steering": RESCUES}, "Stranded", "It moves once stranded for 10m"),
         ([pod("db", "far", cpu="17")], {}, "Stranded", "on a, too little cpu is free"),
         ([pod("db", "far", owner=None)], {}, "Stranded", "never rescued, since it has no controller"),
-        ([pod("db", "far")], {"lease": Lease("1", None)}, "Stranded", "an earlier rescue failed"),
+        ([pod("db", "far")], {"lease": UNREADABLE}, "Stranded", "rescues have stopped"),
         ([pod("db", cpu="17")], {}, "Pending", "On a, too little cpu is free. On far, a fence keeps it off."),
         ([pod("db")], {}, "Pending", "It fits on a, and the scheduler tries again"),
         (

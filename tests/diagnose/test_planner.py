@@ -104,7 +104,7 @@ def test_tenants_take_the_room_in_turn(usual):
         "bare": (True, "", "it has no controller to make it again"),
         "db0": (True, "fast", ""),
         "db1": (True, "s1", ""),
-        "db2": (True, "", "no near node has room for it: on fast, too little cpu is free"),
+        "db2": (True, "", "no near node can take it: on fast, too little cpu is free"),
     }
     assert [each.certain for each in planner(usual, pods[0]).fates({"near": "c"})] == [False]
 

@@ -1,4 +1,4 @@
-"""`steer` with less patience.
+"""`steer` with shorter pauses.
 
 With KILL_AFTER="METHOD path's end" it dies once it has made that write.
 With LISTS=file it notes the path of each LIST there.
@@ -10,11 +10,11 @@ import signal
 
 from agent.cli.main import main
 from agent.kube.api import Api
-from agent.steering import rescue, stages
-from agent.steering.stages import Stage
+from agent.steering.rescue import rescuer, stages
+from agent.steering.rescue.stages import Stage
 
-stages.PATIENCE |= {Stage.UNHELD: 5, Stage.HELD: 5, Stage.EVICTING: 5, Stage.PENDING: 12}
-rescue.RETRY_PAUSE = 1
+stages.DEADLINES |= {Stage.EVICTING: 5}
+rescuer.RETRY_PAUSE = 1
 call = Api.call
 
 

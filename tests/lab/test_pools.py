@@ -72,7 +72,7 @@ def key_of(lab, user):
 
 def start(lab, part, machine, config, *words):
     if part in lab.agents:
-        lab.agents.pop(part).kill()
+        lab.agents.pop(part).stop()
     kubeconfig = lab.kube.write_kubeconfig(part, {"token": lab.kube.token(f"storage-proximity-{part}")})
     file = lab.box.write(f"{part}.yaml", json.dumps(config))
     lab.agents[part] = machine.spawn(
@@ -214,7 +214,7 @@ def preferred(pod):
 
 
 def test_admission_knows_a_pods_pools_by_itself_and_an_unknown_one_waits_for_steer(lab):
-    lab.agents.pop("steer").kill()
+    lab.agents.pop("steer").stop()
     tenant = Tenant(lab.kube)
     tenant.claim("known", "beta1")
     wait_for(
@@ -332,7 +332,7 @@ def test_a_leases_pod_comes_back_near_its_data_at_once_even_while_steer_is_down(
     lease.scheduled(1)
     with pytest.raises(Refused, match="may change only the storage"):
         lab.kube.request("PATCH", lease.api, {"metadata": {"labels": {"other": "1"}}}, token=token)
-    lab.agents.pop("steer").kill()
+    lab.agents.pop("steer").stop()
     lab.kube.request("DELETE", f"{lease.api}/pods/db-0")
     assert (lease.scheduled(1)["db-0"] in APART["beta1"], needs(lease, "db-0")) == (True, {})
 

@@ -1,295 +1,369 @@
 """Rescues on the real scheduler and controllers, with the chart's account and policies.
 
-The verdicts are declared, and the kubelets are a stand-in. test_steering.py has a rescue with real agents.
+Volumes go through the real attach/detach controller. The verdicts are declared, and the kubelets and Ceph
+CSI's attacher are a stand-in. tests/steering plays the same scenes, and many more, in memory.
+test_steering.py has a rescue with real agents.
 """
 
+import json
 import sys
 from pathlib import Path
 
 import pytest
 
-from lab.kube import NAMESPACE, Refused
+from agent.kube import rescues
+from lab.kube import CSI_NODES, NAMESPACE, Refused
 from lab.provider import Provider
-from lab.runner import PodRunner
+from lab.runner import ATTACHMENTS, PodRunner
 from lab.sandbox import wait_for
-from lab.steer import Steer
-from lab.tenants import CEPH, OTHER, Tenant, add_storage_classes, label_for_akash, mount, pod_spec
+from lab.steer import LEADER, Steer
+from lab.tenants import OTHER, add_storage_classes, mount, pod_spec
 from lab.verdicts import declare
-from tests.lab.helpers import proximity
+from tests.lab.helpers import frozen, proximity
+from tests.steering import drawn
+from tests.steering.hazards import HAZARDS
+from tests.steering.scene import OURS, PRIORITY_CLASSES, SOURCE, STORAGE, Scene
 
 HASTY = (sys.executable, Path(__file__).with_name("hasty_steer.py"))
-FLAGS = ("--set=preset=akash,rescue.enabled=true,rescue.after=1s,rescue.timeout=8s",)
-OURS = f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app.kubernetes.io/component="
-LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
-STORAGE = {"storage.node/needs-storage": "true"}
+FLAGS = ("--set=preset=akash,rescue.enabled=true,rescue.after=1s,rescue.timeout=30s",)
 STORY = ["RescueStarted", "RescueEvicted", "Rescued"]
+OWN = f"/api/v1/namespaces/{NAMESPACE}"
+SEEDS = (5, 13, 20, 38, 56)  # scenes that have an eviction, and between them most kinds of fault
 
 
 @pytest.fixture(scope="module")
 def lab():
     with Provider() as lab:
+        # As from Kubernetes 1.35, where a binding gets its node's zone as a label.
+        lab.kube.api_server.kill()
+        lab.kube.api_server = lab.kube.start_api_server("--feature-gates=PodTopologyLabelsAdmission=true")
         lab.build({}, osds=[])
-        for name in ("near", "mover"):
-            lab.kube.add_node(name)
-        label_for_akash(lab.kube, CEPH)
         add_storage_classes(lab.kube)
         lab.steer = Steer(lab, HASTY)
         with PodRunner(lab.kube) as lab.runner:
             yield lab
 
 
-def ours(lab, component):
-    return [pod["spec"]["nodeName"] for pod in lab.kube.get(OURS + component)["items"]]
-
-
-def cordon(lab, node, value):
-    lab.kube.request("PATCH", f"/api/v1/nodes/{node}", {"spec": {"unschedulable": value}})
-
-
-class Scene(Tenant):
-    """`near` has 6 of its 16 CPUs free. Until `migrate`, new pods go to `mover`."""
-
+class RealBed:
     def __init__(self, lab):
-        super().__init__(lab.kube)
-        self.lab = lab
-        for name in ("near", "mover"):
-            declare(lab.kube, name, "local")
-        cordon(lab, "near", True)
-        lab.kube.request("DELETE", OURS + "fence")
-        self.pod("filler", cpu="10", nodeName="near")
+        self.lab, self.kube, self.until = lab, lab.kube, wait_for
+        self.flags, self.options = FLAGS, {}
 
-    def stateful(self, name="db", cpu="5", **spec):
-        self.akash_service(name, persistent=True, cpu=cpu, terminationGracePeriodSeconds=30, **spec)
+    def start_steer(self):
+        self.lab.steer.start(*self.flags, **self.options)
 
-    def migrate(self, count=1, **verdict):
-        def running():
-            pods = [pod for pod in self.pods().values() if pod["spec"].get("nodeName") == "mover"]
-            return sum(pod["status"]["phase"] == "Running" for pod in pods) == count
+    def stop_steer(self):
+        self.lab.steer.stop()
 
-        wait_for("the pods to run", running)
-        cordon(self.lab, "near", False)
-        declare(self.kube, "mover", **{"tier": "remote", **verdict})
+    def clear(self):
+        self.stop_steer()
+        for resource in ("deployments", "replicasets", "statefulsets"):
+            for each in self.kube.get(f"/apis/apps/v1/{resource}")["items"]:
+                if (namespace := each["metadata"]["namespace"]) != NAMESPACE:
+                    self.kube.request("DELETE", f"/apis/apps/v1/namespaces/{namespace}/{resource}")
+        for each in self.kube.get(PRIORITY_CLASSES)["items"]:
+            if not each["metadata"]["name"].startswith(("system-", "storage-proximity")):
+                self.kube.request("DELETE", f"{PRIORITY_CLASSES}/{each['metadata']['name']}")
+        lease = f"{rescues.leases(NAMESPACE)}?fieldSelector=metadata.name={rescues.LEASE}"
+        for path in (lease, f"{OWN}/resourcequotas", f"{OWN}/limitranges", "/api/v1/nodes", CSI_NODES):
+            self.kube.request("DELETE", path)
+        wait_for("the pods to go", self._no_pods_left)
 
-    def stick(self, name, how):
-        self.kube.request("PATCH", f"{self.api}/pods/{name}", {"metadata": {"labels": {"lab/stuck": how}}})
-
-    def told(self, reason, words="", count=1):
-        def found():
-            messages = [text for _, each, text in self.events() if each == reason and words in text]
-            return len(messages) >= count and messages
-
-        return wait_for(f"the Event {reason} {words}", found)
-
-    def story(self):
-        return [reason for _, reason, _ in self.events() if reason.startswith("Rescue")]
-
-    def node_of(self, name):
-        return self.pods()[name]["spec"].get("nodeName")
-
-    def wait_refused(self, name):
-        wait_for("a refusal", lambda: "Unschedulable" in str(self.pods().get(name, {}).get("status")))
-
-    def assert_tidy(self):
-        wait_for(
-            "the Lease and the hold to go",
-            lambda: not (self.kube.get(LEASES)["items"] or ours(self.lab, "hold")),
-        )
-        assert not self.lab.runner.rejected
+    def _no_pods_left(self):
+        bound = self.kube.get("/api/v1/pods")["items"]
+        left = [
+            pod for pod in bound if pod["metadata"]["namespace"] != NAMESPACE or "nodeName" in pod["spec"]
+        ]
+        for namespace in {pod["metadata"]["namespace"] for pod in bound}:
+            self.kube.request("DELETE", f"/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0")
+        return not left
 
 
 @pytest.fixture
-def scene(lab):
-    scene = Scene(lab)
-    yield scene
-    lab.steer.stop()
-    scene.remove()
-    lab.kube.request("DELETE", LEASES)
-    lab.kube.request("DELETE", OURS + "hold")
+def bed(lab):
+    bed = RealBed(lab)
+    yield bed
+    bed.clear()
 
 
-def test_two_copies_move_one_pod_at_a_time_and_the_next_when_the_last_is_ready(lab, scene):
-    lab.steer.start(*FLAGS, copies=2)
-    scene.database("db", STORAGE, replicas=2, cpu="2", terminationGracePeriodSeconds=30)
-    scene.claim("shared")
-    scene.workload("deployments", "app", STORAGE | {"app": "app"}, pod_spec("2", volumes=[mount("shared")]))
-    scene.migrate(3)
-    scene.told("Rescued", "from mover to near", count=3)
-    starts = [reason for reason in scene.story() if reason != "RescueEvicted"]
-    assert (sorted(scene.story()), starts.count("RescueStarted")) == (sorted(STORY * 3), 3)
-    steps = [each for each in scene.story() if each != "RescueStarted"]
-    assert steps == ["RescueEvicted", "Rescued"] * 3
-    assert set(scene.scheduled(4).values()) == {"near"}
-    scene.assert_tidy()
-    assert lab.steer.metric('rescues_total{result="rescued"}') == 3
+@pytest.fixture
+def scene(bed):
+    return Scene(bed)
 
 
-def test_with_no_room_or_under_a_budget_or_a_pause_it_stays_until_that_ends(lab, scene):
-    lab.steer.start(*FLAGS)
-    scene.stateful(cpu="7")
-    budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
-    budgets = f"/apis/policy/v1/namespaces/{scene.name}/poddisruptionbudgets"
-    lab.kube.request("POST", budgets, {"metadata": {"name": "db"}, "spec": budget})
+def attached_to(work):
+    volume = f"{work.tenant.name}-{work.claim}"
+    specs = (each["spec"] for each in work.kube.get(ATTACHMENTS)["items"])
+    return [each["nodeName"] for each in specs if each["source"]["persistentVolumeName"] == volume]
+
+
+def test_of_two_copies_one_moves_the_pods_in_turn_and_each_volume_follows(lab, bed, scene):
+    bed.options = {"copies": 2}
+    db, app = scene.workload(replicas=2), scene.workload("deployments")
+    scene.fill("near", 9)
     scene.migrate()
-    scene.told("NotRescued", "on near, too little cpu is free")
-    assert lab.steer.metric("rescue_waiting_pods") == 1
-    lab.kube.request("DELETE", f"{scene.api}/pods/filler")
-    scene.told("NotRescued", "a disruption budget forbids it")
-    assert proximity(lab, "pause", "--reason=test").returncode == 0
-    scene.told("NotRescued", "paused")
-    lab.kube.request("DELETE", budgets)
-    declare(lab.kube, "near", "local", fault="OSDDown")
-    assert proximity(lab, "pause", "--undo").returncode == 0
-    scene.told("NotRescued", "a storage fault (OSDDown)")
-    assert (scene.story(), scene.node_of("db-0")) == ([], "mover")
-    declare(lab.kube, "near", "local")
-    scene.told("Rescued")
+    db.told("Rescued", "from mover to near", count=2)
+    app.told("Rescued", "from mover to near")
+    assert (db.story(), app.story()) == (STORY * 2, STORY)
+    assert attached_to(db) == attached_to(app) == ["near"]
+    scene.wait_tidy()
+    assert (lab.steer.metric('rescues_total{result="rescued"}'), lab.steer.metric("steer_leader")) == (3, 1)
+    assert not lab.runner.rejected
 
 
-def test_f5_steer_lists_at_its_start_and_not_while_a_node_flaps(lab, scene):
+def test_each_pod_with_a_hazard_stays_and_is_told_why(scene):
+    staying = {
+        hazard: scene.workload(cpu="100m", replicas=hazard.replicas, hazard=hazard)
+        for hazard in HAZARDS.values()
+    }
+    plain = scene.workload(cpu="100m")
+    scene.migrate()
+    plain.told("Rescued")
+    for hazard, work in staying.items():
+        work.told("NotRescued", hazard.words)
+        assert (work.story(), set(work.nodes()), attached_to(work)) == ([], {SOURCE}, [SOURCE]), hazard
+
+
+def test_evicting_one_of_two_pods_that_share_a_claim_would_leave_it_down(scene):
+    """What the check is for, on the real attach/detach controller."""
+    db = scene.workload(hazard=HAZARDS["another_pod_mounts_its_claim"])
+    scene.migrate()
+    db.told("NotRescued", "only one node can attach it")
+    wait_for("the fence", lambda: scene.ours("fence"))
+    scene.kube.request("DELETE", f"{db.tenant.api}/pods/db-0")
+    wait_for("the refusal", lambda: "Multi-Attach" in str(scene.kube.get(f"{db.tenant.api}/events")))
+    assert db.ready() == 0
+
+
+def test_a_near_node_without_the_ceph_driver_or_a_tier_is_never_where_it_lands(bed):
+    scene = Scene(bed, bare=64, near=16, unknown=64)
+    scene.verdicts["unknown"] = None
+    db = scene.workload(cpu="5")
+    scene.remove_driver("bare")
+    scene.fill("near", 16)
+    scene.migrate()
+    db.told("NotRescued", "on bare, the CSI driver rook-ceph.rbd.csi.ceph.com is not installed")
+    scene.others.pod("smaller", cpu="10", nodeSelector={"kubernetes.io/hostname": "near"})
+    scene.kube.request("DELETE", f"{scene.others.api}/pods/filler-near")
+    db.told("Rescued", "to near")
+    assert attached_to(db) == ["near"]
+
+
+def test_a_static_volume_makes_a_storage_pod(lab, scene):
+    scene.others.claim("static", storage_class="")
+    scene.others.pod("db", volumes=[mount("static")])
+    scene.others.scheduled(1)
+    scene.migrate()
+    shown = proximity(lab, "explain", "pod/db", "-n", scene.others.name, "-o", "json")
+    assert json.loads(shown.stdout)["state"] == "Stranded"
+    wait_for("steer to agree", lambda: lab.steer.metric("stranded_pod") == 1)
+
+
+def test_with_no_room_or_under_a_pause_it_stays_until_that_ends_and_steer_lists_nothing(lab, bed, scene):
     lists = lab.box.write("lists", "")
-    lab.steer.start(*FLAGS, program=("env", f"LISTS={lists}", *HASTY))
-    scene.stateful(cpu="9")
+    bed.options = {"program": ("env", f"LISTS={lists}", *HASTY)}
+    db = scene.workload(cpu="7")
+    scene.fill("near", 10)
     scene.migrate()
-    scene.told("NotRescued", "too little cpu is free")
+    db.told("NotRescued", "on near, too little cpu is free")
+    assert lab.steer.metric("rescue_waiting_pods") == 1
     at_start = lists.read_text().split()
-    assert "/api/v1/pods" in at_start
-    for tier, fenced in [("network", []), ("remote", ["mover"])] * 3:
-        declare(lab.kube, "mover", tier)
-        wait_for("the fence to follow", lambda fenced=fenced: ours(lab, "fence") == fenced)
-    assert lists.read_text().split() == at_start
+    for tier, fenced in [("network", []), ("remote", [SOURCE])] * 3:
+        declare(lab.kube, SOURCE, tier)
+        wait_for("the fence to follow", lambda fenced=fenced: scene.ours("fence") == fenced)
+    assert "/api/v1/pods" in at_start and lists.read_text().split() == at_start
+    assert proximity(lab, "pause", "--reason=test").returncode == 0
+    db.told("NotRescued", "paused")
+    lab.kube.request("DELETE", f"{scene.others.api}/pods")
+    assert (db.story(), proximity(lab, "pause", "--undo").returncode) == ([], 0)
+    db.told("Rescued")
 
 
-def test_a_rival_cannot_take_the_held_room_and_may_have_the_rest(lab, scene):
-    lab.steer.start(*FLAGS)
-    scene.stateful()
-    scene.scheduled(2)
-    scene.stick("db-0", "stop")
-    scene.migrate()
-    scene.told("RescueEvicted")
-    assert ours(lab, "hold") == ["near"]
-    for name, cpu in (("rival", "5"), ("small", "500m")):
-        scene.pod(name, {"labels": STORAGE}, cpu=cpu)
-    scene.wait_refused("rival")
-    wait_for("the small one", lambda: scene.node_of("small") == "near")
-    scene.stick("db-0", None)
-    scene.told("Rescued")
-    assert (scene.node_of("db-0"), scene.node_of("rival"), scene.story()) == ("near", None, STORY)
-    scene.assert_tidy()
+def evicted(scene):
+    """From a node that is full, and where another pod waits for its room. It has not stopped yet."""
+    db = scene.workload(cpu="5")
+    scene.prepare()
+    scene.fill("near", 10)
+    scene.fill(SOURCE, 11)
+    scene.rival(SOURCE, 5)
+    db.stick("stop")
+    scene.declare()
+    db.told("RescueEvicted")
+    return db
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        "POST .*/leases",
-        "POST .*/pods storage-hold",
-        "PATCH .*/leases",
-        "POST .*/eviction",
-        "PATCH .*/db-0/status",
-        "DELETE .*/storage-hold",
-        "DELETE .*/leases",
-    ],
-)
-def test_steer_killed_after_each_write_leaves_nothing_pending(lab, scene, write):
-    scene.stateful()
-    lab.steer.start(*FLAGS, program=("env", f"KILL_AFTER={write}", *HASTY))
-    scene.migrate()
-    assert lab.steer.copies[0].popen.wait(60) == -9
-    lab.steer.start(*FLAGS)
-    wait_for("the pod", lambda: scene.pods().get("db-0", {"spec": {}})["spec"].get("nodeName") == "near")
-    scene.assert_tidy()
-    assert "RescueFailed" not in scene.story()
+def test_rivals_get_neither_room_until_the_replacement_has_a_node(lab, scene):
+    db = evicted(scene)
+    assert scene.ours("hold") == [SOURCE, "near"]
+    scene.rival("near", 5)
+    scene.others.pod("small", cpu="500m", nodeSelector={"kubernetes.io/hostname": "near"})
+    wait_for("the small one", lambda: scene.node_of("small"))
+    db.stick(None)
+    db.told("Rescued")
+    assert (db.nodes(), scene.node_of("rival-near"), db.story()) == (["near"], None, STORY)
+    wait_for("the old room to be given up", lambda: scene.node_of("rival-mover"))
+
+
+def test_with_the_target_cordoned_it_runs_again_where_it_was_and_only_its_workload_waits(lab, scene):
+    lab.kube.kubectl("label", "nodes", "--all", "topology.kubernetes.io/zone=one")
+    db = evicted(scene)
+    scene.cordon("near")
+    db.stick(None)
+    db.told("RescueFailed", "so it runs on mover")
+    wait_for("it to be Ready", db.ready)
+    assert db.pods()["db-0"]["metadata"]["labels"]["topology.kubernetes.io/zone"] == "one"
+    assert (db.nodes(), scene.node_of("rival-mover")) == ([SOURCE], None)
+    scene.cordon("near", False)
+    db.told("NotRescued", "the last rescue of StatefulSet/db failed")
+    assert (lab.steer.metric("rescue_backoff"), lab.steer.metric("rescue_halted")) == (1, 0)
+    concerns = json.loads(proximity(lab, "status", "-o", "json").stdout)["attention"]
+    (cure,) = [each["cure"] for each in concerns if each["topic"] == "rescue"]
+    lab.kube.kubectl(*cure.split()[1:])
+    db.told("Rescued")
+
+
+def test_a_replacement_with_a_newer_default_priority_preempts_nobody(scene):
+    db = scene.workload(cpu="5")
+    scene.fill("near", 10)
+    scene.prepare()
+    scene.priority_class("newer", 1000, globalDefault=True)
+    wait_for("admission", lambda: scene.others.pod("p", dry_run=True)["spec"]["priority"] == 1000)
+    scene.declare()
+    db.told("Rescued")
+    assert scene.node_of("filler-near") == "near"
+
+
+def leader(lab):
+    """The copy that leads, and the other."""
+    leads = ["storage_proximity_steer_leader 1" in lab.steer.get("/metrics", copy) for copy in (0, 1)]
+    return sum(leads) == 1 and (lab.steer.copies[leads.index(True)], lab.steer.copies[leads.index(False)])
+
+
+def test_a_second_copy_carries_a_rescue_on_when_the_leader_is_frozen_and_the_first_then_follows(
+    lab, bed, scene
+):
+    bed.options = {"copies": 2}
+    db = evicted(scene)
+    first, second = leader(lab)
+    with frozen(first):
+        db.stick(None)
+        db.told("Rescued")
+    assert leader(lab) == (second, first) and db.story() == STORY
+    holder = lab.kube.get(LEADER)["spec"]["holderIdentity"]
+    assert second.stop() == 0
+    assert lab.kube.get(LEADER)["spec"].get("holderIdentity") != holder
+    wait_for("the first to lead again", lambda: first.output().count("now leads") == 2)
 
 
 def test_if_steer_never_returns_the_hold_expires_and_the_pod_lands(lab, scene):
-    scene.stateful()
-    lab.steer.start(*FLAGS, program=("env", "KILL_AFTER=POST .*/eviction", *HASTY))
+    db = evicted(scene)
+    lab.steer.stop()
+    db.stick(None)
+    wait_for("a refusal", lambda: "Unschedulable" in str(db.pods()))
+    (hold,) = [each for each in lab.kube.get(OURS + "hold")["items"] if "nodeName" in each["spec"]]
+    assert hold["spec"]["activeDeadlineSeconds"] == 120
+    lab.kube.request(
+        "PATCH", f"{OWN}/pods/{hold['metadata']['name']}", {"spec": {"activeDeadlineSeconds": 1}}
+    )
+    wait_for("the pod", lambda: db.nodes() == ["near"])
+
+
+@pytest.mark.parametrize("write", ["POST .*/pods storage-hold", "PATCH .*/leases", "DELETE .*/storage-hold"])
+def test_steer_killed_after_a_write_leaves_nothing_pending(lab, bed, scene, write):
+    db = scene.workload(cpu="5")
+    scene.fill("near", 10)
+    bed.options = {"program": ("env", f"KILL_AFTER={write}", *HASTY)}
     scene.migrate()
-    lab.steer.copies[0].popen.wait(60)
-    scene.wait_refused("db-0")
-    (hold,) = lab.kube.get(OURS + "hold")["items"]
-    assert hold["spec"]["activeDeadlineSeconds"] == 90
-    sooner = {"spec": {"activeDeadlineSeconds": 1}}
-    lab.kube.request("PATCH", f"/api/v1/namespaces/{NAMESPACE}/pods/{hold['metadata']['name']}", sooner)
-    wait_for("the pod", lambda: scene.node_of("db-0") == "near")
-
-
-def test_a_replacement_that_loses_its_room_goes_back_and_no_other_pod_moves_until_the_lease_is_deleted(
-    lab, scene
-):
+    assert lab.steer.copies[0].popen.wait(60) == -9
     lab.steer.start(*FLAGS)
-    scene.stateful()
-    scene.scheduled(2)
-    scene.stick("db-0", "stop")
-    scene.migrate()
-    scene.told("RescueEvicted")
-    lab.kube.kubectl("label", "node", "near", "akash.network-")
-    scene.stick("db-0", None)
-    (message,) = scene.told("RescueFailed", "so it runs on mover")
-    assert scene.node_of("db-0") == "mover"
-    lab.kube.kubectl("label", "node", "near", "akash.network=true")
-    scene.told("Stranded", count=2)
-    wait_for("the metric", lambda: lab.steer.metric("rescue_halted") == 1)
-    assert scene.story() == ["RescueStarted", "RescueEvicted", "RescueFailed"]
-    lab.kube.kubectl(*message.split("`")[1].split()[1:])
-    scene.told("Rescued")
+    db.told("Rescued")
+    scene.wait_tidy()
 
 
-def test_a_replacement_that_is_never_ready_stops_further_rescues(lab, scene):
-    lab.steer.start(*FLAGS)
-    ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
-    for name in ("a", "b"):
-        scene.database(name, STORAGE | {"lab/stuck": "start"}, cpu="1")
-    scene.scheduled(3)
-    for name in ("a-0", "b-0"):
-        wait_for("it to run", lambda name=name: scene.pods()[name]["status"]["phase"] == "Running")
-        lab.kube.request("PATCH", f"{scene.api}/pods/{name}/status", ready)
-    scene.migrate(2)
-    scene.told("RescueFailed", "is not Ready")
-    wait_for("the metric", lambda: lab.steer.metric("rescue_halted") == 1)
-    assert {scene.node_of("a-0"), scene.node_of("b-0")} == {"mover", "near"}
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_drawn_scene_leaves_no_workload_with_fewer_ready_pods(bed, seed):
+    assert drawn.play(bed, seed)["RescueEvicted"]
 
 
-def test_a_dry_run_and_the_pods_that_never_move(lab, scene):
-    lab.steer.start(*FLAGS, "--set=rescue.dryRun=true")
-    scene.stateful(cpu="1")
-    scene.stateful("cache", cpu="1", volumes=[{"name": "scratch", "emptyDir": {}}])
-    scene.database("shy", STORAGE | {"storage.node/rescue": "false"})
-    scene.pod("bare", {"labels": STORAGE})
-    scene.migrate(4, tier="network", degraded="LowThroughput")
-    scene.told("WouldRescue", "to near")
-    for words in ("volume scratch would be lost", "opts out", "no controller"):
-        scene.told("NotRescued", words)
-    assert (scene.story(), lab.steer.metric("stranded_pod")) == ([], 4)
-
-
-def test_steer_may_evict_storage_pods_and_nothing_else(lab, scene):
-    lab.grant(*FLAGS)
-    token = lab.kube.token("storage-proximity-steer")
-    scene.claim("disk", OTHER)
-    scene.pod("db", {"labels": STORAGE})
-    scene.pod("web", volumes=[mount("disk")])
-    scene.pod("waiting", nodeSelector={"no": "such"})
-    rooks = f"/api/v1/namespaces/{NAMESPACE}/pods"
-    lab.kube.request("POST", rooks, {"metadata": {"name": "osd", "labels": STORAGE}, "spec": pod_spec()})
-
-    def ask(verb, name, pods=f"{scene.api}/pods", marked=True):
-        metadata = {"name": name, "labels": {"storage.node/moved-by": "steer"} if marked else {}}
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction"}
-        body = eviction if verb == "eviction" else {"target": {"name": "near"}}
+def wait_refused(lab, words):
+    def refused():
         try:
             lab.kube.request(
-                "POST", f"{pods}/{name}/{verb}?dryRun=All", body | {"metadata": metadata}, token=token
+                "POST", f"{OWN}/pods?dryRun=All", {"metadata": {"name": "p"}, "spec": pod_spec("0")}
             )
+        except Refused as refusal:
+            return words in str(refusal)
+
+    wait_for("admission to refuse", refused)
+
+
+def test_a_quota_or_limit_range_in_rooks_namespace_lets_fences_and_holds_in_or_is_named(lab, scene):
+    hard = dict.fromkeys(["requests.cpu", "requests.memory", "limits.cpu", "limits.memory"], "64G")
+    lab.kube.request("POST", f"{OWN}/resourcequotas", {"metadata": {"name": "q"}, "spec": {"hard": hard}})
+    wait_refused(lab, "must specify")
+    db = scene.workload()
+    scene.migrate()
+    db.told("Rescued")
+
+    limit = {
+        "type": "Container",
+        "min": {"cpu": "1m", "memory": "1Mi"},
+        "default": {"cpu": "1", "memory": "1Gi"},
+    }
+    lab.kube.request("POST", f"{OWN}/limitranges", {"metadata": {"name": "l"}, "spec": {"limits": [limit]}})
+    wait_refused(lab, "minimum")
+    lab.kube.request("DELETE", OURS + "fence")
+    wait_for("the fence", lambda: scene.ours("fence") == [SOURCE])
+
+    lab.kube.request("DELETE", f"{OWN}/limitranges")
+    lab.kube.merge(f"{OWN}/resourcequotas/q", {"spec": {"hard": dict.fromkeys(hard) | {"pods": "0"}}})
+    wait_refused(lab, "exceeded quota")
+    lab.kube.request("DELETE", OURS + "fence")
+    wait_for("the Event", lambda: "exceeded quota: q" in lab.kube.kubectl("describe", "node", SOURCE))
+    assert lab.steer.metric("fence_missing") == 1 and "permissions" not in lab.steer.copies[0].output()
+    assert "No fence stands on mover" in proximity(lab, "status").stdout
+
+
+def test_steer_may_evict_storage_pods_and_make_dry_runs_and_nothing_else(lab, scene):
+    lab.grant(*FLAGS)
+    token, tenant = lab.kube.token("storage-proximity-steer"), scene.others
+    tenant.claim("disk", OTHER)
+    tenant.pod("db", {"labels": STORAGE})
+    tenant.pod("web", volumes=[mount("disk")])
+    tenant.pod("waiting", nodeSelector={"no": "such"})
+    lab.kube.request(
+        "POST", f"{OWN}/pods", {"metadata": {"name": "osd", "labels": STORAGE}, "spec": pod_spec()}
+    )
+
+    def answer(method, path, body=None):
+        try:
+            lab.kube.request(method, path, body, token=token)
         except Refused as refusal:
             return str(refusal)
         return "allowed"
 
-    wait_for("the policy", lambda: "only storage pods" in ask("eviction", "osd", rooks))
+    def ask(verb, name, within=tenant.api, labels=(("storage.node/moved-by", "steer"),)):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction"}
+        body = eviction if verb == "eviction" else {"target": {"name": "near"}}
+        metadata = {"name": name, "labels": dict(labels)}
+        return answer("POST", f"{within}/pods/{name}/{verb}?dryRun=All", body | {"metadata": metadata})
+
+    wait_for("the policy", lambda: "only storage pods" in ask("eviction", "osd", OWN))
     assert ask("eviction", "db") == "allowed"
     assert "only storage pods" in ask("eviction", "web") and "only storage pods" in ask("binding", "waiting")
-    assert "must mark" in ask("eviction", "web", marked=False)
+    assert "must mark" in ask("eviction", "web", labels={})
+    assert "add nothing else" in ask("binding", "db", labels={"storage.node/moved-by": "steer", "app": "x"})
     for change in ({"status": {"phase": "Failed"}}, {"metadata": {"labels": STORAGE}}):
-        with pytest.raises(Refused, match="only the node that a waiting pod"):
-            lab.kube.request("PATCH", f"{scene.api}/pods/waiting/status", change, token=token)
-    with pytest.raises(Refused, match="403"):
-        lab.kube.request("DELETE", f"{scene.api}/pods/db", token=token)
+        assert "only the node that a waiting pod" in answer(
+            "PATCH", f"{tenant.api}/pods/waiting/status", change
+        )
+    assert answer("DELETE", f"{tenant.api}/pods/db").startswith("403")
+    for path, spec in (
+        (f"{tenant.api}/pods", pod_spec()),
+        (f"{tenant.api}/configmaps", None),
+        (f"{OWN}/secrets", None),
+    ):
+        body = {"metadata": {"name": "new"}, "spec": spec}
+        assert answer("POST", f"{path}?dryRun=All", body) == "allowed"
+        assert "only as a dry run" in answer("POST", path, body)
+    assert answer("GET", f"{OWN}/secrets").startswith("403")

@@ -166,9 +166,7 @@ def test_the_premium_and_the_operators_choice_when_steer_is_down(lab):
     careful, bold = gated(lab), gated(lab, "--unreachable=BID")
     prices = careful(service(4)), careful(service(8, count=3))
     assert [*map(float, prices)] == pytest.approx([0.525, 3.9], rel=1e-3)  # steer's own pod takes a little
-    assert (
-        f"the price is {prices[1]}, and the order offers 3.5" in careful(service(8, count=3), most="3.5")[1]
-    )
+    assert careful(service(8, count=3), most="3.5") == "3.500000"
     lab.steer.stop()
     assert careful(service(4)) == (1, f"storage-proximity: no answer from http://127.0.0.1:{FIRST_PORT}")
     assert careful(service(4, classes=())) == bold(service(4)) == "0.500000"
@@ -223,7 +221,7 @@ def test_d6_the_reserve_grows_with_demand_and_is_given_back_after_its_cooldown(l
 
 def test_under_the_akash_preset_it_is_soft_so_every_lease_that_akash_counts_on_fits(lab, tenant):
     lab.kube.kubectl("delete", "mutatingadmissionpolicybindings", "--all")
-    lab.steer.start("--set=preset=akash,reserve=2,reserveMax=2")
+    lab.steer.start("--set=preset=akash,reserve=2")
     wait_for("the taints", lambda: [*tainted(lab, "reserved").values()] == ["PreferNoSchedule"] * 2)
     for number in range(8):
         tenant.akash_service(f"web{number}", persistent=False, cpu="15")

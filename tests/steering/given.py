@@ -1,5 +1,7 @@
 """Clusters built from objects as the API server gives them."""
 
+from dataclasses import replace
+
 from agent.config.schema import Steering
 from agent.config.values import merged
 from agent.kube import fences
@@ -7,6 +9,8 @@ from agent.kube.classes import StorageClass
 from agent.kube.cluster import AKASH_STORAGE_PODS, Cluster, Namespace
 from agent.kube.node import Node
 from agent.kube.pods import REQUIRED, Pod
+from agent.kube.volumes import Claim, NodeDrivers, Volume
+from lab.kube import CEPH_DRIVER, NAMESPACE
 from lab.verdicts import patch_for
 
 STORAGE = {"storage.node/needs-storage": "true"}
@@ -75,25 +79,44 @@ def terms(kind, topology=HOST, labels=None, **more):
 
 def fence(on, pool=None):
     affinity = {"podAntiAffinity": {REQUIRED: [fences._term(each, pool) for each in SELECTORS]}}
-    return other(f"fence-{on}", on, cpu="0", labels=fences.LABELS, affinity=affinity)
+    return replace(
+        other(f"fence-{on}", on, cpu="0", labels=fences.LABELS, affinity=affinity, priority=10**9),
+        namespace=NAMESPACE,
+    )
 
 
 def mounting(*claims):
     return [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims]
 
 
+def claim(name, storage_class="beta3", **fields):
+    """Bound to the volume of the same name, if the cluster is given one."""
+    return Claim(("t", name), storage_class, **{"volume": name, **fields})
+
+
+def volume(name, storage_class="beta3", **fields):
+    kind = {"kind": "local"} if storage_class == "disk" else {"kind": "csi", "driver": CEPH_DRIVER}
+    return Volume(name, **{"storage_class": storage_class, **kind, **fields})
+
+
 def cluster(*objects, claims=None, reach=None, namespace=None, further=None):
-    """Claims are bound unless `reach` says None."""
+    """`claims` gives bound claims their classes. A node has the Ceph driver, unless its drivers are given."""
     claims, reach = claims or {}, reach or {}
+
+    def of(kind):
+        return [each for each in objects if isinstance(each, kind)]
+
     return Cluster(
-        [each for each in objects if isinstance(each, Node)],
+        of(Node),
         SELECTORS,
         further or {},
-        [each for each in objects if isinstance(each, Pod)],
-        CLASSES,
-        [(("t", name), kind) for name, kind in claims.items()],
+        of(Pod),
+        [*CLASSES, *of(StorageClass)],
+        [*of(Claim), *(claim(name, kind) for name, kind in claims.items())],
         [Namespace("t", "t", namespace or {})],
-        [(("t", name), reach.get(name, ())) for name in claims if reach.get(name, ()) is not None],
+        [*of(Volume), *(volume(name, kind, node_terms=reach.get(name, ())) for name, kind in claims.items())],
+        [*(NodeDrivers(each.name, {CEPH_DRIVER: None}) for each in of(Node)), *of(NodeDrivers)],
+        NAMESPACE,
     )
 
 

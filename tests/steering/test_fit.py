@@ -4,8 +4,23 @@ import pytest
 
 from agent.kube import resources, selectors
 from agent.kube.pods import REQUIRED
+from agent.kube.volumes import NodeDrivers, Volume
 from agent.steering.fit import FENCED, NodeFit, Trial
-from tests.steering.given import HOST, STORAGE, ZONE, cluster, fence, mounting, node, other, pod, terms
+from lab.kube import CEPH_DRIVER
+from tests.steering.given import (
+    HOST,
+    STORAGE,
+    ZONE,
+    claim,
+    cluster,
+    fence,
+    mounting,
+    node,
+    other,
+    pod,
+    terms,
+    volume,
+)
 
 GPU = {"nvidia.com/gpu": "1"}
 APP = {"app": "db"}
@@ -117,8 +132,8 @@ def expression(key, operator, *values, kind="matchExpressions"):
 def test_node_affinity_of_a_pod_and_of_a_volume(alternatives, fits):
     required, host = {"nodeSelectorTerms": alternatives}, node("a", labels={"n": "5"})
     assert (obstacle(pod("p", affinity={"nodeAffinity": {REQUIRED: required}}), host) == "") == fits
-    volume = {"claims": {"c": "disk"}, "reach": {"c": selectors.node_terms(required)}}
-    assert (obstacle(pod("p", volumes=mounting("c")), host, **volume) == "") == fits
+    local = {"claims": {"c": "disk"}, "reach": {"c": selectors.node_terms(required)}}
+    assert (obstacle(pod("p", volumes=mounting("c")), host, **local) == "") == fits
 
 
 def test_a_selector_a_cordon_and_a_port():
@@ -209,6 +224,53 @@ def test_a_fence_keeps_off_only_the_tenants_of_its_pool():
 )
 def test_where_it_is_unsure_it_says_no(spec):
     assert obstacle(pod("p", **spec), node("a"))
+
+
+DATA = claim("data"), volume("data")
+
+
+@pytest.mark.parametrize(
+    ("objects", "words"),
+    [
+        (DATA, ""),
+        ([*DATA, NodeDrivers("a", {})], f"the CSI driver {CEPH_DRIVER} is not installed"),
+        ([*DATA, NodeDrivers("a", {CEPH_DRIVER: 1})], ""),
+        (
+            [
+                *DATA,
+                NodeDrivers("a", {CEPH_DRIVER: 1}),
+                claim("x"),
+                volume("x"),
+                pod("o", "a", volumes=mounting("x")),
+            ],
+            f"the CSI driver {CEPH_DRIVER} can attach no more volumes",
+        ),
+        ([*DATA, pod("o", "a", volumes=mounting("data"))], ""),
+        ([*DATA, pod("o", "b", volumes=mounting("data"))], "a volume is in use on b"),
+        ([DATA[0], volume("data", shared=True), pod("o", "b", volumes=mounting("data"))], ""),
+        (
+            [
+                DATA[0],
+                volume("data", handle="h"),
+                claim("x"),
+                volume("x", handle="h"),
+                pod("o", "b", volumes=mounting("x")),
+            ],
+            "a volume is in use on b",
+        ),
+        ([claim("data", terminating=True), DATA[1]], "a claim or its volume is being deleted"),
+    ],
+)
+def test_each_volume_must_be_able_to_attach(objects, words):
+    assert obstacle(pod("p", volumes=mounting("data")), node("a"), node("b"), *objects) == words
+
+
+def test_a_volumes_zone_label_limits_it_as_its_node_affinity_would():
+    zone = "topology.kubernetes.io/zone"
+    zoned = Volume.of({"metadata": {"name": "data", "labels": {zone: "1__2"}}, "spec": {"nfs": {}}})
+    subject = pod("p", volumes=mounting("data"))
+    found = [obstacle(subject, node("a", labels={zone: name}), DATA[0], zoned) for name in "23"]
+    assert found == ["", "a volume cannot be mounted there"]
 
 
 def test_near_means_known_to_be_near_and_well_and_the_roomiest_comes_first():

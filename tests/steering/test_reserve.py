@@ -1,7 +1,7 @@
 import pytest
 
 from agent.steering.reserve import choose
-from tests.steering.given import HOST, cluster, mounting, node, other, pod, settings
+from tests.steering.given import HOST, claim, cluster, mounting, node, other, pod, settings
 
 NODES = (*(node(name) for name in "abc"), node("s", "enabled"), node("far", "remote"))
 RESERVED = [("storage.node/reserved", "NoSchedule")]
@@ -27,7 +27,8 @@ def test_a_fixed_size_takes_no_notice_of_demand(size, names):
         ([pod("p", "c", cpu="13")], "ac"),
         ([pod("p", cpu="4")], "a"),
         ([pod("p", "far", cpu="4")], "a"),
-        ([pod("p", cpu="4", volumes=mounting("unmade"))], "a"),
+        ([pod("p", cpu="4", volumes=mounting("unmade")), claim("unmade")], "a"),
+        ([pod("p", cpu="4", volumes=mounting("missing"))], ""),
         ([pod("p", cpu="4"), other("web", "a", cpu="14")], "b"),
         ([pod("p", cpu="4", nodeSelector={HOST: "c"})], "c"),
         ([pod("p", cpu="17")], ""),

@@ -109,10 +109,36 @@ groups:
           description: Nothing is moving them. Read the runbook before you move them.
           runbook_url: docs/runbooks.md#storagepodsstranded
 
+      - alert: StorageRescueFailed
+        expr: max by (pod_namespace, workload) (storage_proximity_rescue_backoff)
+        labels: {severity: warning}
+        annotations:
+          summary: The rescue of {{ $labels.workload }} in {{ $labels.pod_namespace }} failed.
+          description: See that its pods run. It is left alone for a while, and other rescues go on.
+          runbook_url: docs/runbooks.md#storagerescuefailed
+
       - alert: StorageRescueHalted
         expr: max(storage_proximity_rescue_halted) > 0
         labels: {severity: warning}
         annotations:
-          summary: A rescue failed, so no stranded pod is being moved.
+          summary: Several tenants' rescues failed, so no stranded pod is being moved.
           description: Run `kubectl get events -A --field-selector reason=RescueFailed`.
           runbook_url: docs/runbooks.md#storagerescuehalted
+
+      - alert: StorageFenceMissing
+        expr: max by (node) (storage_proximity_fence_missing)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} is far from storage, and has no fence.
+          description: Storage pods may land there. `kubectl describe node {{ $labels.node }}` shows why.
+          runbook_url: docs/runbooks.md#storagefencemissing
+
+      - alert: StorageSteerHasNoLeader
+        expr: max(storage_proximity_steer_leader) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No copy of steer leads.
+          description: Fences, the reserve and rescues do not follow a migration meanwhile.
+          runbook_url: docs/runbooks.md#storagesteerhasnoleader

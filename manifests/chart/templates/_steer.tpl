@@ -8,9 +8,9 @@
 {{ if or (include "sp.followsDemand" .) (not (has (toString .Values.reserve) (list "0" "0%"))) }}true{{ end }}
 {{- end }}
 
-{{/* Akash counts a tainted node's room as free, so a taint there must not make it unusable. */}}
+{{/* Akash drops a NoSchedule node from its inventory, and takes away the labels that its leases require. */}}
 {{- define "sp.softReserve" -}}
-{{ if and (include "sp.followsDemand" .) (eq (include "sp.preset" .) "akash") }}true{{ end }}
+{{ if and (include "sp.reserve" .) (eq (include "sp.preset" .) "akash") }}true{{ end }}
 {{- end }}
 
 {{- define "sp.rescue" -}}
@@ -60,7 +60,9 @@ steering:
   reserveMax: {{ toString .Values.reserveMax | quote }}
   reserveHeadroom: {{ .Values.reserveHeadroom | toJson }}
   reserveCooldown: {{ .Values.reserveCooldown | toJson }}
-  reserveSoft: {{ include "sp.softReserve" . | default "false" }}
+  {{- end }}
+  {{- if include "sp.softReserve" . }}
+  reserveSoft: true
   {{- end }}
   fence:
     enabled: {{ include "sp.fence" . | default "false" }}

@@ -1,5 +1,34 @@
-{{- if .Values.confinement.enabled }}
 {{- $account := printf "system:serviceaccount:%s:storage-proximity" .Release.Namespace }}
+{{- if include "sp.rescue" . }}
+---
+# Before an eviction, `steer` asks whether the replacement would be admitted, and whether its ConfigMaps and
+# Secrets exist. RBAC cannot grant a dry run alone, so this policy stays even where confinement is off.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: storage-proximity-dry-runs
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods, configmaps, secrets]}
+  matchConditions:
+    - name: steer
+      expression: request.userInfo.username == '{{ $account }}-steer'
+  validations:
+    - message: steer may create this only as a dry run
+      expression: >-
+        request.dryRun || (request.resource.resource == 'pods' && request.namespace == '{{ .Release.Namespace }}')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: storage-proximity-dry-runs
+spec:
+  policyName: storage-proximity-dry-runs
+  validationActions: [Deny]
+{{- end }}
+{{- if .Values.confinement.enabled }}
 {{- if include "sp.makesPods" . }}
 ---
 # Whoever can make any pod in Rook's namespace can mount Ceph's admin key. `steer` can make only fences and holds.
@@ -15,6 +44,8 @@ spec:
   matchConditions:
     - name: steer
       expression: request.userInfo.username == '{{ $account }}-steer'
+    - name: in-our-namespace
+      expression: request.namespace == '{{ .Release.Namespace }}'
   validations:
     - message: steer may create and delete only fences and holds
       expression: >-
@@ -25,7 +56,11 @@ spec:
         !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) &&
         object.spec.containers.all(c, c.image == '{{ include "sp.image" . }}' && c.command == ['sleep', 'infinity'] &&
         dyn(c).all(k, k in ['name', 'image', 'imagePullPolicy', 'command', 'resources', 'securityContext',
-        'terminationMessagePath', 'terminationMessagePolicy']) && c.securityContext.allowPrivilegeEscalation == false))
+        'terminationMessagePath', 'terminationMessagePolicy', 'ports']) && c.securityContext.allowPrivilegeEscalation == false))
+    - message: only a hold that never runs may name ports
+      expression: >-
+        object == null || object.spec.containers.all(c, !has(c.ports)) ||
+        (!has(object.spec.nodeName) && 'storage.node/hold' in object.spec.?nodeSelector.orValue({}))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -96,10 +131,13 @@ spec:
     - name: steer
       expression: request.userInfo.username == '{{ $account }}-steer'
   validations:
+    # From Kubernetes 1.35, admission adds the node's zone and region to a binding before this sees it.
     - message: steer must mark an eviction or binding as its own, and add nothing else
       expression: >-
         request.subResource == 'status' || (!has(object.metadata.annotations) &&
-        object.metadata.?labels.orValue({}) == {'storage.node/moved-by': 'steer'})
+        object.metadata.?labels[?'storage.node/moved-by'] == optional.of('steer') &&
+        object.metadata.labels.all(k, k == 'storage.node/moved-by' ||
+        k.startsWith('topology.kubernetes.io/') || k.startsWith('topology.k8s.io/')))
     - message: steer may change only the node that a waiting pod is nominated for
       expression: >-
         request.subResource != 'status' || (!has(dyn(object).spec.nodeName) &&

@@ -7,7 +7,7 @@ metadata:
 {{- $account := dict "root" . "account" "storage-proximity-steer" }}
 {{- $rescue := include "sp.rescue" . }}
 {{- $cluster := dict "nodes" "list, watch, patch" "nodes/status" "patch" "events" "create" }}
-{{- range list "pods" "persistentvolumeclaims" "persistentvolumes" "namespaces" "storage.k8s.io:storageclasses" }}
+{{- range list "pods" "persistentvolumeclaims" "persistentvolumes" "namespaces" "storage.k8s.io:storageclasses" "storage.k8s.io:csinodes" }}
 {{- $_ := set $cluster . "list, watch" }}
 {{- end }}
 {{- $more := list }}
@@ -18,17 +18,25 @@ metadata:
 {{- if $rescue }}
 {{- $cluster = merge (dict "pods/eviction" "create" "pods/status" "patch" "replicationcontrollers" "get") $cluster }}
 {{- $more = append $more (dict "apiGroups" (list "apps") "resources" (list "statefulsets" "replicasets") "verbs" (list "get")) }}
+{{- /* Only as dry runs, to which a policy in confinement-steer.yaml holds it. */}}
+{{- $more = append $more (dict "apiGroups" (list "") "resources" (list "pods" "configmaps" "secrets") "verbs" (list "create")) }}
 {{- end }}
 {{- if include "sp.gpuReserve" . }}{{ $_ := set $cluster "node.k8s.io:runtimeclasses" "list, watch, patch" }}{{ end }}
 {{- include "sp.grant" (merge (dict "rules" $cluster "moreRules" $more) $account) }}
 {{- /* It may always delete, so that turning fences off removes them. */}}
-{{- $local := dict "pods" (ternary "list, watch, delete, create" "list, watch, delete" (eq (include "sp.makesPods" .) "true")) "apps:deployments" "get" }}
-{{- $lease := list }}
+{{- $local := dict "pods" (ternary "list, watch, delete, create" "list, watch, delete" (eq (include "sp.makesPods" .) "true")) "apps:deployments" "get" "coordination.k8s.io:leases" "create" }}
+{{- $leases := list (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "storage-proximity-steer") "verbs" (list "get" "update")) }}
 {{- if $rescue }}
-{{- $_ := set $local "coordination.k8s.io:leases" "create" }}
-{{- $lease = list (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "storage-proximity-rescue") "verbs" (list "get" "list" "watch" "patch" "delete")) }}
+{{- $leases = append $leases (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "storage-proximity-rescue") "verbs" (list "get" "patch" "delete")) }}
 {{- end }}
-{{- include "sp.grant" (merge (dict "namespace" .Release.Namespace "rules" $local "moreRules" $lease) $account) }}
+{{- include "sp.grant" (merge (dict "namespace" .Release.Namespace "rules" $local "moreRules" $leases) $account) }}
+---
+# It names the copy of `steer` that leads. It is in the chart so that an uninstall removes it.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: storage-proximity-steer
+  namespace: {{ .Release.Namespace }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -39,7 +47,7 @@ metadata:
     {{- include "sp.labels" "steer" | nindent 4 }}
 spec:
   replicas: {{ .Values.steer.replicas }}
-  # Old copies are stopped first, as two versions would replace each other's fences, which stand meanwhile.
+  # Old copies are stopped first, since those of 0.2.0 write without an election. Fences stand meanwhile.
   # Recreate would also wait for a copy on a dead node, which never ends.
   strategy:
     type: RollingUpdate

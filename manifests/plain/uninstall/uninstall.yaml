@@ -92,7 +92,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: uninstall
-          image: "storage-proximity:0.2.0"
+          image: "storage-proximity:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           command: [sh, -ec]

@@ -1,0 +1,20 @@
+"""The time, for the code that writes to the cluster. Tests pass in a clock of their own."""
+
+import time
+from datetime import datetime
+
+from agent.kube import record
+
+
+class Clock:
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def now(self) -> datetime:
+        return record.now()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+SYSTEM = Clock()

@@ -1,0 +1,1 @@
+"""Move stranded pods back near their storage. docs/rescue.md has the rules."""
