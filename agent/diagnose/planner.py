@@ -184,7 +184,7 @@ def _rescued_to(pod: Pod, pools: Collection[str], fit: NodeFit) -> str:
     cluster, without = fit.cluster, fit.without(pod)
     movable.check_pod(pod, cluster)
     born = room.as_provisioned(route.successor(pod), cluster)
-    candidates = route.targets(cluster, pools)
+    candidates = route.targets(cluster, pools, pod.node)
     target = without.first(born, candidates)
     if target is None:
         raise Unproven(route.no_room(Trial(without, born), candidates))

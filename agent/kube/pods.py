@@ -67,6 +67,7 @@ class Pod:
     refused: bool = False  # the scheduler has found no node for it
     leaving: bool = False
     grace: int = 30
+    finalizers: tuple[str, ...] = ()
     priority: int = 0
     preempts: bool = True
     requests: Amounts = field(default_factory=dict)
@@ -113,6 +114,7 @@ class Pod:
             refused=conditions.get("PodScheduled", {}).get("reason") == "Unschedulable",
             leaving="deletionTimestamp" in metadata,
             grace=spec.get("terminationGracePeriodSeconds", 30),
+            finalizers=tuple(metadata.get("finalizers") or ()),
             priority=spec.get("priority", 0),
             preempts=spec.get("preemptionPolicy") != "Never",
             requests=resources.requests(spec, status),

@@ -64,7 +64,9 @@ def rook_csi_settings(api: Api, namespace: str) -> Mapping[str, str] | None:
 def ailments(api: Api, namespace: str) -> Iterator[Ailment]:
     """Those of our pods that do not run as they should."""
     pods = f"/api/v1/namespaces/{namespace}/pods"
-    for raw in api.items(pods, labelSelector="app.kubernetes.io/name=storage-proximity"):
+    # A rescue's hold may be Pending, or have ended, on purpose.
+    ours = "app.kubernetes.io/name=storage-proximity,app.kubernetes.io/component!=hold"
+    for raw in api.items(pods, labelSelector=ours):
         if "deletionTimestamp" not in raw["metadata"] and (found := _ailment(raw)):
             yield found
 

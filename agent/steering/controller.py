@@ -19,7 +19,8 @@ from agent.steering.duty import Duty, Environment
 from agent.steering.fences import FenceKeeper
 from agent.steering.gpus import GpuTainter, GpuUsher
 from agent.steering.labels import Labeller
-from agent.steering.rescue.rescuer import HoldSweeper, Rescuer
+from agent.steering.rescue.rescuer import Rescuer
+from agent.steering.rescue.sweeper import HoldSweeper
 from agent.steering.reserve import ReserveKeeper
 from agent.steering.silence import SilenceMarker
 from agent.steering.stays import StayRecorder

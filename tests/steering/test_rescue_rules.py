@@ -124,6 +124,11 @@ def test_every_claim_must_follow(objects, words):
     assert_says(doubt(movable.check_pod, subject, cluster(subject, claim("c"), *objects)), words)
 
 
+def test_a_finalizer_could_keep_a_statefulset_from_making_the_pod_again():
+    held = replace(DB, finalizers=("example.com/backup",))
+    assert "its finalizer example.com/backup" in doubt(movable.check_pod, held, cluster())
+
+
 def test_a_namespace_can_opt_out_and_rooks_always_does():
     shy = cluster(namespace={"storage.node/rescue": "false"})
     assert doubt(movable.check_pod, DB, shy) == "it opts out"
@@ -180,6 +185,7 @@ def way(subject, *objects):
         ([*FAR, node("new", None, taints=[("storage.node/unprobed", "NoSchedule")])], ["a"]),
         ([*FAR, node("big", cpu="64", fault="FioMissing")], ["a", "big"]),
         ([*FAR, node("big", cpu="64"), NodeDrivers("big", {})], ["a", "big"]),
+        ([*FAR, node("arm", cpu="64", labels={"kubernetes.io/arch": "arm64"})], ["a", "arm"]),
         ([*FAR, node("x", "remote"), other("o", "x", cpu="16")], ["a", "x"]),
         ([*FAR, node("x", degraded="Unreachable"), fence("x")], ["a", "x"]),
         ([*FAR, other("o", "a", cpu="12")], "no near node can take it: on a, too little cpu is free"),

@@ -47,6 +47,8 @@ def check_pod(pod: Pod, cluster: Cluster) -> None:
         raise Unproven(f"the data in its volume {pod.local_data[0]} would be lost")
     if pod.grace > MAX_GRACE:
         raise Unproven(f"its grace period is over {units.age(MAX_GRACE)}, too long to hold room for it")
+    if pod.finalizers:
+        raise Unproven(f"its finalizer {pod.finalizers[0]} could keep it from going")
     _check_can_start_elsewhere(pod)
 
 

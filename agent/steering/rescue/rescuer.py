@@ -15,12 +15,13 @@ from agent.kube.errors import ApiError
 from agent.kube.pods import Pod
 from agent.kube.rescues import Lease, Rescue
 from agent.serving import family
-from agent.steering.duty import Duty, Environment
+from agent.steering.duty import Environment
 from agent.steering.fit import NodeFit, Waive
 from agent.steering.rescue import limits, proof, route, stages
 from agent.steering.rescue.movable import Unproven, siblings
 from agent.steering.rescue.proof import Proof
 from agent.steering.rescue.stages import Progress, Stage
+from agent.steering.rescue.sweeper import HoldSweeper
 
 RESULTS = ("rescued", "called_off", "failed")
 # A pod that the scheduler was binding as the holds were made shows within this long.
@@ -41,21 +42,6 @@ class Timers:
     stages: dict[Stage, float] = field(default_factory=dict)  # when each first began
     holds_asked_for: bool = False
     controller_read: float | None = None
-
-
-class HoldSweeper(Duty):
-    """Removes the holds that no rescue needs. Where rescues are off, that is all of them."""
-
-    def step(self, cluster: Cluster, now: float) -> None:
-        self.sweep(cluster, wanted=())
-
-    def sweep(self, cluster: Cluster, wanted: Sequence[str]) -> None:
-        holds = (pod.name for pod in cluster.pods if cluster.is_ours(pod, rescue_holds.COMPONENT))
-        self.release(*(name for name in holds if name not in wanted))
-
-    def release(self, *holds: str) -> None:
-        for name in holds:
-            self.attempt("remove a hold", partial(sleepers.delete, self.api, self.settings, name))
 
 
 class Rescuer(HoldSweeper):
@@ -274,7 +260,7 @@ class Rescuer(HoldSweeper):
         pod = found.replacement or found.pod
         if pod is None:
             return rescue
-        unsafe = route.to_close(pod, cluster.pools_of(pod), found.fit(cluster))
+        unsafe = route.to_close(pod, rescue.source, cluster.pools_of(pod), found.fit(cluster))
         # The source stays open, as it is the way back.
         added = [node for node in unsafe if node not in (*rescue.closed, rescue.source)]
         if added and (controller := controllers.fetch(self.api, rescue.namespace, rescue.owner)):
@@ -308,7 +294,7 @@ class Rescuer(HoldSweeper):
         if not (overdue or new.refused):
             return
         fit, pools = found.fit(cluster), cluster.pools_of(new)
-        if near := fit.first(new, route.targets(cluster, pools), Waive.OUR_CLOSURES):
+        if near := fit.first(new, route.targets(cluster, pools, rescue.source), Waive.OUR_CLOSURES):
             if overdue or near.name in rescue.closed:
                 moves.bind(self.api, new, near.name)
             return

@@ -13,6 +13,7 @@ from agent.steering.fit import NodeFit, Trial, Waive
 from agent.steering.rescue.movable import Unproven
 
 CUT = (Symptom.UNREACHABLE, Symptom.MTU_BLACK_HOLE)
+PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch")
 
 
 class Route(NamedTuple):
@@ -28,10 +29,20 @@ def successor(pod: Pod) -> Pod:
     return replace(pod, labels=kept)
 
 
-def targets(cluster: Cluster, pools: Collection[str]) -> list[Node]:
-    """The near nodes whose agents have just reached those pools."""
+def _able(cluster: Cluster, pools: Collection[str], source: str) -> set[str]:
+    """The nodes that reach those pools, and are of the one platform on which the image is known to run."""
+
+    def platform(name: str) -> list[str | None]:
+        return [cluster.node[name].labels.get(key) for key in PLATFORM]
+
     well = cluster.reaching(pools)
-    return [node for node in cluster.near(pools) if node.name in well]
+    return {name for name in well if source not in cluster.node or platform(name) == platform(source)}
+
+
+def targets(cluster: Cluster, pools: Collection[str], source: str) -> list[Node]:
+    """The near nodes to which a pod of that source may go, if it fits."""
+    able = _able(cluster, pools, source)
+    return [node for node in cluster.near(pools) if node.name in able]
 
 
 def find(source: Node, replacement: Pod, pools: Collection[str], fit: NodeFit, only: str = "") -> Route:
@@ -40,7 +51,7 @@ def find(source: Node, replacement: Pod, pools: Collection[str], fit: NodeFit, o
     trial = Trial(fit, replacement)
     if not trial.is_kept_off(source):
         raise Unproven(f"nothing would keep its replacement off {source.name}")
-    candidates = [node for node in targets(fit.cluster, pools) if only in ("", node.name)]
+    candidates = [node for node in targets(fit.cluster, pools, source.name) if only in ("", node.name)]
     target = fit.first(replacement, candidates)
     if target is None:
         raise Unproven(no_room(trial, candidates))
@@ -49,12 +60,16 @@ def find(source: Node, replacement: Pod, pools: Collection[str], fit: NodeFit, o
     # Such a node has no slot for a hold, and preemption would make one for the replacement.
     if full := [name for name in _with_victims(replacement, fit) if fit.free[name][resources.PODS] <= 0]:
         raise Unproven(f"its replacement could preempt other pods on {min(full)}")
-    return Route(target, to_close(replacement, pools, fit))
+    return Route(target, to_close(replacement, source.name, pools, fit))
 
 
 def no_room(trial: Trial, near: Sequence[Node]) -> str:
     nearest = min(near, key=lambda node: (bool(trial.barrier(node)), node.name), default=None)
-    why = f"on {nearest.name}, {trial.obstacle(nearest)}" if nearest else "none is near and well"
+    why = (
+        f"on {nearest.name}, {trial.obstacle(nearest)}"
+        if nearest
+        else "none is near, well and of its platform"
+    )
     return f"no near node can take it: {why}"
 
 
@@ -84,7 +99,7 @@ def _with_victims(replacement: Pod, fit: NodeFit) -> set[str]:
     return {name for name in names if not trial.is_kept_off(fit.cluster.node[name])}
 
 
-def to_close(replacement: Pod, pools: Collection[str], fit: NodeFit) -> tuple[str, ...]:
+def to_close(replacement: Pod, source: str, pools: Collection[str], fit: NodeFit) -> tuple[str, ...]:
     """The scheduler may choose any node that is open, and knows nothing of Ceph or of CSI drivers.
 
     Our fences and taints give way when no near node is left. So they are trusted to keep the replacement off
@@ -93,13 +108,13 @@ def to_close(replacement: Pod, pools: Collection[str], fit: NodeFit) -> tuple[st
     """
     cluster = fit.cluster
     today, without_fences = Trial(fit, replacement), Trial(fit, replacement, Waive.OUR_CLOSURES)
-    well, near = cluster.reaching(pools), {node.name for node in cluster.near(pools)}
+    able, near = _able(cluster, pools, source), {node.name for node in cluster.near(pools)}
     with_victims = _with_victims(replacement, fit)
     closed = []
     for node in cluster.nodes:
         if without_fences.is_kept_off(node) or fit.free[node.name][resources.PODS] <= 0:
             continue
-        is_harmful = node.name in with_victims or node.name not in well or today.lacks_driver(node)
+        is_harmful = node.name in with_victims or node.name not in able or today.lacks_driver(node)
         if is_harmful or not (node.name in near or today.is_kept_off(node)):
             closed.append(node.name)
     return tuple(sorted(closed))
@@ -109,10 +124,10 @@ def fallback(replacement: Pod, source: str, pools: Collection[str], fit: NodeFit
     """For a replacement that no near node takes: where it ran before, or else any node that reaches Ceph."""
     cluster = fit.cluster
     home = [node for node in cluster.nodes if node.name == source]
-    well = cluster.reaching(pools)
+    able = _able(cluster, pools, source)
     choices = (
         ([node for node in home if not _is_cut_off(node, pools)], Waive.OUR_CLOSURES),
-        ([node for node in cluster.nodes if node.name in well], Waive.OUR_CLOSURES),
+        ([node for node in cluster.nodes if node.name in able], Waive.OUR_CLOSURES),
         # A cordon would not have stopped it there, had we left it alone.
         (home, Waive.EVERY_CLOSURE),
     )
