@@ -18,7 +18,7 @@ from lab.qemu import FW_CFG
 from probes.ceph.image import agent_caps
 from probes.results import Cause
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+PAGES = [REPO / "README.md", REPO / "CHANGELOG.md", *sorted((REPO / "docs").glob("*.md"))]
 
 
 def page(name):

@@ -235,7 +235,7 @@ def test_a_replacement_with_a_newer_default_priority_preempts_nobody(scene):
 
 def leader(lab):
     """The copy that leads, and the other."""
-    leads = ["storage_proximity_steer_leader 1" in lab.steer.get("/metrics", copy) for copy in (0, 1)]
+    leads = ["storage_proximity_steer_leader 1.0" in lab.steer.get("/metrics", copy) for copy in (0, 1)]
     return sum(leads) == 1 and (lab.steer.copies[leads.index(True)], lab.steer.copies[leads.index(False)])
 
 
