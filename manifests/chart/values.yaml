@@ -104,7 +104,7 @@ gpu:
 
 steer:
   enabled: null  # null: whenever any steering is on
-  replicas: 1
+  replicas: 1  # every copy answers bids, and one is elected for the rest
   metricsPort: 9848
   resources:
     requests:
