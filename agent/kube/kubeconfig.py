@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+from urllib.request import getproxies
 
 import yaml
 from kubernetes.client import Configuration
@@ -45,7 +46,16 @@ def failure(cause: str, cure: str = "check --kubeconfig, KUBECONFIG and --contex
 class _Files(KubeConfigMerger):
     """As under kubectl, the first file to name a current context wins, and an empty file is no error."""
 
+    def __init__(self, path: str | None) -> None:
+        self.found: list[str] = []
+        if path and os.path.exists(path):  # the package would split a name that has a colon
+            super().__init__("")
+            self.load_config(path)
+        else:
+            super().__init__(path or os.environ.get("KUBECONFIG") or "~/.kube/config")
+
     def load_config(self, path: str) -> None:
+        self.found.append(path)
         try:
             with open(path, "rb") as file:
                 document = next(yaml.load_all(file, yaml.CSafeLoader), None) or {}
@@ -74,8 +84,8 @@ class _Files(KubeConfigMerger):
 def load(path: str | None, context: str | None) -> Login:
     """From that file, or KUBECONFIG, or ~/.kube/config. With no context in any, from the pod's account."""
     try:
-        files = _Files(path or os.environ.get("KUBECONFIG") or "~/.kube/config")
-        if path and not files.paths:
+        files = _Files(path)
+        if path and not files.found:
             raise failure(f"{path} does not exist")
         if name := context or (files.config and files.config.safe_get("current-context")):
             return _of_context(files, name)
@@ -84,16 +94,17 @@ def load(path: str | None, context: str | None) -> Login:
     except MALFORMED:
         raise failure("the context's cluster or user is malformed", "get the kubeconfig again") from None
     if not os.environ.get("KUBERNETES_SERVICE_HOST"):
-        raise failure("no context is current" if files.paths else "there is no kubeconfig")
+        raise failure("no context is current" if files.found else "there is no kubeconfig")
     return of_pod()
 
 
 def of_pod() -> Login:
-    configuration = Configuration()
+    configuration = Configuration(proxy="")
     try:
         load_incluster_config(configuration)
     except (ConfigException, OSError) as error:
         raise failure(str(error), "mount the pod's service account token, or pass --kubeconfig") from None
+    _choose_proxy(configuration)
     return Login(configuration)
 
 
@@ -105,6 +116,8 @@ def _of_context(files: _Files, name: str) -> Login:
     user, user_directory = files.entry("user", context.get("user"))
     if not re.match(r"https?://.", cluster.get("server", "")):
         raise failure(f"the cluster of context {name} has no server like https://HOST:PORT")
+    if not isinstance(cluster.get("insecure-skip-tls-verify", False), bool):  # "false" would count as true
+        raise failure("insecure-skip-tls-verify is text", "write it as true or false, with no quotes")
     impersonation, has_provider = _impersonation(user), "auth-provider" in user
     if cluster["server"].startswith("https:"):
         _find_files(cluster, cluster_directory, "certificate-authority")
@@ -112,13 +125,19 @@ def _of_context(files: _Files, name: str) -> Login:
         _settle_user(user, user_directory, cluster)
     else:
         user.clear()  # kubectl sends no credential in the clear
-    configuration = Configuration()
+    configuration = Configuration(proxy="")
     KubeConfigLoader(files.config, active_context=name).load_and_set(configuration)
-    if "proxy-url" in cluster:
-        configuration.no_proxy = ""  # NO_PROXY limits only the proxies of the environment
-    else:
-        configuration.no_proxy = f"{configuration.no_proxy or ''},localhost,127.0.0.0/8,::1"
+    _choose_proxy(configuration)
     return Login(configuration, name, str(context.get("namespace", "default")), impersonation, has_provider)
+
+
+def _choose_proxy(configuration: Configuration) -> None:
+    """As kubectl does. NO_PROXY limits only the environment's proxy, and ALL_PROXY is not read."""
+    if configuration.proxy:
+        configuration.no_proxy = ""
+    else:
+        configuration.proxy = getproxies().get(configuration.host.partition(":")[0])
+        configuration.no_proxy = f"{configuration.no_proxy or ''},localhost,127.0.0.0/8,::1"
 
 
 def _find_files(entry: Entry, directory: Path, *keys: str) -> None:

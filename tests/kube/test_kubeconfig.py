@@ -211,6 +211,14 @@ def test_proxies_in_the_environment(site, monkeypatch):
     assert_same_as_kubectl(site, monkeypatch, document(site), HTTPS_PROXY="http://127.0.0.1:1")
 
 
+def test_all_proxy_is_not_read(site, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", f"http://{site[2]}")
+    for name in ("HTTPS_PROXY", "https_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    api = Api(saved(site, "named:with a colon", document(site, {"server": "https://api.test"})))
+    assert not api.connection.login.configuration.proxy
+
+
 def test_a_server_behind_a_path_keeps_it(site):
     (path := site[0] / "prefixed").write_text(json.dumps(document(site, {"server": "https://API/k8s/c-1/"})))
     assert Api(str(path)).get("/who")["path"] == "/k8s/c-1/who"
@@ -255,6 +263,7 @@ def test_the_first_file_to_say_a_thing_wins(site, monkeypatch):
         ({}, plugin("-c", f"echo {TOKEN} >&2; exit 3", command="sh"), "sh failed with exit code 3"),
         ({}, {"tokenFile": "absent"}, "absent: No such file"),
         ({}, {"client-certificate": "absent.crt", "token": TOKEN}, "absent.crt: No such file"),
+        ({"insecure-skip-tls-verify": "false"}, None, "write it as true or false"),
         ({"server": "API"}, None, "no server like https://HOST:PORT"),
         ({"server": None}, None, "no server like https://HOST:PORT"),
         ({"certificate-authority": "me.crt"}, None, "is not trusted"),
