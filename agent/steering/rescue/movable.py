@@ -11,6 +11,7 @@ from agent.kube.controllers import Controller
 from agent.kube.pods import Pod
 from agent.kube.volumes import Name
 from agent.policy import units
+from agent.policy.inputs import Tier
 from probes.results import Cause
 
 # Room is held while a pod stops, so its own setting must not decide for how long.
@@ -18,8 +19,9 @@ MAX_GRACE = 600
 MAX_SIBLINGS = 500  # the rescue's Lease lists them
 # Network storage that any node with the driver can mount. Ceph's drivers have Rook's namespace in front.
 FOLLOWING_DRIVERS = ("csi.ceph.com", "nfs.csi.k8s.io", "smb.csi.k8s.io")
-# These are faults of Ceph itself, whichever node reports them. Any other says only that one node cannot tell.
+# These are faults of Ceph itself. Any other says only that one node cannot tell.
 FAULTS_OF_CEPH = (Cause.OSD_DOWN, Cause.OSD_FROZEN, Cause.OSD_SLOW, Cause.POOL_FULL)
+FEW_NODES = 3  # among so few, the word of one is enough for such a fault
 
 
 class Unproven(Exception):
@@ -105,9 +107,13 @@ def check_storage(cluster: Cluster, pools: Collection[str]) -> None:
         if sum(node.degraded for node in reporting) > max(len(reporting) / 2, 1):
             raise Unproven("there is a shared outage")
         # A node that is cut off cannot read either, and that says nothing of the storage.
-        failing = {node.probe_failure for node in reporting if node.probe_failure and not node.degraded}
-        if faults := failing.intersection(FAULTS_OF_CEPH):
-            raise Unproven(f"there is a storage fault ({min(faults)})")
+        failing = [node for node in reporting if node.probe_failure in FAULTS_OF_CEPH and not node.degraded]
+        # One worker among many may have a firewall that refuses an OSD's port.
+        is_lone_worker = (
+            len(failing) == 1 and failing[0].tier is not Tier.ENABLED and len(reporting) > FEW_NODES
+        )
+        if failing and not is_lone_worker:
+            raise Unproven(f"there is a storage fault ({min(str(node.probe_failure) for node in failing)})")
 
 
 def siblings(cluster: Cluster, pod: Pod) -> list[Pod]:
