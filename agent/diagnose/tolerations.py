@@ -8,7 +8,7 @@ from agent.kube import installation, keys, workloads
 from agent.kube.api import Json
 from agent.kube.rook import CephCluster
 from agent.kube.workloads import Workload, tolerates
-from agent.policy.inputs import Effect
+from agent.policy.inputs import Effect, Tier
 
 Taint = tuple[str, str]  # key and effect
 # From Rook's name for a CSI plug-in's DaemonSet or driver to the setting that overrides the common one.
@@ -19,7 +19,7 @@ def _possible(doctor: DoctorContext) -> set[Taint]:
     """Every taint that the settings can lead to, and every one of ours that a node has now."""
     effects = {doctor.intent.effect}
     effects |= {node.record.limits.effect for node in doctor.nodes if node.record and node.record.limits}
-    # A hard taint is softened on a storage node.
+    # A hard taint is softened for others' traffic, and while no node is eligible.
     effects = (effects | {Effect.SOFT} if Effect.HARD in effects else effects) - {Effect.NONE}
     taints: set[Taint] = {(key, effect) for key in (keys.REMOTE, keys.DEGRADED) for effect in effects}
     if doctor.intent.reserve is not Effect.NONE:
@@ -27,6 +27,15 @@ def _possible(doctor: DoctorContext) -> set[Taint]:
     if doctor.intent.gpu:
         taints.add((keys.GPU, Effect.SOFT))
     return taints | {taint for node in doctor.nodes for taint in node.taints.items()}
+
+
+def _in_rooks_way(doctor: DoctorContext) -> set[Taint]:
+    """The agents taint no node that runs OSDs, and their soft taints stop none of Rook's other daemons."""
+    possible = _possible(doctor)
+    if any(key not in (keys.REMOTE, keys.DEGRADED) or effect == Effect.HARD for key, effect in possible):
+        return possible
+    storage = (n for n in doctor.nodes if any(n.for_pool(pool).tier is Tier.ENABLED for pool in n.pools))
+    return {taint for node in storage for taint in node.taints.items()}
 
 
 def _missing(tolerations: Sequence[Json], taints: Iterable[Taint]) -> list[str]:
@@ -59,7 +68,7 @@ def rook_placement(doctor: DoctorContext) -> Iterator[Finding]:
     lists = [have.get(key, []) for key in _sections(cluster)[1:]] or [
         have.get("all", []) + have.get("osd", [])
     ]
-    if missing := sorted({key for each in lists for key in _missing(each, _possible(doctor))}):
+    if missing := sorted({key for each in lists for key in _missing(each, _in_rooks_way(doctor))}):
         yield Finding(
             "error",
             f"CephCluster {cluster.name} does not tolerate {' or '.join(missing)}. "
@@ -67,6 +76,8 @@ def rook_placement(doctor: DoctorContext) -> Iterator[Finding]:
             "The patch restarts Ceph's daemons in turn.",
             _cluster_patch(doctor, cluster),
         )
+    elif any(_missing(each, _possible(doctor)) for each in lists):
+        yield Finding("ok", "No node that runs OSDs gets a taint, so the CephCluster needs no tolerations.")
     else:
         yield Finding("ok", "The CephCluster's placement tolerates our taints.")
 

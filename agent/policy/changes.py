@@ -1,5 +1,7 @@
 """What has changed about the node itself, and so for every pool."""
 
+from dataclasses import replace
+
 from agent.policy import identity
 from agent.policy.clock import Clock
 from agent.policy.inputs import Evidence, Override, Rules
@@ -22,6 +24,10 @@ def follow(
     if override.reassess not in ("", old.reassessed):
         causes.append(PlacementCause.REASSESSED)
     # A link that is down reports no speed, and its last one is what the next must be compared with.
-    return NodeState(
-        found, here or last, speeds or old.link_speeds, override.reassess or old.reassessed
+    return replace(
+        old,
+        identity=found,
+        last_hypervisor=here or last,
+        link_speeds=speeds or old.link_speeds,
+        reassessed=override.reassess or old.reassessed,
     ), causes

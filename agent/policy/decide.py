@@ -60,7 +60,8 @@ def decide(
     shown = tuple(d for d in pool.health.degradations if not (tier is Tier.REMOTE and d.symptom.is_slowness))
     earned = any(each.tainted for each in shown)
     tainted = tier is Tier.REMOTE or earned
-    effect, softened = safety.effect(pool.effect, tier, fleet, rules)
+    node = replace(node, osd_pod_until=safety.osd_pod_until(node.osd_pod_until, fleet, clock))
+    effect, softened = safety.effect(pool.effect, tier, node.osd_pod_until > now, fleet, rules)
     held_back = health.held_back(shown[0], fleet, rules) if shown and not (earned or override.paused) else ""
 
     me = Peer(evidence.node, tier, osd_hosts=pool.site.own_hosts, degraded=bool(pool.health.degradations))

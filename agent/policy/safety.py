@@ -1,8 +1,13 @@
 """Never lock the cluster out: how hard a taint or fence may be. The agent and `steer` both ask here."""
 
+import math
 from collections.abc import Iterable
 
+from agent.policy.clock import NEVER, Clock
 from agent.policy.inputs import Effect, Fleet, Peer, Rules, Tier
+
+# An OSD's pod that is being replaced is nowhere for a while.
+OSD_POD_HOLD = 300.0
 
 
 def why_soft(tier: Tier | None, any_eligible: bool) -> str:
@@ -25,8 +30,20 @@ def may_be_closed(nodes: Iterable[Peer]) -> set[str]:
     }
 
 
-def effect(last: Effect, tier: Tier | None, fleet: Fleet, rules: Rules) -> tuple[Effect, str]:
+def osd_pod_until(last: float, fleet: Fleet, clock: Clock) -> float:
+    """Until when this node counts as having one of Rook's OSD pods, of whatever pool."""
+    if any(pod.here for pod in fleet.osd_pods.values()):
+        return math.inf
+    until = min(last, clock.now + OSD_POD_HOLD)
+    return NEVER if clock.reached(until) else until
+
+
+def effect(
+    last: Effect, tier: Tier | None, has_osd_pod: bool, fleet: Fleet, rules: Rules
+) -> tuple[Effect, str]:
     """The effect for this node's taints, and why it is softer than configured."""
+    if rules.effect is not Effect.NONE and (tier is Tier.ENABLED or has_osd_pod):
+        return Effect.NONE, "a node that runs OSDs gets no taint, which would keep Rook from upgrading them"
     if rules.effect is not Effect.HARD:
         return rules.effect, ""
     # While the roster is being fetched, no news is no reason to change.

@@ -27,6 +27,7 @@ class NodeState:
     last_hypervisor: Hypervisor | None = None  # outlasts `identity`, so that losing a name is no move
     link_speeds: Mapping[str, int] = field(default_factory=dict)
     reassessed: str = ""  # the id of the last request that was acted on
+    osd_pod_until: float = NEVER
 
 
 @dataclass(frozen=True)

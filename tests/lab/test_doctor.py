@@ -89,6 +89,12 @@ def test_the_clusters_placement_must_tolerate_soft_taints_too(lab, only_osd_plac
     assert found(lab, "tolerations", {"preset": "taints", "reserve": 1}) == []
 
 
+def test_the_default_install_needs_no_tolerations_from_rook(lab):
+    set_cluster(lab, {})
+    assert found(lab, "tolerations") == []
+    assert [each["level"] for each in found(lab, "tolerations", {"reserve": 1})] == ["error"]
+
+
 def test_the_admission_policy_does_not_excuse_the_clusters_placement(lab):
     set_cluster(lab, {})
     lab.kube.helm("install", "storage-proximity", CHART, "--set=preset=taints")

@@ -102,11 +102,12 @@ def test_a_fault_of_the_path_taints_that_node_alone(lab, history, fault):
         remeasure(lab, "fast")
 
 
-def test_a_storage_node_is_never_tainted_hard(lab):
+def test_a_storage_node_is_never_tainted(lab):
     # Only new connections fail, so the OSDs keep hearing each other.
     theirs = f"ip saddr {lab.machines['s3'].address} tcp flags & (syn | ack) == syn | ack"
     with dropping(lab.machines["s1"], theirs):
-        assert lab.wait("s1", lambda view: view.taints).taints == {"degraded": "PreferNoSchedule"}
+        view = lab.wait("s1", lambda view: "runs OSDs" in view.evidence.get("heldBack", ""))
+        assert (view.path, view.taints) == ("Unreachable", {})
 
 
 def test_no_taint_while_more_than_half_are_degraded(lab, history):

@@ -150,10 +150,10 @@ def test_a_taint_is_soft_while_no_other_node_is_eligible_and_the_roster_is_asked
     assert Node(good()).pool.effect is Effect.SOFT
 
 
-def test_a_storage_node_is_tainted_softly():
+def test_a_storage_node_is_not_tainted():
     cut = [good(address_is_ours=True), good("b", checks=(silence(),))]
     node = Node(*cut).witnessed().tell(cut[0], good("b", checks=(silence(35),)), now=40)
-    assert node.shows == "enabled Unreachable degraded:PreferNoSchedule"
+    assert node.shows == "enabled Unreachable"
 
 
 def test_a_pin_replaces_the_tier_but_not_enabled():

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from agent.policy import safety
-from agent.policy.inputs import Effect, Fleet, Tier
+from agent.policy.clock import NEVER, Clock
+from agent.policy.inputs import Effect, Fleet, OsdPod, Tier
 from tests.policy.given import RULES, peer, storage_node
 
 NOBODY = "no node is eligible for storage pods, so the taint is only PreferNoSchedule"
@@ -26,18 +27,31 @@ NOBODY = "no node is eligible for storage pods, so the taint is only PreferNoSch
     ],
 )
 def test_a_taint_is_hard_only_while_some_node_is_eligible(last, peers, fresh, hard):
-    found = safety.effect(last, Tier.REMOTE, Fleet(peers, roster_fresh=fresh), RULES)
+    found = safety.effect(last, Tier.REMOTE, False, Fleet(peers, roster_fresh=fresh), RULES)
     assert found == ((Effect.HARD, "") if hard else (Effect.SOFT, NOBODY))
 
 
-def test_a_storage_node_is_never_closed():
-    found = safety.effect(Effect.HARD, Tier.ENABLED, Fleet((peer("w"),)), RULES)
-    assert found == (Effect.SOFT, "a storage node is never tainted harder than PreferNoSchedule")
+@pytest.mark.parametrize("configured", [Effect.SOFT, Effect.HARD])
+@pytest.mark.parametrize(("tier", "has_osd_pod"), [(Tier.ENABLED, False), (Tier.REMOTE, True)])
+def test_a_node_that_runs_osds_gets_no_taint(configured, tier, has_osd_pod):
+    rules = replace(RULES, effect=configured)
+    effect, why = safety.effect(Effect.HARD, tier, has_osd_pod, Fleet((peer("w"),)), rules)
+    assert effect is Effect.NONE and "runs OSDs" in why
+
+
+def test_an_osd_pod_that_is_being_replaced_still_counts():
+    here, gone = Fleet(osd_pods={7: OsdPod(True, "uid", "1")}), Fleet(osd_pods={7: OsdPod(False, "new", "2")})
+    until = safety.osd_pod_until(safety.osd_pod_until(NEVER, here, Clock(0)), gone, Clock(1000))
+    assert safety.osd_pod_until(until, gone, Clock(1299)) > 1299
+    assert safety.osd_pod_until(until, gone, Clock(1301)) == NEVER
 
 
 @pytest.mark.parametrize("effect", [Effect.NONE, Effect.SOFT])
 def test_a_softer_effect_is_as_configured(effect):
-    assert safety.effect(Effect.HARD, Tier.REMOTE, Fleet(), replace(RULES, effect=effect)) == (effect, "")
+    assert safety.effect(Effect.HARD, Tier.REMOTE, False, Fleet(), replace(RULES, effect=effect)) == (
+        effect,
+        "",
+    )
 
 
 def test_fences_follow_the_same_rule():

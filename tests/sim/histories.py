@@ -109,7 +109,7 @@ def shown_for(node, pool):
     shown, record = shown_by(node.for_pool(pool)), node.for_pool(pool).record
     earned = {"remote": shown.tier == "remote", "degraded": record.degraded and record.degraded.confirmed}
     return shown._replace(
-        taints={key: str(record.effect) for key, called_for in earned.items() if called_for}
+        taints={key: str(record.effect) for key, due in earned.items() if due and record.effect != "None"}
     )
 
 

@@ -27,11 +27,8 @@ def check_taints(node, taints, pools):
     """A Node's taint repels every pool's tenants, so each pool must call for one."""
     remote = all("remote" in each.taints for each in pools)
     degraded = all(each.taints for each in pools) and any("degraded" in each.taints for each in pools)
-    hard = "NoSchedule" in taints.values()
     if ("remote" in taints, "degraded" in taints) != (remote, degraded):
         raise Wrong(f"{node} has taints {taints}, and its pools show {pools}")
-    if hard and any(each.tier == "enabled" for each in pools):
-        raise Wrong(f"storage node {node} is tainted hard: {pools}")
 
 
 class Oracle:
@@ -146,10 +143,15 @@ class Oracle:
             raise Wrong(f"{node} is near its storage, and got {shown}")
         if "degraded" in new and self._long_ago(("faulty", node), now) and not queued:
             raise Wrong(f"{node} has no faulty path, and got {shown}")
-        if ("remote" in shown.taints) != (shown.tier == "remote"):
+        if self._runs_osds(node, shown):
+            if shown.taints:
+                raise Wrong(f"{node} runs OSDs, and got {shown}")
+        elif ("remote" in shown.taints) != (shown.tier == "remote"):
             raise Wrong(f"{node}'s tier and taint disagree: {shown}")
-        if shown.tier == "enabled" and "NoSchedule" in shown.taints.values():
-            raise Wrong(f"storage node {node} is tainted hard: {shown}")
+
+    def _runs_osds(self, node, shown):
+        """Only Rook's pods tell of an OSD that the pool does not use."""
+        return shown.tier == "enabled" or (self._world.rook and self._world.machines[node].osd)
 
     def disagreement(self):
         """How the Nodes differ from a fresh start, the two exceptions aside. For a world that is calm."""
@@ -184,7 +186,8 @@ class Oracle:
         if len(degraded) > max(1, len(world.nodes) // 2):
             return "too many are degraded for a taint" if shown.taints else None
         witnessed = all(host in world.nodes and host not in degraded for host in slow)
-        return "it has earned the taint" if witnessed and not shown.taints else None
+        earned = witnessed and not self._runs_osds(node, shown)
+        return "it has earned the taint" if earned and not shown.taints else None
 
     def _could_be_proven(self, node, host):
         return (node, host) in (

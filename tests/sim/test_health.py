@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sim.scene import HARD, SOFT, Scene
+from tests.sim.scene import HARD, Scene
 from tests.sim.world import SLOW
 
 TAINTED = {"degraded": HARD}
@@ -137,11 +137,18 @@ def test_at_most_three_witnesses_and_storage_nodes_first():
     assert {"s1", "s2"} <= spoke <= {"s1", "s2", "n0"} and scene["n5"].taints == TAINTED
 
 
-def test_a_storage_node_is_never_tainted_hard():
+def test_a_storage_node_is_never_tainted():
     scene = Scene(s1="a", s2="a", w1="a", w2="a").settle()
     scene.world.blocked.add(("s1", "s2"))
     scene.changed()
-    scene.until(lambda: scene["s1"].taints == {"degraded": SOFT}, 60)
+    scene.until(lambda: "runs OSDs" in scene.record("s1").held_back, 60)
+    assert scene["s1"].path == "Unreachable" and not scene.ever_tainted("s1")
+
+
+def test_a_remote_node_whose_osd_serves_no_pool_of_ours_is_not_tainted():
+    scene = Scene(rook=True, s1="a", s2="slow")
+    scene.set("out", "s2")
+    assert scene.run(200).placed("s2") == ("remote", {})
 
 
 def test_no_taint_while_too_many_are_degraded(scene):
