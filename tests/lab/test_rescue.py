@@ -28,15 +28,15 @@ HASTY = (sys.executable, Path(__file__).with_name("hasty_steer.py"))
 FLAGS = ("--set=preset=akash,rescue.enabled=true,rescue.after=1s,rescue.timeout=30s",)
 STORY = ["RescueStarted", "RescueEvicted", "Rescued"]
 OWN = f"/api/v1/namespaces/{NAMESPACE}"
+ZONES_ON_BINDINGS = "--feature-gates=PodTopologyLabelsAdmission=true"  # as from Kubernetes 1.35
 SEEDS = (5, 13, 20, 38, 56)  # scenes that have an eviction, and between them most kinds of fault
 
 
 @pytest.fixture(scope="module")
 def lab():
     with Provider() as lab:
-        # As from Kubernetes 1.35, where a binding gets its node's zone as a label.
         lab.kube.api_server.kill()
-        lab.kube.api_server = lab.kube.start_api_server("--feature-gates=PodTopologyLabelsAdmission=true")
+        lab.kube.api_server = lab.kube.start_api_server(ZONES_ON_BINDINGS)
         lab.build({}, osds=[])
         add_storage_classes(lab.kube)
         lab.steer = Steer(lab, HASTY)
@@ -47,10 +47,10 @@ def lab():
 class RealBed:
     def __init__(self, lab):
         self.lab, self.kube, self.until = lab, lab.kube, wait_for
-        self.flags, self.options = FLAGS, {}
+        self.options = {}
 
     def start_steer(self):
-        self.lab.steer.start(*self.flags, **self.options)
+        self.lab.steer.start(*FLAGS, **self.options)
 
     def stop_steer(self):
         self.lab.steer.stop()
@@ -367,3 +367,17 @@ def test_steer_may_evict_storage_pods_and_make_dry_runs_and_nothing_else(lab, sc
         assert answer("POST", f"{path}?dryRun=All", body) == "allowed"
         assert "only as a dry run" in answer("POST", path, body)
     assert answer("GET", f"{OWN}/secrets").startswith("403")
+
+
+def test_steer_outlives_an_outage_of_the_api_server_and_leads_again(lab, scene):
+    scene.migrate()
+    (steer,) = lab.steer.copies
+    lab.kube.api_server.kill()
+    try:
+        wait_for("steer to give up the lead", lambda: "no longer leads" in steer.output())
+    finally:
+        lab.kube.api_server = lab.kube.start_api_server(ZONES_ON_BINDINGS)
+        lab.kube.wait_ready()
+    wait_for("steer to lead again", lambda: steer.output().count("now leads") == 2)
+    lab.kube.request("DELETE", OURS + "fence")
+    wait_for("the fence", lambda: scene.ours("fence") == [SOURCE])
