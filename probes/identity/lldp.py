@@ -1,12 +1,13 @@
 """LLDP frames that the hypervisor sends to its VMs' ports. Listens only, and sends nothing."""
 
+import os
 import re
 import select
 import socket
 import struct
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -118,6 +119,7 @@ class Lldp(Source):
         self._neighbours = Neighbours(ports)
         self._lock = threading.Lock()
         self._sockets: list[socket.socket] = []
+        self._link_event = os.eventfd(0, os.EFD_CLOEXEC)  # ends the wait for a frame
 
     def look(self, machine: Machine) -> Hypervisor:
         if not self._sockets:
@@ -131,9 +133,24 @@ class Lldp(Source):
     def link_changed(self) -> None:
         with self._lock:
             self._neighbours.forget_past()
+        os.eventfd_write(self._link_event, 1)
+
+    def _wanted(self) -> Collection[str]:
+        return self._interfaces or links.nics().values()
 
     def _receive(self) -> None:
-        for ready in select.select(self._sockets, [], [], 10)[0]:
+        ready = select.select([*self._sockets, self._link_event], [], [], 10)[0]
+        self._read([each for each in self._sockets if each in ready])
+        # A socket whose interface was removed has no name, and stays deaf even if one of that name is added.
+        bound = {each.getsockname()[0] for each in self._sockets}
+        if self._link_event in ready:
+            os.eventfd_read(self._link_event)
+        if "" in bound or (self._link_event in ready and bound != set(self._wanted())):
+            while self._sockets:
+                self._sockets.pop().close()
+
+    def _read(self, sockets: list[socket.socket]) -> None:
+        for ready in sockets:
             try:
                 frame = parse(ready.recv(9216))
             except OSError:
@@ -146,7 +163,7 @@ class Lldp(Source):
         self.period = self.max_period = 30.0  # until there is a socket to wait on
         sockets = []
         try:
-            for interface in self._interfaces or links.nics().values():
+            for interface in self._wanted():
                 # Protocol 0 receives nothing until the bind, so no other interface's frame slips in.
                 sockets.append(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
                 sockets[-1].bind((interface, ETHERTYPE))

@@ -12,7 +12,8 @@ from pyroute2 import IPRoute, NetlinkError
 
 from probes.results import Link
 
-RTN_LOCAL, RT_SCOPE_UNIVERSE, ARPHRD_ETHER, RTMGRP_LINK, RTM_NEWLINK = 2, 0, 1, 1, 16
+RTN_LOCAL, RT_SCOPE_UNIVERSE, ARPHRD_ETHER = 2, 0, 1
+RTMGRP_LINK, RTMGRP_ADDRESSES, RTM_NEWLINK, RTM_DELLINK = 0x1, 0x110, 16, 17
 TUNNELS = ("vxlan", "geneve", "ipip", "ip6tnl", "sit", "gre", "gretap", "ip6gre", "wireguard", "tun")
 MOST_LAYERS = 6
 
@@ -96,19 +97,25 @@ def nics() -> dict[int, str]:
 
 
 def changes() -> Iterator[None]:
-    """Yields whenever one of this machine's NICs reports a change, as it does when a VM resumes."""
+    """Yields whenever one of this machine's NICs comes, goes or reports a change, as when a VM resumes."""
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as events:
-        events.bind((0, RTMGRP_LINK))
+        events.bind((0, RTMGRP_LINK | RTMGRP_ADDRESSES))
         watched = nics()
+        most = len(watched)
         while True:
             try:
                 message = events.recv(16384)
             except OSError as error:
                 if error.errno != errno.ENOBUFS:
                     raise
+                watched = nics()
                 yield  # events were dropped, and one may have been ours
                 continue
-            # Pods come and go all day, so only the header is decoded.
+            # Pods come and go all day, so only the header is decoded, and their veths cause no listing.
             kind, index = struct.unpack_from("=4xH14xi", message)
-            if kind == RTM_NEWLINK and index in watched:
+            ours = index in watched and kind in (RTM_NEWLINK, RTM_DELLINK)
+            may_be_new = len(watched) < most or (kind == RTM_NEWLINK and b"veth\0" not in message)
+            before, watched = watched, nics() if ours or may_be_new else watched
+            most = max(most, len(watched))
+            if ours or watched != before:
                 yield

@@ -1,0 +1,38 @@
+"""A NIC that is removed and added again, as when a VM's network device is edited."""
+
+import sys
+
+from lab.network import Hypervisor, Machine, Network
+from lab.sandbox import Sandbox, wait_for
+
+LISTENING = """
+import threading
+from agent.daemon.identity import IdentityPoller
+from probes.identity.lldp import Lldp
+from probes.identity.source import Machine
+from probes.network import links
+poller = IdentityPoller("lldp", Lldp((), ("tap*",)), lambda: Machine("vm"), lambda seen: print(seen, flush=True))
+threading.Thread(target=poller.run, daemon=True).start()
+for _ in links.changes():
+    poller.prompt()
+"""
+
+
+def test_h11_lldp_is_heard_on_a_nic_that_was_removed_and_added_again():
+    box = Sandbox()
+    try:
+        network = Network(box)
+        first, second = (Hypervisor(network, name, None, interval=1) for name in ("pve1", "pve2"))
+        vm = Machine(network, "vm", first)
+        listener = vm.spawn("listener", sys.executable, "-c", LISTENING)
+        wait_for("the first host", lambda: "pve1" in listener.output())
+        vm.ip(
+            "link del eth0",
+            f"link add eth0 type veth peer name {vm.port} netns {second.netns}",
+            "link set eth0 up",
+            f"addr add {vm.address}/24 dev eth0",
+        )
+        second.ip(f"link set {vm.port} master vmbr0 up")
+        wait_for("the second host", lambda: "pve2" in listener.output(), 30)
+    finally:
+        box.close()
