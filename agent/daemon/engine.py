@@ -84,7 +84,7 @@ class Engine:
         for _ in links.changes():
             for poller in self._pollers:
                 poller.prompt()
-            self._inbox.put(self.pools.link_changed)
+            self._inbox.put(partial(self.pools.link_changed, time.monotonic()))
 
     def step(self, watched: Callable[[str], Watched], overrides: Mapping[str, Override]) -> None:
         for pool, loop in self.pools.loops.items():

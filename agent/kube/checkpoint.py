@@ -116,6 +116,7 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
         osd_host_count=site.host_count,
         homes={host: home for host in kept if (home := _host(site.hypervisor_by_osd_host.get(host)))},
         link_speeds=dict(node.link_speeds),
+        link_events=node.link_events if site.own_hosts else 0,
         paths=tuple(figures.stored_path(each, now) for each in paths[:MOST_FIGURES]),
         measured=pool.measured,
         path_known=pool.health.known,
@@ -151,6 +152,7 @@ def _stored(each: Degradation) -> Degraded:
         port=each.endpoint.port,
         message=each.message,
         confirmed=each.tainted,
+        others_traffic=each.others_traffic,
         # Witnesses go on as they were, so this step is not worth a write.
         phase=HealthPhase.SUSPECTED if each.phase is HealthPhase.WITNESSED else each.phase,
     )
@@ -197,9 +199,9 @@ def recall(node: Node, now: float) -> State:
         slow_links=saved.slow_links,
         cluster_network=saved.cluster_network,
     )
+    last = here or _hypervisor(saved.last_hypervisor)
     return State(
-        NodeState(identity, here or _hypervisor(saved.last_hypervisor), saved.link_speeds, saved.reassessed),
-        pool,
+        NodeState(identity, last, saved.link_speeds, saved.reassessed, link_events=saved.link_events), pool
     )
 
 
@@ -235,9 +237,10 @@ def _degradation(each: Degraded, limits: Limits | None, now: float) -> Degradati
         (now + limits.recovery_delay_seconds if lapsing and limits else math.inf) if each.confirmed else NEVER
     )
     endpoint = Endpoint(each.address, each.port)
-    return Degradation(
+    found = Degradation(
         each.host, Symptom(each.reason), phase, each.id, endpoint, each.message, now, now, now, until
     )
+    return found._replace(others_traffic=True, queue_seen_at=now) if each.others_traffic else found
 
 
 def _fault(reason: str, message: str, now: float) -> Fault:

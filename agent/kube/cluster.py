@@ -38,7 +38,7 @@ class Namespace(NamedTuple):
 
 def is_far(node: Node) -> bool:
     """Remote, or degraded so that it has earned a fence. A storage node earns none."""
-    earned = bool(node.record and node.record.degraded and node.record.degraded.confirmed)
+    earned = bool(node.record and node.record.degraded and node.record.degraded.closes)
     return node.tier is Tier.REMOTE or (earned and node.tier is not Tier.ENABLED)
 
 

@@ -95,6 +95,12 @@ class Degraded(Stored):
     message: str
     confirmed: bool = False  # it has earned the taint
     phase: str = ""
+    others_traffic: bool = False  # so that taint is soft, and there is no fence
+
+    @property
+    def closes(self) -> bool:
+        """Whether it has earned a fence or a hard taint."""
+        return self.confirmed and not self.others_traffic
 
 
 class StoredProof(Stored):
@@ -149,6 +155,7 @@ class Record(Stored):
     osd_host_count: int = 0
     homes: dict[str, Host] = {}
     link_speeds: dict[str, int] = {}
+    link_events: int = 0  # on a storage node that knows no hypervisor: each may have been a migration
     paths: tuple[PathFigures, ...] = ()
     measured: bool = False
     path_known: bool = False

@@ -17,6 +17,7 @@ from agent.policy import (
     signs,
     speed,
     storage,
+    unnamed,
     volume,
     witness,
 )
@@ -50,8 +51,13 @@ def decide(
         pool, readings = last, _readings(last, evidence, rules)
     else:
         node, causes = changes.follow(node, evidence, override, rules, clock)
+        node = unnamed.count(node, evidence)
         pool = _relocated(last, node, causes, evidence, fleet, rules, clock)
         readings = _readings(pool, evidence, rules)
+        if hosts := unnamed.outdated(pool, node, readings, clock):
+            placed = placement.follow(pool.placement, PlacementCause.SLOW_FOR_GOOD, hosts, now)
+            pool = replace(pool, placement=placed)
+            readings = _readings(pool, evidence, rules)
         pool, waiting_for = _assessed(pool, node, readings, evidence, fleet, rules, clock)
 
     # Other nodes find storage by the enabled tier, so a pin cannot take it away.
@@ -62,6 +68,8 @@ def decide(
     tainted = tier is Tier.REMOTE or earned
     node = replace(node, osd_pod_until=safety.osd_pod_until(node.osd_pod_until, fleet, clock))
     effect, softened = safety.effect(pool.effect, tier, node.osd_pod_until > now, fleet, rules)
+    only_queued = not any(each.tainted and not each.others_traffic for each in shown)
+    for_path, softened = safety.for_queue(effect, softened) if earned and only_queued else (effect, softened)
     held_back = health.held_back(shown[0], fleet, rules) if shown and not (earned or override.paused) else ""
 
     me = Peer(evidence.node, tier, osd_hosts=pool.site.own_hosts, degraded=bool(pool.health.degradations))
@@ -90,7 +98,7 @@ def decide(
         degradations=shown,
         conditions=report.conditions(state, tier, shown, waiting_for, evidence, override, rules),
         remote_taint=effect if tier is Tier.REMOTE else Effect.NONE,
-        degraded_taint=effect if earned else Effect.NONE,
+        degraded_taint=for_path if earned else Effect.NONE,
         held_back=held_back or (softened if tainted else ""),
         waiting_for=waiting_for,
         plan=plan(pool, readings, duties, evidence, rules, clock, peer_request),
@@ -137,7 +145,11 @@ def _relocated(
     elif PlacementCause.NODE_MOVED in causes:
         site = replace(site, cohosted_hosts=site.own_hosts, cohosted_unsure=False)
     return replace(
-        pool, site=site, placement=placed, storage=storage.hear_own_agents(pool.storage, fleet, now)
+        pool,
+        site=site,
+        placement=placed,
+        storage=storage.hear_own_agents(pool.storage, fleet, now),
+        link_events=unnamed.hear(pool.link_events, fleet, now),
     )
 
 
@@ -174,12 +186,20 @@ def _assessed(
     here = node.identity.hypervisor
     placed = siblings.borrow(pool.placement, site, here, readings, fleet, rules)
     placed, waiting_for = placement.settle(placed, site, readings, evidence, fleet, bool(here), rules, clock)
-    held = signs.held_to_speed(placed, site)
+    held = signs.held_to_speed(placed, site, clock)
     changed_at = old.others_changed_at if fleet.others_degraded == old.others_degraded else now
     degradations = old.degradations
     if evidence.paths:
         stands = placed.tier not in (None, Tier.REMOTE) and not site.tier
-        reopened = [host for host, proof in placed.proofs.items() if stands and proof.current is None]
+        # With no tier, a queue that was reported from this place stands too, as after a restart.
+        queued = {
+            each.host: each.began_at for each in degradations if each.others_traffic and not placed.tier
+        }
+        reopened = [
+            host
+            for host, proof in placed.proofs.items()
+            if proof.current is None and (stands or queued.get(host, NEVER) > proof.valid_from)
+        ]
         found = signs.find(readings, held, site, evidence, rules, clock)
         scene = health.Scene(evidence.node, found, readings, held, reopened, fleet, changed_at, rules, clock)
         degradations = health.advance(degradations, scene)

@@ -30,7 +30,8 @@ RELAPSE_GRACE = 5.0
 
 class Cause(Enum):
     QUEUE_SEEN = auto()  # slowness or loss that others' traffic could explain, for less than taints.slowFor
-    FAULT_SEEN = auto()  # any other sign, or such a one after that long
+    STILL_CARRIES = auto()  # despite others' traffic, the last read met the threshold
+    FAULT_SEEN = auto()  # any other sign
     VOUCHED_FOR = auto()  # a witness found its own path good
     VOUCH_WITHDRAWN = auto()
     STILL_BAD = auto()  # seen again after the witness spoke, and after SETTLE
@@ -66,6 +67,7 @@ TRANSITIONS: Mapping[tuple[Phase, Cause], Transition] = {
     (Phase.WITNESSED, Cause.VOUCH_WITHDRAWN): Transition(Phase.SUSPECTED),
     (Phase.WITNESSED, Cause.STILL_BAD): Transition(Phase.CONFIRMED, Taint.SET),
     (Phase.WITNESSED, Cause.TOO_MANY): Transition(Phase.SUSPECTED),
+    (Phase.CONFIRMED, Cause.STILL_CARRIES): Transition(Phase.CONGESTED, Taint.LIFTED),
     (Phase.CONFIRMED, Cause.TOO_MANY): Transition(Phase.SUSPECTED, Taint.LIFTED, new_incident=True),
     **{(phase, Cause.SEEN_GOOD): Transition(Phase.RECOVERING) for phase in _ACTIVE},
     (Phase.RECOVERING, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED, Taint.LAPSES, new_incident=True),
@@ -105,8 +107,20 @@ def advance(old: tuple[Degradation, ...], scene: Scene) -> tuple[Degradation, ..
     return tuple(sorted(stepped, key=_precedence)[:MOST_FOLLOWED])
 
 
-def _precedence(each: Degradation) -> tuple[bool, bool, int, float]:
-    return not each.tainted, each.phase is Phase.RECOVERING, list(Symptom).index(each.symptom), each.began_at
+def _precedence(each: Degradation) -> tuple[object, ...]:
+    closes, recovering = each.tainted and not each.others_traffic, each.phase is Phase.RECOVERING
+    return not closes, not each.tainted, recovering, list(Symptom).index(each.symptom), each.began_at
+
+
+def _blamed(each: Degradation, sign: Sign, rules: Rules) -> Degradation:
+    """Decide whether it is others' traffic. Without a move, only a queue makes a round trip longer."""
+    queue_seen_at = max(each.queue_seen_at, sign.at if sign.queue_seen else NEVER)
+    queued = each.symptom is Symptom.HIGH_LATENCY or sign.at <= queue_seen_at + rules.slow_for
+    # A link that has proved slow or lossy by itself is no better for being full too.
+    proven = each.tainted and not each.others_traffic and each.symptom is not Symptom.HIGH_LATENCY
+    return each._replace(
+        queue_seen_at=queue_seen_at, others_traffic=sign.may_be_a_queue and queued and not proven
+    )
 
 
 def _run(each: Degradation, scene: Scene) -> Degradation:
@@ -114,7 +128,7 @@ def _run(each: Degradation, scene: Scene) -> Degradation:
         endpoint = sign.path.checks[-1].endpoint if sign.path.checks else each.endpoint
         # A witness is told the address once, and must not be asked for another under the same id.
         keeps = each.phase not in (Phase.HEALTHY, Phase.RECOVERING) and each.endpoint in sign.path.known
-        each = each._replace(
+        each = _blamed(each, sign, scene.rules)._replace(
             message=sign.message, seen_at=sign.at, endpoint=each.endpoint if keeps else endpoint
         )
     for cause in _causes(each, sign, scene):
@@ -147,7 +161,10 @@ def _causes(each: Degradation, sign: Sign | None, scene: Scene) -> list[Cause]:
     crowd = [Cause.TOO_MANY] if too_many(scene.fleet, scene.rules) else []
     if sign is None:
         return _without_sign(each, reading, scene) or crowd
-    if sign.may_be_a_queue and sign.at < each.began_at + scene.rules.slow_for:
+    ripe_at = each.began_at + scene.rules.slow_for
+    if each.others_traffic and reading.carries:
+        return [Cause.QUEUE_SEEN, Cause.STILL_CARRIES]
+    if sign.may_be_a_queue and (reading.last_read_at if each.others_traffic else sign.at) < ripe_at:
         return [Cause.QUEUE_SEEN, *crowd]
     if crowd or each.phase not in (Phase.SUSPECTED, Phase.WITNESSED):
         return [Cause.FAULT_SEEN, *crowd]
@@ -191,7 +208,7 @@ def held_back(each: Degradation, fleet: Fleet, rules: Rules) -> str:
     if each.phase is Phase.RECOVERING:
         return "the path is recovering"
     if each.phase is Phase.CONGESTED:
-        return "it may be others' traffic, and has not lasted for taints.slowFor"
+        return "it may be others' traffic, and has not held reads under the threshold for taints.slowFor"
     if each.phase is Phase.WITNESSED:
         return "the fault is being confirmed once more"
     if too_many(fleet, rules) and any(each.id in peer.witnessed_incidents for peer in fleet.peers):

@@ -111,6 +111,7 @@ class Evidence:
     write_fault: Fault | None = None  # why the scratch image cannot be written
     cluster_network: bool = False  # replicas travel by addresses that are not measured
     volume: VolumeRun | Fault | None = None
+    link_event_at: float = NEVER  # a NIC last reported a change, as it does when a VM resumes
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ class Peer:
     uploads: Mapping[str, float] = field(default_factory=dict)  # a storage node's, to each OSD host
     self_reported_slow: tuple[str, ...] = ()
     witnessed_incidents: tuple[str, ...] = ()
+    link_events: int = 0  # that a storage node has seen while it knew no hypervisor
     degraded: bool = False
     earned_taint: bool = False  # by a degraded path
     alive: bool = True  # Ready, and `steer` has not found its agent silent

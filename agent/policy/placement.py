@@ -47,6 +47,8 @@ TRANSITIONS = {
         Transition(Cause.LINK_CHANGED, _REOPEN, Proofs.GO_STALE),
         Transition(Cause.THRESHOLDS_CHANGED, _REOPEN, Proofs.GO_STALE),
         Transition(Cause.REASSESSED, _REOPEN, Proofs.GO_STALE),
+        # The slowness began with a link event, or has lasted for hours with no queue.
+        Transition(Cause.SLOW_FOR_GOOD, _REOPEN, Proofs.GO_STALE),
         # Longer than the blip that a migration itself causes.
         Transition(Cause.CANNOT_MEASURE, _GIVE_UP, timeout=10.0),
         # Enough for a turn at fio in all but the largest clusters.

@@ -193,6 +193,11 @@ def _read(host: Host, waiting: bool, rules: Rules) -> ProbeRequest | None:
     for fault in host.faults:
         if fault.symptom is Symptom.LOW_THROUGHPUT:
             return _while_degraded(fault, last, rules)
+    for fault in host.faults:
+        if fault.others_traffic and fault.phase is not HealthPhase.RECOVERING:
+            ripe_at = fault.began_at + rules.slow_for
+            why = "to learn whether the path carries the threshold despite the queue"
+            return ProbeRequest(why, ripe_at) if last < ripe_at else ProbeRequest(why)
     return _for_proof(host, rules)
 
 
@@ -211,8 +216,7 @@ def _for_proof(host: Host, rules: Rules) -> ProbeRequest | None:
     if reading.throughput is Speed.OSD_SLOW:
         return ProbeRequest("to learn when the OSD is fast again")
     if host.unproven and reading.throughput is not Speed.FAST and proof.current is None:
-        ripe_at = None if proof.clouded_since is None else proof.clouded_since + rules.slow_for
-        return ProbeRequest("load or a queue spoilt the last read", by=ripe_at)
+        return ProbeRequest("load or a queue spoilt the last read")
     return None
 
 

@@ -9,6 +9,9 @@ from agent.policy.inputs import Evidence, Rules
 from agent.policy.speed import Reading, Speed
 from agent.policy.state import PROVISIONAL, Grade, Proof
 
+# No backup lasts a day. A path that has not been calm once for so long is as slow as it seems.
+LONGEST_QUEUE = 86400.0
+
 
 def weigh(proof: Proof, reading: Reading, evidence: Evidence, rules: Rules, clock: Clock) -> Proof:
     if proof.current is Grade.FAST:
@@ -27,9 +30,8 @@ def weigh(proof: Proof, reading: Reading, evidence: Evidence, rules: Rules, cloc
     assumed = proof.grade is not Grade.SLOW and reading.carries and reading.latency is not Speed.SLOW
     if slow_at is None and not (assumed and reading.throughput is not Speed.OSD_SLOW):
         return proof._replace(clouded_since=None)
-    # Every wait ends: what has lasted this long is how the path is.
     since = clock.now if proof.clouded_since is None else proof.clouded_since
-    if slow_at is not None and slow_at >= since + rules.slow_for:
+    if slow_at is not None and slow_at >= since + LONGEST_QUEUE:
         return Proof(Grade.SLOW, valid_from=proof.valid_from, slow_at=slow_at)
     if slow_at is None and proof.current is None and clock.reached(since + rules.slow_for):
         return Proof(Grade.ASSUMED_FAST, valid_from=proof.valid_from)

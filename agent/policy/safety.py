@@ -30,6 +30,13 @@ def may_be_closed(nodes: Iterable[Peer]) -> set[str]:
     }
 
 
+def for_queue(effect: Effect, why_softened: str) -> tuple[Effect, str]:
+    """The effect that others' traffic may earn, where a fault of the path would earn this one."""
+    if effect is Effect.HARD:
+        return Effect.SOFT, "it is others' traffic, so the taint is only PreferNoSchedule"
+    return effect, why_softened
+
+
 def osd_pod_until(last: float, fleet: Fleet, clock: Clock) -> float:
     """Until when this node counts as having one of Rook's OSD pods, of whatever pool."""
     if any(pod.here for pod in fleet.osd_pods.values()):

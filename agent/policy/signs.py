@@ -10,6 +10,9 @@ from agent.policy.speed import Reading, Speed
 from agent.policy.state import Grade, Placement, Site
 from agent.policy.units import percent, rate, seconds
 
+# A queue that has kept a path from being proven for this long is reported.
+CLOUD_PATIENCE = 30.0
+
 
 class Sign(NamedTuple):
     symptom: Symptom
@@ -17,14 +20,21 @@ class Sign(NamedTuple):
     message: str
     at: float  # the path was still bad at this time, or later
     may_be_a_queue: bool = False
+    queue_seen: bool = False  # the round trip varies, as it does only behind a queue
 
 
-def held_to_speed(placement: Placement, site: Site) -> list[str]:
+def held_to_speed(placement: Placement, site: Site, clock: Clock) -> list[str]:
     """The hosts to which slowness is a fault. To any other it only tells where this node is."""
     if site.tier:
         return list(site.cohosted_hosts)
-    proven = [host for host, proof in placement.proofs.items() if proof.current is Grade.FAST]
-    return [] if placement.tier is Tier.REMOTE else proven
+    if placement.tier is Tier.REMOTE:
+        return []
+    return [
+        host
+        for host, proof in placement.proofs.items()
+        if proof.current is Grade.FAST
+        or (proof.clouded_since is not None and clock.reached(proof.clouded_since + CLOUD_PATIENCE))
+    ]
 
 
 def find(
@@ -56,9 +66,8 @@ def _of_reach(reading: Reading, evidence: Evidence, rules: Rules, clock: Clock) 
     if symptom is Symptom.PACKET_LOSS:
         message = f"{where} loses {percent(last.loss)} of pings, over the {percent(rules.max_loss)} allowed"
         # A full queue drops packets, and delays those that it keeps.
-        return Sign(
-            symptom, path, message, last.at, reach.is_late(last.rtt, rules) or reach.is_jittery(last, rules)
-        )
+        queued = reach.is_late(last.rtt, rules) or reach.is_jittery(last, rules)
+        return Sign(symptom, path, message, last.at, may_be_a_queue=queued, queue_seen=queued)
     mtu = f" (MTU {path.link.mtu} on {path.link.interface})" if path.link else ""
     return Sign(symptom, path, f"{where} answers small pings, but full-size packets{mtu} vanish", last.at)
 
@@ -70,14 +79,16 @@ def _of_speed(reading: Reading, rules: Rules) -> Sign | None:
         check = reading.timed_checks[-1]
         took, limit = seconds(check.rtt), seconds(rules.max_latency)
         message = f"The round trip to OSD host {path.host} is {took}, over {limit}"
-        return Sign(Symptom.HIGH_LATENCY, path, message, check.at, may_be_a_queue=True)
+        return Sign(Symptom.HIGH_LATENCY, path, message, check.at, True, queue_seen=reading.crowded)
     if slow:
         best = max(reading.slow_reads, key=lambda read: read.capacity)
         how = "reads" if best.capacity == best.total else "takes uploads"
         message = f"OSD host {path.host} {how} at {rate(best.capacity)}, under {rate(rules.min_throughput)}"
         # Large pings can slip into a lull of the traffic that slows them, and then seem to show no queue.
         shared = reading.crowded and path.ceiling is not None and path.ceiling.disturbed
-        return Sign(Symptom.LOW_THROUGHPUT, path, message, reading.last_read_at, shared or not reading.capped)
+        possible = shared or not reading.capped
+        seen = possible and (reading.crowded or reach.is_late(reading.reads[-1].least_rtt, rules))
+        return Sign(Symptom.LOW_THROUGHPUT, path, message, reading.last_read_at, possible, seen)
     return None
 
 

@@ -28,6 +28,8 @@ class NodeState:
     link_speeds: Mapping[str, int] = field(default_factory=dict)
     reassessed: str = ""  # the id of the last request that was acted on
     osd_pod_until: float = NEVER
+    link_events: int = 0  # while no hypervisor was known, so that each may have been a migration
+    link_event_at: float = NEVER
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ class PlacementCause(StrEnum):
     LINK_CHANGED = auto()
     THRESHOLDS_CHANGED = auto()
     REASSESSED = auto()
+    SLOW_FOR_GOOD = auto()
     CANNOT_MEASURE = auto()
     TIMED_OUT = auto()
 
@@ -121,7 +124,7 @@ class Placement(NamedTuple):
 
 class HealthPhase(StrEnum):
     HEALTHY = auto()
-    CONGESTED = auto()  # it may be a queue that others fill, and has not lasted yet
+    CONGESTED = auto()  # it may be a queue that others fill, which has not lasted or does no harm
     SUSPECTED = auto()  # it waits for a witness
     WITNESSED = auto()  # it must be seen once more
     CONFIRMED = auto()
@@ -141,6 +144,8 @@ class Degradation(NamedTuple):
     phase_since: float
     seen_at: float = NEVER  # the latest sign of it
     tainted_until: float = NEVER
+    queue_seen_at: float = NEVER
+    others_traffic: bool = False  # it is put down to that, so it earns a soft taint at most
 
     @property
     def tainted(self) -> bool:
@@ -193,6 +198,11 @@ class Volume(NamedTuple):
     problem: str = ""  # why the last run failed
 
 
+class LinkEvents(NamedTuple):
+    total: int
+    heard_at: float = NEVER  # when that last changed
+
+
 @dataclass(frozen=True)
 class PoolState:
     site: Site = field(default_factory=Site)
@@ -206,6 +216,7 @@ class PoolState:
     volume: Volume = field(default_factory=Volume)
     slow_links: tuple[str, ...] = ()  # OSD hosts that are a slow link away from the co-hosted ones
     cluster_network: bool = False
+    link_events: Mapping[str, LinkEvents] = field(default_factory=dict)  # of each OSD host's node
 
 
 @dataclass(frozen=True)

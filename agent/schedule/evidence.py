@@ -27,6 +27,7 @@ class EvidenceStore:
         self.write_fault: Fault | None = None
         self._cluster_network = False
         self._volume: VolumeRun | Fault | None = None
+        self._link_event_at = NEVER
         self.changed = True
 
     def evidence(self) -> Evidence:
@@ -41,6 +42,7 @@ class EvidenceStore:
             self.write_fault,
             self._cluster_network,
             self._volume,
+            self._link_event_at,
         )
 
     def addresses(self) -> frozenset[str]:
@@ -50,6 +52,9 @@ class EvidenceStore:
     def note_sighting(self, sighting: Sighting) -> None:
         self._sightings[sighting.source] = sighting
         self.changed = True
+
+    def note_link_event(self, at: float) -> None:
+        self._link_event_at, self.changed = at, True
 
     def note_map(self, mapped: Mapped, started: float, now: float) -> None:
         found = mapped.found

@@ -75,6 +75,7 @@ class Pools:
         for loop in self.loops.values():
             loop.store.note_sighting(sighting)
 
-    def link_changed(self) -> None:
+    def link_changed(self, now: float) -> None:
         for loop in self.loops.values():
+            loop.store.note_link_event(now)
             loop.maps.link_changed()

@@ -73,12 +73,11 @@ PATH_FAULTS = {
         "PacketLoss",
         lambda lab: dropping(lab.machines["fast"], "ip protocol { icmp, tcp } numgen random mod 5 0"),
     ),
-    "delay": ("HighLatency", lambda lab: delayed(lab.machines["fast"], 0.004)),
     "MTU black hole": ("MTUBlackHole", lambda lab: dropping(lab.machines["fast"], "meta length > 1200")),
     "a tenth of the speed": ("LowThroughput", lambda lab: slowed(lab.hypervisors["pve4"])),
 }
 # A busy machine adds jitter to loss.
-MAY_BE_A_QUEUE = ("delay", "20% loss")
+MAY_BE_A_QUEUE = ("20% loss",)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +89,9 @@ def test_a_fault_of_the_path_taints_that_node_alone(lab, history, fault):
         remeasure(lab, "fast", {"taints": {"slowFor": "5s"}})
     with apply(lab):
         view = lab.wait("fast", lambda view: view.taints and view.path == reason)
-    assert (view.tier, view.taints) == ("network", {"degraded": "NoSchedule"})
+    effect = "PreferNoSchedule" if view.evidence["degraded"].get("othersTraffic") else "NoSchedule"
+    assert (view.tier, view.taints) == ("network", {"degraded": effect})
+    assert effect == "NoSchedule" or fault in MAY_BE_A_QUEUE
     assert view.labels["storage.node/degraded"] == "true"
     if fault == "one host of three":
         assert "OSD host s3" in view.conditions["StoragePathDegraded"]["message"]
@@ -100,6 +101,18 @@ def test_a_fault_of_the_path_taints_that_node_alone(lab, history, fault):
     assert_untroubled(history, OTHERS)
     if fault in MAY_BE_A_QUEUE:
         remeasure(lab, "fast")
+
+
+@pytest.mark.long
+def test_a_longer_round_trip_is_reported_and_earns_no_hard_taint(lab, history):
+    remeasure(lab, "fast", {"taints": {"slowFor": "5s"}})
+    with delayed(lab.machines["fast"], 0.004):
+        lab.wait("fast", lambda view: view.path == "HighLatency")
+        more_reads(lab, "fast", 3)
+    lab.wait_tiers(TIERS)
+    assert not any("NoSchedule" in view.taints.values() for view in history.of("fast"))
+    assert_untroubled(history, OTHERS)
+    remeasure(lab, "fast")
 
 
 def test_a_storage_node_is_never_tainted(lab):

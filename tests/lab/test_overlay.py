@@ -59,6 +59,20 @@ def test_b7_a_neighbour_that_fills_the_shared_uplink_taints_nobody(lab, history)
     assert_steady(history, TIERS)
 
 
+def test_h3_a_backup_that_outlasts_slow_for_earns_no_hard_taint_or_fence(lab, history):
+    lab.start_agent("w", {**READING_OFTEN, "taints": {"slowFor": "5s"}})
+    more_reads(lab, "w", 1)
+    with flooding(lab.ceph.machine, lab.machines["neighbour"]) as seconds:
+        lab.wait("w", lambda view: view.path in ("HighLatency", "LowThroughput", "PacketLoss"))
+        wait_for("the flood to last", lambda: seconds() > FLOOD_SECONDS)
+    lab.wait_tiers(TIERS)
+    for view in history.of("w"):
+        degraded = view.evidence.get("degraded", {})
+        assert view.tier == "network" and "NoSchedule" not in view.taints.values()
+        assert degraded.get("othersTraffic") or not degraded.get("confirmed")
+    lab.start_agent("w", READING_OFTEN)
+
+
 def test_b9_a_node_that_starts_from_anothers_evidence_or_loses_its_osds_is_placed_afresh(lab):
     lab.kube.add_node("box")
     lab.start_agent("box")

@@ -180,7 +180,11 @@ def test_the_tainted_the_present_the_gravest_and_the_oldest_come_first_and_four_
     ("phase", "fleet", "why"),
     [
         (Phase.RECOVERING, CROWD, "the path is recovering"),
-        (Phase.CONGESTED, CROWD, "it may be others' traffic, and has not lasted for taints.slowFor"),
+        (
+            Phase.CONGESTED,
+            CROWD,
+            "it may be others' traffic, and has not held reads under the threshold for taints.slowFor",
+        ),
         (Phase.WITNESSED, CROWD, "the fault is being confirmed once more"),
         (Phase.SUSPECTED, CROWD, "more nodes are degraded than safety.maxDegraded allows"),
         (Phase.SUSPECTED, VOUCHED, "no other agent has shown that its own path to a is good"),

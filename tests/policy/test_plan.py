@@ -212,7 +212,7 @@ BY_FIO = {"reads": slow_reads()}
         (good(reads=slow_reads(1)), HURRIED, ProbeRequest("to confirm a slow read", urgent=True)),
         (good(reads=slow_reads(latency=0.1)), {}, ProbeRequest("to learn when the OSD is fast again")),
         (good(reads=STARVED), UNPROVEN, SPOILT),
-        (good(reads=STARVED), {"proof": Proof(clouded_since=5)}, SPOILT._replace(by=605)),
+        (good(reads=STARVED), {"proof": Proof(clouded_since=5)}, SPOILT),
         (good(reads=STARVED), {"proof": Proof(Grade.ASSUMED_FAST)}, None),
         (good(reads=STARVED), BESIDE, None),
     ],

@@ -101,9 +101,9 @@ def test_only_new_proof_replaces_a_proof(before, measured, expected):
     assert weigh(before, measured) == expected
 
 
-def test_slowness_behind_a_queue_is_proof_once_it_has_been_seen_for_slow_for():
-    assert weigh(clouded(-588), QUEUED, now=1000) == clouded(-588)
-    assert weigh(clouded(-589), QUEUED) == slow(11)
+def test_slowness_behind_a_queue_is_no_proof_unless_it_has_not_let_up_for_a_day():
+    assert weigh(clouded(12 - 86400), QUEUED, now=1000) == clouded(12 - 86400)
+    assert weigh(clouded(11 - 86400), QUEUED) == slow(11)
 
 
 def test_a_path_that_own_traffic_fills_at_storage_speed_is_taken_as_fast_after_slow_for():

@@ -34,11 +34,16 @@ def find(*paths, held="ab", site=None):
     return signs.find(readings(*paths), list(held), site or Site(), evidence(*paths), RULES, Clock(100))
 
 
-def test_slowness_is_a_fault_only_beside_storage_or_on_a_path_that_is_proven_fast():
+def test_slowness_is_a_fault_beside_storage_on_a_proven_path_or_behind_a_lasting_queue():
     proofs = {"a": Proof(Grade.FAST), "b": Proof(Grade.FAST, stale=True), "c": Proof(Grade.ASSUMED_FAST)}
-    assert signs.held_to_speed(Placement(Tier.NETWORK, proofs=proofs), Site()) == ["a"]
-    assert signs.held_to_speed(Placement(Tier.REMOTE, proofs=proofs), Site()) == []
-    assert signs.held_to_speed(Placement(Tier.LOCAL, proofs=proofs), Site(cohosted_hosts=("c",))) == ["c"]
+    proofs |= {"d": Proof(clouded_since=70), "e": Proof(clouded_since=71)}
+
+    def held(tier, site):
+        return signs.held_to_speed(Placement(tier, proofs=proofs), site, Clock(100))
+
+    assert held(Tier.NETWORK, Site()) == ["a", "d"]
+    assert held(Tier.REMOTE, Site()) == []
+    assert held(Tier.LOCAL, Site(cohosted_hosts=("c",))) == ["c"]
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,6 @@ def test_a_nodes_slot_is_as_long_as_all_its_pools_need():
 def test_each_pool_hears_of_the_hypervisor_and_of_links():
     agent = Agent(one="a", other="b")
     agent.pools.note_sighting(Sighting("lldp", Hypervisor("pve1")))
-    agent.pools.link_changed()
+    agent.pools.link_changed(agent.now)
     assert agent.step(1).doing(orders.FindRoutes) == ["one", "other"]
     assert {each.state.node.identity.hypervisor.name for each in agent.pools.verdicts().values()} == {"pve1"}

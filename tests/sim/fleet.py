@@ -94,6 +94,7 @@ class Fleet:
     def move(self, name, hypervisor):
         self.world.machines[name].hypervisor = hypervisor
         if agent := self.agents.get(name):
+            agent.pools.link_changed(self.now)
             self.after(self.random.uniform(0.1, 2), self._sight, agent)
         self.changed()
 
@@ -339,9 +340,16 @@ def _gist(verdict):
     """Enough to tell when the annotation may have changed, at a fraction of the cost of writing it."""
     node, pool = verdict.state.node, verdict.state.pool
     return (
-        (node.identity.hypervisor, node.reassessed, node.link_speeds, pool.site, pool.placement.phase),
+        (
+            node.identity.hypervisor,
+            node.reassessed,
+            node.link_speeds,
+            node.link_events,
+            pool.site,
+            pool.placement.phase,
+        ),
         [proof[:2] for proof in pool.placement.proofs.values()],
-        [(each.id, each.phase, each.tainted) for each in verdict.degradations],
+        [(each.id, each.phase, each.tainted, each.others_traffic) for each in verdict.degradations],
         [condition[:3] for condition in verdict.conditions],
         (
             pool.storage.slow_own_hosts,

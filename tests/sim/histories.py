@@ -108,9 +108,10 @@ def shown_for(node, pool):
     """With several pools, each is judged by the taints that it would call for alone."""
     shown, record = shown_by(node.for_pool(pool)), node.for_pool(pool).record
     earned = {"remote": shown.tier == "remote", "degraded": record.degraded and record.degraded.confirmed}
-    return shown._replace(
-        taints={key: str(record.effect) for key, due in earned.items() if due and record.effect != "None"}
-    )
+    taints = {key: str(record.effect) for key, due in earned.items() if due and record.effect != "None"}
+    if "degraded" in taints and not record.degraded.closes:
+        taints["degraded"] = "PreferNoSchedule"
+    return shown._replace(taints=taints)
 
 
 class Play:

@@ -207,9 +207,8 @@ class Probes:
             world.has("starved", node),
             world.has("sluggish", host),
         )
-        share = (
-            0.01 if way.lossy else random.uniform(0.02, 0.2) if way.congested or loaded else 1 / (1 + rivals)
-        )
+        left = world.share_left * random.uniform(0.5, 1.5) if way.congested else 1 / (1 + rivals)
+        share = 0.01 if way.lossy else random.uniform(0.02, 0.2) if loaded else left
         most = 0.2e9 if sluggish else random.uniform(0.3e9, 3e9) if starved else math.inf
         own, sent = (min(rate * share * random.uniform(0.9, 1), most) for rate in way[:2])
         rtt, _ = self._round_trip(node, host)

@@ -31,40 +31,11 @@ def test_a_fault_of_the_path_taints_that_node_alone(scene, fault, target, reason
     assert scene["fast"].path == "PathHealthy"
 
 
-def test_delay_is_reported_at_once_and_tainted_when_it_has_lasted(scene):
-    with scene.during("delayed", "b"):
-        scene.until(lambda: scene["fast"].path == "HighLatency", 10)
-        assert "taints.slowFor" in scene.run(1).record("fast").held_back
-        assert scene.until(lambda: scene["fast"].taints == TAINTED, 660) > 590
-    scene.until(lambda: scene["fast"][1:3] == ({}, "PathHealthy"), 45)
-
-
 @pytest.mark.parametrize("fault", ["loaded", "starved"])
 def test_b6_a_nodes_own_load_is_no_fault(scene, fault):
     with scene.during(fault, "fast"):
         scene.run(1000).restart("fast").run(1000)
     assert scene.steady() and scene.ever("fast", "path") == {"PathHealthy"}
-
-
-def test_b7_a_neighbour_that_fills_the_uplink_taints_nobody(scene):
-    for _ in range(5):
-        with scene.during("congested", "b"):
-            scene.run(180)
-        scene.run(90)
-    assert scene.steady() and scene.run(300)["fast"].path == "PathHealthy"
-
-
-def test_a_node_that_starts_behind_a_busy_neighbour_is_not_remote():
-    scene = Scene()
-    with scene.during("congested", "b"):
-        assert "others' traffic" in scene.run(180).message("fast")
-    assert scene.run(90).placed("fast") == ("network", {}) and not scene.ever_tainted("fast")
-
-
-def test_congestion_that_never_ends_is_how_the_path_is():
-    scene = Scene()
-    scene.set("congested", "b")
-    assert scene.until(lambda: scene["fast"].tier == "remote", 900) > 600
 
 
 @pytest.mark.parametrize(

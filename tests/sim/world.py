@@ -43,6 +43,7 @@ class World:
     rook: bool = False  # OSDs are pods behind an overlay, and the agents watch those pods
     blind: bool = False  # large pings show nothing
     bucket: int = 0  # bytes that every path lets through at any speed
+    share_left: float = 0.1  # of a link that others' traffic fills
     faults: dict[tuple[str, str], int] = field(default_factory=dict)  # they may overlap, so they are counted
     blocked: set[tuple[str, str]] = field(default_factory=set)  # from one node to one OSD host only
 

@@ -49,6 +49,20 @@ def test_a_pod_on_a_degraded_node_that_has_earned_its_fence_is_stranded_too():
     assert [each.name for each, _ in found.stranded] == ["d", "far", "old"]
 
 
+@pytest.mark.parametrize(
+    ("tier", "reason", "words"),
+    [
+        ("network", "LowThroughput", "has only slowed"),
+        ("local", "HighLatency", "has only slowed"),
+        ("network", "PacketLoss", ""),
+        ("remote", "PacketLoss", ""),
+    ],
+)
+def test_no_pod_is_evicted_for_slowness_until_its_node_is_remote(tier, reason, words):
+    tenant = pod("p", "d")
+    assert_says(doubt(movable.check_pod, tenant, cluster(node("d", tier, degraded=reason), tenant)), words)
+
+
 def inline(**source):
     return {"volumes": [{"name": "v", **source}]}
 

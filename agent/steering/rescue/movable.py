@@ -8,10 +8,11 @@ from collections.abc import Collection
 from agent.kube import controllers, keys, rescue_holds
 from agent.kube.cluster import Cluster
 from agent.kube.controllers import Controller
+from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.kube.volumes import Name
 from agent.policy import units
-from agent.policy.inputs import Tier
+from agent.policy.inputs import Symptom, Tier
 from probes.results import Cause
 
 # Room is held while a pod stops, so its own setting must not decide for how long.
@@ -52,6 +53,7 @@ def check_pod(pod: Pod, cluster: Cluster) -> None:
     if pod.finalizers:
         raise Unproven(f"its finalizer {pod.finalizers[0]} could keep it from going")
     _check_can_start_elsewhere(pod)
+    _check_node_stays_far(pod, cluster)
 
 
 def is_movable(pod: Pod, cluster: Cluster) -> bool:
@@ -71,6 +73,21 @@ def _check_can_start_elsewhere(pod: Pod) -> None:
         raise Unproven("its priority is so high that no hold could guard its move")
     if pod.puzzle:
         raise Unproven(pod.puzzle)
+
+
+def _check_node_stays_far(pod: Pod, cluster: Cluster) -> None:
+    """Slowness may pass. If it does not, the agent places its node afresh."""
+    pools = [pool for pool in cluster.pools_of(pod) if pod.node in cluster.far[pool]]
+    if pools and all(_has_only_slowed(cluster.node[pod.node].for_pool(pool)) for pool in pools):
+        raise Unproven("its node's path has only slowed, and the node is not remote")
+
+
+def _has_only_slowed(node: Node) -> bool:
+    stored = (node.record.degraded, *node.record.also_degraded) if node.record else ()
+    slowness = [each for each in Symptom if each.is_slowness]
+    return node.tier is not Tier.REMOTE and all(
+        each.reason in slowness for each in stored if each and each.closes
+    )
 
 
 def _check_claim(pod: Pod, name: Name, cluster: Cluster) -> None:
