@@ -18,11 +18,12 @@ from agent.listener import Listener, Reply
 
 STALLED_AFTER = 120.0
 Route = Callable[[str, bytes | None], Reply | None]  # it is given the path, and the body of a POST
+PREFIX = "storage_proximity_"
 
 
 def family(name: str, text: str, rows: Iterable[tuple[Mapping[str, str], float | None]]) -> Metric:
     """A gauge, or a counter if the name ends in _total. Rows with no value are left out."""
-    name = f"storage_proximity_{name}"
+    name = PREFIX + name
     metric = Metric(name.removesuffix("_total"), text, "counter" if name.endswith("_total") else "gauge")
     for labels, value in rows:
         if value is not None:

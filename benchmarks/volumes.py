@@ -12,6 +12,7 @@ from lab.ceph import PROBE_POOL, TENANT_POOL
 from lab.network import shape
 from lab.provider import Provider
 from probes.ceph import volume
+from probes.ceph.session import Session
 
 OSDS = ("s1", "s2", "s3")
 # Small objects, so that this image is spread as evenly as a volume of 2 GiB. The feature is the one that
@@ -43,7 +44,8 @@ def rates(lab: Provider, link: str) -> Pairs:
 def latencies(lab: Provider, _: str) -> Pairs:
     """Our run comes without the rest of `probe`, and its small writes last, so that theirs follow closely."""
     with lab.machines["worker"].entered():
-        ours = volume.measure(load(str(lab.config("worker"))).accesses()[MAIN_POOL], 8 * MIB).write_latency
+        access = load(str(lab.config("worker"))).accesses()[MAIN_POOL]
+        ours = volume.measure(access, Session(), 8 * MIB).write_latency
     assert ours
     job = tenant(lab, "--rw=randwrite", "--bs=4k", "--iodepth=1", "--time_based", "--runtime=1")
     return [(job["write"]["clat_ns"]["percentile"]["50.000000"] / 1e3, ours * 1e6)]

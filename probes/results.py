@@ -74,63 +74,44 @@ class Check:
     busy: bool  # the interface was loaded, so delay and loss say nothing of the path
     thorough: bool
     jitter: float | None = None  # of a burst: how much longer its typical ping took than its quickest
-    starved: bool = False  # the CPUs were saturated
 
 
-@dataclass(frozen=True)
-class BandwidthCeiling:
-    """The most that a path can carry, by large pings. It can show slow, never fast."""
+class Transfer(NamedTuple):
+    """The speed of one direction."""
 
-    at: float
-    rate: float  # infinite when the pings showed no limit
-    rtt: float | None = None  # the least of the small pings between them
-    disturbed: bool = False  # others' traffic or our own got in the way, so a retry may show more
-
-
-class Delay(NamedTuple):
-    """Of a round trip behind ballast, in seconds. Both are infinite if it was dropped."""
-
-    wait: float  # from the ballast's end; a sender that stalls lets the queue drain, and shortens it
-    span: float  # from its start, which nothing can shorten
-
-
-class Calibration(NamedTuple):
-    """What one path does to large pings, and how long a round trip waits behind ballast of three sizes."""
-
-    fragments: bool  # they pass
-    shallow: Delay | None  # None where none could be sent
-    within_deep: Delay | None
-    beyond_deep: Delay | None
-
-
-class Upload(NamedTuple):
-    own: float
-    total: float  # with the interface's other traffic added
+    own: float  # what we got, and so the least that the path carries
+    total: float  # the same, if the NIC's other traffic is counted
+    most: float  # what we could have got with a CPU to ourselves
 
 
 @dataclass(frozen=True)
 class Read:
-    """One fio run against one OSD host, and the upload that followed it."""
+    """The speed of the path to one OSD host, by a full speed check or by fio."""
 
     at: float
-    own: float  # what fio got
-    total: float  # with the interface's other traffic added
-    latency: float | None  # median of 4k reads; a cold run has none
-    starved: bool  # the CPUs were saturated, so a low figure proves nothing
-    worst_rtt: float = 0.0  # of pings during the run, which wait in the same queues as the reads
+    download: Transfer
+    upload: Transfer | None  # a speed check needs none after a slow download
+    latency: float  # of 4k reads: fio's median, or a speed check's worst
     least_rtt: float | None = None
+    usual_rtt: float | None = None  # of pings while none of our own bytes were under way
+    worst_rtt: float = 0.0
     load: float = 0.0  # the NICs' other traffic, in the busier direction
-    upload: Upload | None = None
+    nics: tuple[str, ...] = ()  # those on whose counters the bytes showed
+    by_fio: bool = False
 
     @property
-    def speed(self) -> float:
-        """In the slower direction."""
-        return min(self.own, self.upload.own) if self.upload else self.own
+    def slower(self) -> Transfer:
+        """Each figure, for the direction in which it is lower."""
+        return Transfer(*map(min, self.download, self.upload or self.download))
 
-    @property
-    def capacity(self) -> float:
-        """The same, with other traffic added."""
-        return min(self.total, self.upload.total) if self.upload else self.total
+
+class Timing(NamedTuple):
+    """One 4k read or write over the standing session."""
+
+    at: float
+    seconds: float
+    waited: float = 0.0  # for a CPU of our own
+    rtt: float | None = 0.0  # of a ping that followed if it took long, and None if that was lost
 
 
 @dataclass(frozen=True)
@@ -154,7 +135,6 @@ class Link:
     speed: int | None  # as the driver reports it; virtio reports none
     local: bool  # the address is this host's own
     nics: tuple[str, ...] = ()  # where its traffic and the node's other traffic meet, beneath any tunnel
-    tunnelled: bool = False
     leaves_machine: bool = True  # False where the route may end in one of this machine's pods
 
 

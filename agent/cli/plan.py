@@ -99,7 +99,9 @@ def _notes(found: Situation, planner: Planner, moves: Moves, fated: bool) -> Ite
         near = difflib.get_close_matches(target[:300], known, n=1)
         yield f"No node reports from {target}" + (f"; did you mean {near[0]}?" if near else ".")
     if nameless := [name for name in moves if name not in planner.where]:
-        yield f"{listed(nameless)} does not know its hypervisor, so a slow place would read as degraded."
+        yield f"{listed(nameless)} does not know its hypervisor, so it can be no nearer than network."
+    if planner.slow_links(moves) > planner.slow_links({}):
+        yield "A slow link would lie between OSD hosts, and hold back every volume whatever its node's tier."
     if planner.stacked(moves) > planner.stacked({}):
         yield "OSD hosts would share a hypervisor, and fail together."
     if storage := [n.name for n in nodes if any(n.for_pool(pool).tier is Tier.ENABLED for pool in n.pools)]:

@@ -11,7 +11,6 @@ from pydantic.alias_generators import to_camel
 
 from agent.config import quantities
 from agent.policy.inputs import MAIN_POOL, Effect, Rules
-from agent.policy.means import BallastUse
 from agent.schedule.orders import Pace
 from probes.ceph.access import Access
 
@@ -204,19 +203,26 @@ class Safety(Section):
     max_degraded: float = _quantity(quantities.share, "50%")
 
 
-DEEP_BUDGET_FACTOR = 2.5
-
-
 class Probes(Section):
-    budget: float = _quantity(quantities.hourly, "50MiB/h")
-    ballast: Annotated[BallastUse, _in_any_case(BallastUse)] = BallastUse.AUTO
+    budget: float = _quantity(quantities.hourly, "250MiB/h")
     writes: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_0_2(cls, stored: object) -> object:
+        """0.2.0 had `ballast`, which chose among speed checks that are gone."""
+        return (
+            {key: value for key, value in stored.items() if key != "ballast"}
+            if isinstance(stored, dict)
+            else stored
+        )
 
 
 class Intervals(Section):
     ping: float = _quantity(quantities.period, "1s")
     check: float = _quantity(quantities.period, "20s")
-    speed: float = _quantity(quantities.period, "50s")
+    speed: float = _quantity(quantities.period, "70s")
+    latency: float = _quantity(quantities.period, "5s")
     map: float = _quantity(quantities.period, "15m")
     heartbeat: float = _quantity(quantities.period, "5m")
     turn: float = _quantity(quantities.period, "1s")
@@ -323,12 +329,8 @@ class Config(Section):
         return {MAIN_POOL: main} | {each.name: replace(main, pool=each.pool) for each in self.pools}
 
     def pace(self) -> Pace:
-        each, probes = self.intervals, self.probes
-        # No 50 MiB/h can empty a bucket of 1 MiB each minute. A budget that was set holds all the same.
-        deep = probes.budget * (1 if "budget" in probes.model_fields_set else DEEP_BUDGET_FACTOR)
-        return Pace(
-            each.ping, each.check, each.speed, each.map, each.turn, probes.budget, deep, probes.ballast
-        )
+        each = self.intervals
+        return Pace(each.ping, each.check, each.speed, each.latency, each.map, each.turn, self.probes.budget)
 
     def rules(self, pool: str = MAIN_POOL) -> Rules:
         entries = [[part.strip() for part in entry.split("=", 1)] for entry in self.storage.hosts]

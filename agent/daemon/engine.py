@@ -20,6 +20,7 @@ from agent.schedule.orders import Order
 from agent.schedule.pools import Pools, Start
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost
+from probes.ceph.session import Session
 from probes.identity.source import Machine
 from probes.network import links
 from probes.results import Sighting
@@ -54,9 +55,10 @@ class Engine:
         in_fleet = any(each.directory for each in setups.values())
         self.pools = Pools(node, starts, config.pace(), in_fleet, Random(), time.monotonic())
         self._inbox, self._deadline = inbox, 0.0
+        session = Session()
         self._supervisors = {
             pool: ProbeSupervisor(
-                each.access, each.fixed_hosts, each.directory, partial(self._finished, pool)
+                each.access, session, each.fixed_hosts, each.directory, partial(self._finished, pool)
             )
             for pool, each in setups.items()
         }

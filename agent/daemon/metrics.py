@@ -3,8 +3,10 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from prometheus_client import Metric
+from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from agent.kube import keys
@@ -15,7 +17,8 @@ from agent.policy.identity import differs
 from agent.policy.inputs import MAIN_POOL, Effect, Tier
 from agent.policy.outputs import Verdict
 from agent.schedule.pools import Pools
-from agent.serving import family
+from agent.schedule.timings import BOUNDS, Tally
+from agent.serving import PREFIX, family
 from probes.network.counters import Meter
 
 Rows = list[tuple[dict[str, str], float | None]]
@@ -37,6 +40,10 @@ def _age(at: float | None) -> float | None:
     return None if at is None else time.monotonic() - at
 
 
+def _buckets(tally: Tally) -> list[tuple[str, float]]:
+    return list(zip([*map(str, BOUNDS), "+Inf"], accumulate(tally.counts), strict=True))
+
+
 class AgentMetrics(Collector):
     def __init__(self, node: str, classes: Mapping[str, tuple[str, ...]]) -> None:
         """`classes` gives each further pool's storage classes."""
@@ -53,8 +60,8 @@ class AgentMetrics(Collector):
                 self._tier_changes[pool] += last[pool].tier not in (None, verdict.tier)
             before, after = (each[MAIN_POOL].state.node.identity.hypervisor for each in (last, verdicts))
             self._migrations += bool(before and after and differs(before, after))
-        links = (path.link for loop in agent.loops.values() for path in loop.evidence.paths)
-        nics = frozenset(nic for link in links if link for nic in link.nics)
+        paths = (path for loop in agent.loops.values() for path in loop.evidence.paths)
+        nics = frozenset(nic for path in paths for nic in path.nics)
         self._latest = _Latest(verdicts, node, nics), publisher, agent
 
     def collect(self) -> Iterator[Metric]:
@@ -71,6 +78,24 @@ class AgentMetrics(Collector):
                 )
         for name, text, rows in [*families, *((*key, rows) for key, rows in further.items())]:
             yield family(name, text, [({"node": self._node, **labels}, value) for labels, value in rows])
+        yield from self._latencies(self._latest[2])
+
+    def _latencies(self, agent: Pools) -> Iterator[Metric]:
+        """These are new names, so one of each serves every pool."""
+        reads = HistogramMetricFamily(
+            PREFIX + "read_duration_seconds", "Cached 4k reads.", labels=("node", "pool", "host")
+        )
+        writes = HistogramMetricFamily(
+            PREFIX + "write_duration_seconds", "Replicated 4k writes.", labels=("node", "pool")
+        )
+        for pool, loop in agent.loops.items():
+            for host, tally in list(loop.timings.reads.items()):
+                reads.add_metric((self._node, pool, host), _buckets(tally), tally.seconds)
+            if any(loop.timings.writes.counts):
+                writes.add_metric(
+                    (self._node, pool), _buckets(loop.timings.writes), loop.timings.writes.seconds
+                )
+        yield from (reads, writes)
 
     def _of_node(self, latest: _Latest, publisher: Publisher, agent: Pools) -> Iterator[Family]:
         verdicts, loops = latest.verdicts.values(), agent.loops.values()

@@ -17,6 +17,7 @@ from agent.policy.outputs import Verdict
 from agent.policy.state import Grade, State
 from agent.schedule.fleet import Watched
 from agent.schedule.loop import Loop
+from agent.schedule.orders import SpeedCheck
 from probes.ceph.osdmap import OsdHost
 from probes.identity.source import Machine
 
@@ -103,6 +104,8 @@ class OneShot:
 
 
 def _activity(loop: Loop) -> str:
+    if isinstance(loop.speed.running, SpeedCheck):
+        return f"checking the speed to {loop.speed.running.host}"
     if loop.fio.running:
         return f"fio is reading from {loop.fio.running.host}"
     return "fio is measuring a volume" if loop.volume.running else ""
@@ -115,6 +118,8 @@ def _is_timing(verdict: Verdict, evidence: Evidence) -> bool:
         p.grade is Grade.SLOW or p.clouded_since is not None for p in proofs
     )
     unexplained = any(path.silent_since is not None for path in evidence.paths) and not verdict.degraded
+    if verdict.plan.retimed and not verdict.state.pool.storage.is_stalling:
+        return True
     return unplaced or (unexplained and verdict.state.pool.storage.fault is None)
 
 

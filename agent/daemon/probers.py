@@ -1,42 +1,40 @@
-"""Carry out one order. Each function blocks, and decides nothing."""
+"""Carry out one order. Each function blocks, decides nothing, and may raise ProbeError."""
 
 import math
+import random
+import statistics
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
-from agent.schedule.budget import TRIPWIRE_PINGS
 from agent.schedule.orders import (
     Alarm,
-    Ballast,
-    Calibrate,
     Fio,
-    Listen,
+    Glance,
     Look,
     Mapped,
-    PathOrder,
-    Train,
-    Tripwire,
+    SpeedCheck,
+    TimeRead,
+    TimeWrite,
     VolumeFio,
     Watch,
 )
-from probes.ceph import fio, osdmap, upload, volume
+from probes.ceph import fio, osdmap, speed, volume
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost, OsdMap
-from probes.ceph.worker.names import PIECE
-from probes.network import ballast, ceiling, flows, links, reach
-from probes.network.counters import CpuLoad, Load
-from probes.results import BandwidthCeiling, Calibration, Check, Fault, ProbeError, Read, VolumeRun
+from probes.ceph.session import PATIENCE, Hung, Session
+from probes.ceph.worker.names import SCRATCH_OBJECTS, SCRATCH_PREFIX
+from probes.network import links, reach
+from probes.network.counters import Load, Traffic
+from probes.results import Check, ProbeError, Read, Timing, Transfer, VolumeRun
 
 PINGS_FOR_A_CHANGE = 3
 # After a lost ping one more is sent at once, with this share of the patience.
 SECOND_TRY = 0.25
-SECOND_LOOK = 0.2  # as a share of the interval
-LOAD_WINDOW = 0.05
-UPLOAD_DEPTH, LONGEST_UPLOAD = 8, 1.0
+QUEUE_PINGS = 5  # before a transfer, and again after it
 
 
 def read_map(access: Access, fixed: tuple[OsdHost, ...]) -> Mapped:
@@ -52,11 +50,7 @@ def read_map(access: Access, fixed: tuple[OsdHost, ...]) -> Mapped:
 
 def look(order: Look) -> Check:
     load = Load(order.nics, order.load_limit)
-    return (
-        reach.thorough(order.endpoint, load)
-        if order.thorough
-        else reach.quick(order.endpoint, load, CpuLoad())
-    )
+    return reach.thorough(order.endpoint, load) if order.thorough else reach.quick(order.endpoint, load)
 
 
 def watch(order: Watch, cancelled: threading.Event) -> Check | Alarm | None:
@@ -67,7 +61,7 @@ def watch(order: Watch, cancelled: threading.Event) -> Check | Alarm | None:
 def _watch(
     order: Watch, tick: Callable[[float], float | None], cancelled: threading.Event
 ) -> Check | Alarm | None:
-    load, cpus, start = Load(order.nics, order.load_limit), CpuLoad(), time.monotonic()
+    load, start = Load(order.nics, order.load_limit), time.monotonic()
     least, changed, due = math.inf, 0, start
     if not order.pings and cancelled.wait(order.seconds):
         return None
@@ -84,80 +78,76 @@ def _watch(
         due = min((sent // order.interval + 1) * order.interval, start + order.seconds)
         if cancelled.wait(due - time.monotonic()):
             return None
-    check = reach.quick(order.endpoint, load, cpus)
+    check = reach.quick(order.endpoint, load)
     return replace(check, rtt=min(check.rtt, least)) if check.rtt else check
 
 
-def _is_busy(order: PathOrder) -> bool:
-    load = Load(order.nics, order.load_limit)
-    time.sleep(LOAD_WINDOW)
-    return load.busy()
+def time_read(order: TimeRead, access: Access, session: Session) -> Timing:
+    return _timed(order, "read", order.extent.object, access, session)
 
 
-def train(order: Train) -> BandwidthCeiling:
-    if _is_busy(order):
-        return BandwidthCeiling(time.monotonic(), math.inf, disturbed=True)
-    return ceiling.train(order.endpoint.address)
+def time_write(order: TimeWrite, access: Access, session: Session) -> Timing:
+    name = f"{SCRATCH_PREFIX}.{random.randrange(SCRATCH_OBJECTS):016x}"
+    return _timed(order, "write", name, access, session)
 
 
-def send_ballast(order: Ballast) -> float | None:
-    send = partial(ballast.delay, order.endpoint, order.size, order.by_tcp, order.tail)
-    first = send()
-    if first is None or first.wait <= order.level:
-        return first.wait if first else None
-    # A NIC that is this busy shows by itself that the path carries much. Looking also refills the bucket.
-    second = None if _is_busy(order) else send()
-    return None if second is None else min(first.wait, second.wait)
+def _timed(
+    order: TimeRead | TimeWrite, kind: Literal["read", "write"], name: str, access: Access, session: Session
+) -> Timing:
+    start = time.monotonic()
+    try:
+        with session.use(access) as ceph:
+            answers = ceph.transfer(kind, [name], speed.SMALL)
+        timing = Timing(start, answers.elapsed, answers.waited)
+    except Hung:
+        timing = Timing(start, PATIENCE)
+    if timing.seconds <= order.ping_above:
+        return timing
+    return timing._replace(rtt=max(reach.sample(order.endpoint, order.by_tcp, 2), default=None))
 
 
-def calibrate(order: Calibrate) -> Calibration | None:
-    return None if _is_busy(order) else ballast.calibrate(order.endpoint, order.by_tcp)
+def glance(order: Glance, access: Access, session: Session) -> float | None:
+    with session.use(access) as ceph:
+        most = speed.glance(ceph, order.extent.object, order.download, order.upload)
+        # Asking the monitors each time would be most of their work in a large cluster.
+        is_long = speed.LONG in (order.download, order.upload)
+        return None if is_long and ceph.primary(order.extent.object) not in order.osds else most
 
 
-def listen(order: Listen, cancelled: threading.Event) -> str | None:
-    """One slow sample is looked at again shortly."""
-    hosts = {endpoint.address: host for endpoint, host in order.hosts.items()}
-    with suppress(OSError):
-        last, slow = flows.read(order.hosts), set[str]()
-        while not cancelled.wait(order.interval * (SECOND_LOOK if slow else 1)):
-            before, last, earlier = last, flows.read(order.hosts), slow
-            slow = flows.held_below(order.level, before, last)
-            if again := slow & earlier:
-                return hosts[min(again)]
-    return None
+def check_speed(order: SpeedCheck, access: Access, session: Session) -> Read | None:
+    ping = partial(reach.sample, order.endpoint, order.by_tcp, QUEUE_PINGS)
+    with session.use(access) as ceph:
+        found = speed.check(ceph, order.extent.object, order.nics, order.slow_below, ping)
+        # A read counts for the host that served it, and for no other.
+        return found if ceph.primary(order.extent.object) in order.osds else None
 
 
-def tripwire(order: Tripwire) -> tuple[str, ...]:
-    return tuple(
-        wire.host
-        for wire in order.wires
-        if (
-            ceiling.estimate(wire.address, TRIPWIRE_PINGS).rate >= wire.level
-            if wire.rising
-            # A second ping is much cheaper than a train, and weeds out a stray delay.
-            else all(ceiling.estimate(wire.address, 1).rate < wire.level for _ in range(2))
-        )
+def read(order: Fio, access: Access, session: Session) -> Read | None:
+    """fio's download, and an upload over the session, since fio could send only by writing."""
+    start, name = time.monotonic(), order.extent.object
+    rtts = reach.sample(order.endpoint, order.by_tcp, QUEUE_PINGS)
+    down = fio.measure(access, order.extent, order.size, order.nics)
+    with session.use(access) as ceph:
+        if ceph.primary(name) not in order.osds:
+            return None
+        speed.small_read(ceph, name)  # connects
+        traffic = Traffic(order.nics)
+        up = ceph.transfer("upload", [name] * (order.upload_size // speed.PIECE), speed.PIECE)
+        others = traffic.besides(0, up.size)
+    rtts += reach.sample(order.endpoint, order.by_tcp, QUEUE_PINGS)
+    starved = up.waited > speed.STARVED * up.elapsed
+    return Read(
+        at=start,
+        download=Transfer(down.own, down.total, math.inf if starved else down.own),
+        upload=speed.transfer(up, others.sent),
+        latency=down.latency,
+        least_rtt=min(rtts, default=None),
+        usual_rtt=statistics.median(rtts) if rtts else None,
+        worst_rtt=max(rtts, default=0.0),
+        load=down.load,
+        by_fio=True,
     )
 
 
-def read(order: Fio, access: Access) -> Read | Fault | None:
-    started = time.monotonic()
-    try:
-        found = fio.measure(access, order.extent, order.size, order.endpoint.address, order.nics, order.cold)
-        pieces = [order.extent.object] * (order.upload_size // PIECE)
-        sent = upload.measure(access, pieces, UPLOAD_DEPTH, LONGEST_UPLOAD, order.nics)
-    except ProbeError as error:
-        return error.fault(started)
-    if sent.primary not in order.osds:
-        return None  # a read counts for the host that served it, and for no other
-    # What may have spoilt the slower direction is what matters.
-    spoilers = sent if sent.upload.own < found.own else found
-    return replace(found, upload=sent.upload, starved=spoilers.starved, load=spoilers.load)
-
-
-def measure_volume(order: VolumeFio, access: Access) -> VolumeRun | Fault:
-    started = time.monotonic()
-    try:
-        return volume.measure(replace(access, writes=order.writes), order.size)
-    except ProbeError as error:
-        return error.fault(started)
+def measure_volume(order: VolumeFio, access: Access, session: Session) -> VolumeRun:
+    return volume.measure(replace(access, writes=order.writes), session, order.size)

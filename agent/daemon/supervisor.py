@@ -2,17 +2,19 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from typing import Protocol
 
 from agent.daemon import probers
-from agent.policy.inputs import Sibling
 from agent.schedule import orders
 from agent.schedule.orders import Order, Roster
 from probes import child
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost
+from probes.ceph.session import Session
 from probes.network import links
+from probes.results import ProbeError
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +22,9 @@ log = logging.getLogger(__name__)
 class Directory(Protocol):
     """The Nodes that are not watched. Each gives None if the API server fails."""
 
-    def names(self, by_hypervisor: bool) -> list[str] | None: ...
+    def names(self) -> list[str] | None: ...
 
     def roster(self, count: bool) -> Roster | None: ...
-
-    def siblings(self, hypervisor: str) -> list[Sibling] | None: ...
-
-    def await_sibling(self, known: Sibling, cancelled: threading.Event) -> Sibling | None: ...
 
 
 def _name(order: Order) -> str:
@@ -37,17 +35,14 @@ class ProbeSupervisor:
     def __init__(
         self,
         access: Access,
+        session: Session,
         fixed_hosts: tuple[OsdHost, ...],
         directory: Directory | None,
         finished: Callable[[Order, object], None],
     ) -> None:
         """`fixed_hosts`, from --osd, stand in for Ceph's map."""
-        self._access, self._fixed_hosts, self._directory, self._finished = (
-            access,
-            fixed_hosts,
-            directory,
-            finished,
-        )
+        self._access, self._session, self._fixed_hosts = access, session, fixed_hosts
+        self._directory, self._finished = directory, finished
         self._running: dict[Order, tuple[threading.Event, threading.Thread]] = {}
 
     def start(self, order: Order) -> None:
@@ -65,7 +60,11 @@ class ProbeSupervisor:
             child.interrupt(thread)
 
     def _run(self, order: Order, cancelled: threading.Event) -> None:
-        result = self._carry_out(order, cancelled)
+        started = time.monotonic()
+        try:
+            result = self._carry_out(order, cancelled)
+        except ProbeError as error:
+            result = error.fault(started)
         del self._running[order]
         if not cancelled.is_set():
             if isinstance(order, orders.PathOrder | orders.VolumeFio):
@@ -78,36 +77,24 @@ class ProbeSupervisor:
                 return probers.watch(order, cancelled)
             case orders.Look():
                 return probers.look(order)
-            case orders.Train():
-                return probers.train(order)
-            case orders.Tripwire():
-                return probers.tripwire(order)
-            case orders.Ballast():
-                return probers.send_ballast(order)
-            case orders.Calibrate():
-                return probers.calibrate(order)
-            case orders.Listen():
-                return probers.listen(order, cancelled)
+            case orders.TimeRead():
+                return probers.time_read(order, self._access, self._session)
+            case orders.TimeWrite():
+                return probers.time_write(order, self._access, self._session)
+            case orders.Glance():
+                return probers.glance(order, self._access, self._session)
+            case orders.SpeedCheck():
+                return probers.check_speed(order, self._access, self._session)
             case orders.Fio():
-                return probers.read(order, self._access)
+                return probers.read(order, self._access, self._session)
             case orders.VolumeFio():
-                return probers.measure_volume(order, self._access)
+                return probers.measure_volume(order, self._access, self._session)
             case orders.ReadMap():
                 return probers.read_map(self._access, self._fixed_hosts)
             case orders.FindRoutes():
                 return links.routes(order.addresses)
-        assert self._directory
-        return _ask(self._directory, order, cancelled)
-
-
-def _ask(directory: Directory, order: Order, cancelled: threading.Event) -> object:
-    match order:
-        case orders.ListNames():
-            return directory.names(order.by_hypervisor)
-        case orders.ListPeers():
-            return directory.roster(order.count)
-        case orders.ListSiblings():
-            return directory.siblings(order.hypervisor)
-        case orders.AwaitSibling():
-            return directory.await_sibling(order.known, cancelled)
-    raise NotImplementedError(order)
+            case orders.ListNames() if self._directory:
+                return self._directory.names()
+            case orders.ListPeers() if self._directory:
+                return self._directory.roster(order.count)
+        raise NotImplementedError(order)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agent.config import values as chart_values
 from agent.config.schema import Config
-from agent.diagnose import fleet, further_pools, install, links, monitoring, rook, slowdowns, tolerations
+from agent.diagnose import fleet, further_pools, install, links, monitoring, rook, tolerations
 from agent.diagnose.context import DoctorContext, Finding
 from agent.kube import installation
 from agent.kube.api import Api
@@ -26,7 +26,6 @@ CHECKS: tuple[tuple[str, Check], ...] = (
     ("tolerations", tolerations.daemons),
     ("redundancy", fleet.redundancy),
     ("links", links.between_osd_hosts),
-    ("slowdowns", slowdowns.means),
     ("read-affinity", fleet.read_affinity),
     ("taints", fleet.under_no_schedule),
     ("scheduler", further_pools.retries),

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
+from itertools import combinations
 from typing import NamedTuple
 
 from agent.kube.history import Entry, History
@@ -152,6 +153,11 @@ class Forecaster:
         """Where each OSD host would be."""
         return {host: moves.get(self.node_of.get(host, ""), home) for host, home in self._home.items()}
 
+    def slow_links(self, moves: Moves) -> int:
+        """How many pairs of OSD hosts a slow link would lie between. It slows tenants on every node."""
+        pairs = combinations(self.homes(moves).values(), 2)
+        return sum(one != other and self._link(one, other).fast is False for one, other in pairs)
+
     def outlook(self, node: Node, moves: Moves) -> Outlook | None:
         """None if those moves do not bear on the node."""
         saved, here, homes = node.record, moves.get(node.name, self._place[node.name]), self.homes(moves)
@@ -163,11 +169,12 @@ class Forecaster:
             return Outlook(Tier.LOCAL, Basis.IDENTITY, f"it would share {here} with {units.listed(beside)}")
         links = list(self._links(node, here, homes)) or [Link(None, Basis.UNKNOWN, "no OSD host is known")]
         order = list(Basis).index
-        if slow := [link for link in links if link.fast is False]:
-            firmest = min(slow, key=lambda link: order(link.basis))
-            return Outlook(Tier.REMOTE, firmest.basis, firmest.why)
+        # A host that is at storage speed is as far from the others as this node is, so no place is nearer.
+        if fast := [link for link in links if link.fast]:
+            firmest = min(fast, key=lambda link: order(link.basis))
+            return Outlook(Tier.NETWORK, firmest.basis, firmest.why)
         weakest = max(links, key=lambda link: order(link.basis))
-        return Outlook(Tier.NETWORK if weakest.fast else None, weakest.basis, weakest.why)
+        return Outlook(None if weakest.fast is None else Tier.REMOTE, weakest.basis, weakest.why)
 
     def _links(self, node: Node, here: str, homes: Mapping[str, str]) -> Iterator[Link]:
         for host, home in homes.items():

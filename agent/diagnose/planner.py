@@ -108,6 +108,9 @@ class Planner:
         homes = (each.homes(moves) for each in self._forecasters.values())
         return sum(len(each) - len(set(each.values())) for each in homes)
 
+    def slow_links(self, moves: Moves) -> int:
+        return sum(each.slow_links(moves) for each in self._forecasters.values())
+
     def evacuation(self, hypervisor: str, targets: Collection[str]) -> dict[str, str]:
         """Storage VMs go first. Each goes where it strands the fewest tenants, then where VMs are few."""
         leaving = sorted(
@@ -125,7 +128,7 @@ class Planner:
             harmed = sum(self._tenants[n] for n in judged if not self._is_fine(n, trial))
             far = sum(not self._standing(n, pool, trial) for n in judged for pool in self._views)
             load = sum(each == trial[name] for each in {**self.where, **trial}.values())
-            return self.stacked(trial), harmed, far, load, trial[name]
+            return self.stacked(trial), self.slow_links(trial), harmed, far, load, trial[name]
 
         for name in leaving:
             moves = min((moves | {name: target} for target in targets), key=lambda trial: cost(trial, name))
@@ -134,14 +137,18 @@ class Planner:
     def cure(self, moves: Moves, closed: Collection[str] = ()) -> dict[str, str] | None:
         """The fewest further moves after which every tenant is known to be near. None if there are none.
 
-        No OSD host is moved beside another, and no VM to a hypervisor that is `closed`.
+        No OSD host is moved beside another, or a slow link away from one. No VM is moved to a hypervisor
+        that is `closed`.
         """
         targets = sorted({*self.where.values(), *moves.values()} - set(closed))
         best: dict[str, str] | None = None
         for shifted in islice(self._storage_moves(moves, targets), MOST_TRIED):
             if best is not None and len(shifted) >= len(best):
                 break
-            if self.stacked({**moves, **shifted}) <= self.stacked(moves):
+            trial = {**moves, **shifted}
+            if self.stacked(trial) <= self.stacked(moves) and self.slow_links(trial) <= self.slow_links(
+                moves
+            ):
                 found = self._completed({**moves}, shifted, targets)
                 best = found if found is not None and (best is None or len(found) < len(best)) else best
         return best

@@ -59,7 +59,6 @@ def remember(
     for name, loop in loops.items():
         assert loop.verdict
         records[name] = _record(loop.verdict, loop.evidence, overrides[name], loop.rules, now)
-        records[name] = records[name].model_copy(update={"means": loop.means()})
         if loop.unpaused:
             free = _record(loop.unpaused, loop.evidence, overrides[name], loop.rules, now)
             reason = free.degraded.reason if free.degraded else ""
@@ -111,6 +110,8 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
         overruled=identity.overruled,
         osd_hosts=site.own_hosts,
         slow_osd_hosts=storage.slow_own_hosts,
+        stalling_osd_hosts=storage.stalling_hosts,
+        stalling_writes=storage.stalling_writes,
         local_osd_hosts=site.cohosted_hosts,
         local_unsure=site.cohosted_unsure,
         osd_host_count=site.host_count,
@@ -176,6 +177,8 @@ def recall(node: Node, now: float) -> State:
         saved.placing
     ]
     grades = {h: (p.grade, p.stale) for h, p in saved.proofs.items()} if saved.node else _grades_of_0_1(saved)
+    # 0.2.0 could borrow a neighbour's proof. Such a one stands until this node has made its own.
+    grades = {h: (Grade.FAST, True) if kept[0] == "borrowed" else kept for h, kept in grades.items()}
     placement = Placement(
         saved.tier,
         Reassessment(phase if saved.tier else PlacementPhase.OPEN, PlacementCause.STARTED, now),
@@ -191,7 +194,13 @@ def recall(node: Node, now: float) -> State:
         Site(saved.osd_hosts, saved.local_osd_hosts, saved.local_unsure, homes, {}, saved.osd_host_count),
         placement,
         Health(tuple(_degradation(each, limits, now) for each in stored), saved.path_known),
-        StorageHealth(fault, saved.probes_known, saved.slow_osd_hosts),
+        StorageHealth(
+            fault,
+            saved.probes_known,
+            saved.slow_osd_hosts,
+            stalling_hosts=saved.stalling_osd_hosts,
+            stalling_writes=saved.stalling_writes,
+        ),
         effect=saved.effect,
         figures=tuple(figures.recalled_path(path, now) for path in saved.paths),
         measured=saved.measured,

@@ -1,7 +1,6 @@
 """The watches and lists by which an agent knows of the other nodes and of Rook's OSD pods."""
 
 import logging
-import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
@@ -14,12 +13,11 @@ from agent.kube.informer import Informer
 from agent.kube.node import Node
 from agent.kube.record import Record
 from agent.kube.rook import OSD_PODS
-from agent.policy.inputs import MAIN_POOL, Incident, OsdPod, Peer, Sibling, Symptom
+from agent.policy.inputs import MAIN_POOL, Incident, OsdPod, Peer, Symptom
 from agent.policy.state import HealthPhase
 from agent.policy.witness import WITNESSES
 from agent.schedule.fleet import Watched
 from agent.schedule.orders import Roster
-from probes.identity.names import label_value
 from probes.results import Endpoint
 
 log = logging.getLogger(__name__)
@@ -89,12 +87,9 @@ class PoolPeers:
             api, "degraded nodes", NODES, degraded, partial(_complaint, pool), changed, metadata_only=True
         )
 
-    def names(self, by_hypervisor: bool) -> list[str] | None:
+    def names(self) -> list[str] | None:
         try:
-            if not by_hypervisor:
-                return self._api.names(NODES)
-            found = (raw["metadata"] for raw in self._api.items(NODES, metadata_only=True))
-            return [(each.get("labels") or {}).get(keys.HYPERVISOR, each["name"]) for each in found]
+            return self._api.names(NODES)
         except ApiError as error:
             log.debug("keeping the last order of turns: %s", error)
             return None
@@ -111,29 +106,6 @@ class PoolPeers:
             return None
         self._failing = False
         return found
-
-    def siblings(self, hypervisor: str) -> list[Sibling] | None:
-        try:
-            found = self._api.items(NODES, labelSelector=f"{keys.HYPERVISOR}={label_value(hypervisor)}")
-            return [Node.of(raw).for_pool(self._pool).sibling() for raw in found]
-        except ApiError as error:
-            log.debug("cannot list the nodes of %s: %s", hypervisor, error)
-            return None
-
-    def await_sibling(self, known: Sibling, cancelled: threading.Event) -> Sibling | None:
-        query = {"fieldSelector": f"metadata.name={known.name}"}
-        try:
-            # With no version, the first event is the Node as it is now.
-            for event in self._api.watch(NODES, query, "", metadata_only=False):
-                if cancelled.is_set() or event["type"] == "DELETED":
-                    break
-                if event["type"] != "BOOKMARK":
-                    found = Node.of(event["object"]).for_pool(self._pool).sibling()
-                    if found != known:
-                        return found
-        except ApiError as error:
-            log.debug("cannot watch node %s: %s", known.name, error)
-        return None
 
     def _healthy(self, tier: str, most: int) -> list[Peer]:
         found = self._api.items(

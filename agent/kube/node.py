@@ -8,7 +8,7 @@ from urllib.parse import quote
 from agent.kube import keys, resources
 from agent.kube.api import AT_ONCE, NODES, Api, Json
 from agent.kube.record import Hold, Reassess, Record, stamp
-from agent.policy.inputs import MAIN_POOL, Override, Peer, Sibling, Tier
+from agent.policy.inputs import MAIN_POOL, Override, Peer, Tier
 from agent.policy.outputs import CONDITION_TYPES, PROBE_FAILED, REMOTE, Condition, Status
 from probes.identity.source import Machine
 from probes.results import Hypervisor
@@ -153,6 +153,8 @@ class Node:
             uploads={p.host: rate for p in record.paths if (rate := p.upload_bits_per_second)}
             if record and record.osd_hosts
             else {},
+            fast_hosts=record.fast_hosts() if record and record.osd_hosts and not self.degraded else (),
+            reaches_monitors=bool(record and record.probes_known and not self.degraded),
             self_reported_slow=record.slow_osd_hosts if record else (),
             witnessed_incidents=record.vouches if record else (),
             link_events=record.link_events if record else 0,
@@ -160,20 +162,6 @@ class Node:
             degraded=self.degraded,
             alive=self.ready and not self.silent,
             schedulable=self.ready and not self.cordoned and not self.repelled,
-        )
-
-    def sibling(self) -> Sibling:
-        saved = self.record
-        if not (saved and saved.node and saved.limits):  # 0.1.0 kept no proofs
-            return Sibling(self.name, able=False)
-        return Sibling(
-            name=self.name,
-            able=self.ready and not (self.silent or self.degraded or saved.unpaused or saved.fault),
-            settled=saved.placing is None,
-            hypervisor=Hypervisor(saved.hypervisor.name) if saved.hypervisor else None,
-            thresholds=(saved.limits.min_throughput_bits_per_second, saved.limits.max_latency_seconds),
-            homes={host: Hypervisor(home.name) for host, home in saved.homes.items()},
-            grades={host: proof.grade for host, proof in saved.proofs.items() if not proof.stale},
         )
 
 

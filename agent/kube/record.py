@@ -150,6 +150,8 @@ class Record(Stored):
     overruled: tuple[tuple[str, str], ...] = ()
     osd_hosts: tuple[str, ...] = ()
     slow_osd_hosts: tuple[str, ...] = ()
+    stalling_osd_hosts: tuple[str, ...] = ()
+    stalling_writes: bool = False
     local_osd_hosts: tuple[str, ...] = ()
     local_unsure: bool = False
     osd_host_count: int = 0
@@ -171,7 +173,6 @@ class Record(Stored):
     slow_links: tuple[str, ...] = ()
     cluster_network: bool = False
     guest: str = ""
-    means: tuple[str, ...] = ()  # by which it would notice a slowdown
     unpaused: Unpaused | None = None
     pools: dict[str, "Record"] = {}  # the further pools, each with these two:
     storage_classes: tuple[str, ...] = ()
@@ -202,9 +203,17 @@ class Record(Stored):
         host = self.unpaused.hypervisor if self.unpaused else self.hypervisor
         return host.name if host else ""
 
+    def fast_hosts(self) -> tuple[str, ...]:
+        """The OSD hosts that are beside the node, or proven fast from it."""
+        proven = (host for host, proof in self.proofs.items() if proof.grade == "fast" and not proof.stale)
+        return *self.local_osd_hosts, *proven
+
     def deciding_paths(self) -> list[PathFigures]:
         """Those whose speed the tier rests on."""
         local = () if self.unpaused and self.unpaused.tier is not self.tier else self.local_osd_hosts
+        if not local and not self.unpaused and self.tier is Tier.NETWORK:
+            slow = [host for host, proof in self.proofs.items() if proof.grade == "slow"]
+            return [path for path in self.paths if path.host not in slow]
         return [path for path in self.paths if not local or path.host in local]
 
     def gist(self) -> object:
@@ -216,7 +225,6 @@ class Record(Stored):
                 "source": True,
                 "sources": True,
                 "guest": True,
-                "means": True,
                 "degraded": {"message"},
                 "also_degraded": {"__all__": {"message"}},
                 "conditions": {"__all__": {"message"}},

@@ -8,12 +8,12 @@ from agent.policy import (
     health,
     links,
     location,
+    monitors,
     placement,
     reach,
     report,
     safety,
     sampling,
-    siblings,
     signs,
     speed,
     storage,
@@ -81,17 +81,18 @@ def decide(
     fallen = any(report.has_fallen(host, last.placement, pool.placement) for host in pool.placement.proofs)
     pool = replace(
         pool,
-        witnessed_incidents=witness.testify(pool.witnessed_incidents, duties, rules),
+        witnessed_incidents=witness.testify(pool.witnessed_incidents, duties, evidence, rules),
         effect=effect if tainted else Effect.SOFT,
         figures=report.figures(last, pool.placement, readings, evidence) if evidence.paths else pool.figures,
-        measured=(pool.measured and not fallen) or (bool(readable) and all(each.reads for each in readable)),
+        measured=(pool.measured and not fallen)
+        or (bool(readable) and all(_has_figure(each) for each in readable)),
     )
     if evidence.paths:
         pool = replace(pool, slow_links=links.slow(pool, fleet), cluster_network=evidence.cluster_network)
     pool = replace(pool, volume=volume.follow(last, pool, evidence, fleet, now))
 
     state = State(node, pool)
-    peer_request = _peer_request(state, me, shown, tainted, fleet, rules)
+    peer_request = _peer_request(me, shown, tainted, evidence, fleet, rules)
     return Verdict(
         state=state,
         tier=tier,
@@ -101,13 +102,17 @@ def decide(
         degraded_taint=for_path if earned else Effect.NONE,
         held_back=held_back or (softened if tainted else ""),
         waiting_for=waiting_for,
-        plan=plan(pool, readings, duties, evidence, rules, clock, peer_request),
+        plan=plan(state, readings, duties, evidence, rules, clock, peer_request),
         next_deadline=clock.next_deadline,
     )
 
 
+def _has_figure(reading: Reading) -> bool:
+    return any(each.at >= reading.valid_from for each in reading.path.fio_reads)
+
+
 def _peer_request(
-    state: State, me: Peer, shown: tuple[Degradation, ...], tainted: bool, fleet: Fleet, rules: Rules
+    me: Peer, shown: tuple[Degradation, ...], tainted: bool, evidence: Evidence, fleet: Fleet, rules: Rules
 ) -> PeerRequest:
     unheard = tuple(each.id for each in shown if each.phase in (HealthPhase.SUSPECTED, HealthPhase.WITNESSED))
     unsure_of_effect = rules.effect is Effect.HARD and not any(
@@ -116,11 +121,10 @@ def _peer_request(
     # In a shared outage nobody vouches, so nobody has to count.
     count = fleet.overflowed and any(each.tainted or witness.vouching(each, fleet) for each in shown)
     roster = None
-    if unheard or count or witness.needs_roster(me, fleet) or (tainted and unsure_of_effect):
+    cut_off = monitors.are_silent(evidence) and not evidence.paths
+    if unheard or count or cut_off or witness.needs_roster(me, fleet) or (tainted and unsure_of_effect):
         roster = unheard, me.tier, fleet.others_degraded.bit_length()
-    pool, on_call = state.pool, bool(fleet.others_degraded) and witness.is_on_call(me, fleet)
-    shared_read = siblings.shared_read(pool.placement, pool.site, state.node.identity.hypervisor, fleet)
-    return PeerRequest(roster, count, on_call, shared_read)
+    return PeerRequest(roster, count, bool(fleet.others_degraded) and witness.is_on_call(me, fleet))
 
 
 def _relocated(
@@ -144,11 +148,12 @@ def _relocated(
         placed = placement.follow_pool(placed, pool.site, site, moved, evidence, now)
     elif PlacementCause.NODE_MOVED in causes:
         site = replace(site, cohosted_hosts=site.own_hosts, cohosted_unsure=False)
+    heard = storage.hear_own_agents(pool.storage, fleet, now)
     return replace(
         pool,
         site=site,
         placement=placed,
-        storage=storage.hear_own_agents(pool.storage, fleet, now),
+        storage=storage.follow_timings(heard, evidence, rules.writes and not evidence.write_fault, now),
         link_events=unnamed.hear(pool.link_events, fleet, now),
     )
 
@@ -166,7 +171,7 @@ def _readings(pool: PoolState, evidence: Evidence, rules: Rules) -> dict[str, Re
                 throughput_band=trusted and (host, Symptom.LOW_THROUGHPUT) not in accused,
                 latency_band=trusted and (host, Symptom.HIGH_LATENCY) not in accused,
                 is_own=host in pool.site.own_hosts,
-                self_reported_slow=host in pool.storage.self_reported_slow,
+                osd_slow=host in (*pool.storage.self_reported_slow, *pool.storage.stalling_hosts),
             )
             readings[host] = speed.read(path, standing, rules)
     return readings
@@ -184,8 +189,9 @@ def _assessed(
     """Step both state machines, and find storage's own faults."""
     site, old, now = pool.site, pool.health, clock.now
     here = node.identity.hypervisor
-    placed = siblings.borrow(pool.placement, site, here, readings, fleet, rules)
-    placed, waiting_for = placement.settle(placed, site, readings, evidence, fleet, bool(here), rules, clock)
+    placed, waiting_for = placement.settle(
+        pool.placement, site, readings, evidence, fleet, bool(here), rules, clock
+    )
     held = signs.held_to_speed(placed, site, clock)
     changed_at = old.others_changed_at if fleet.others_degraded == old.others_degraded else now
     degradations = old.degradations
@@ -203,6 +209,13 @@ def _assessed(
         found = signs.find(readings, held, site, evidence, rules, clock)
         scene = health.Scene(evidence.node, found, readings, held, reopened, fleet, changed_at, rules, clock)
         degradations = health.advance(degradations, scene)
+    elif evidence.fault:
+        # Without a map, what was known of the OSD hosts stands, and can go no further.
+        standing = tuple(each for each in degradations if each.host != monitors.HOST)
+        sign = monitors.sign(evidence, fleet, bool(degradations), clock)
+        found = {(monitors.HOST, sign.symptom): sign} if sign and not any(d.tainted for d in standing) else {}
+        scene = health.Scene(evidence.node, found, {}, [], [], fleet, changed_at, rules, clock)
+        degradations = *health.advance(tuple(d for d in degradations if d not in standing), scene), *standing
     known = old.known and placed.phase is not PlacementPhase.OPEN
     if not known and placed.tier and not degradations:
         deciding = [readings[host] for host in sampling.ranked(evidence, site)[: sampling.DECIDING]]

@@ -26,6 +26,8 @@ MOST_FOLLOWED = 4
 SETTLE = 1.2
 # After a relapse, the taint stays long enough for a witness to be heard.
 RELAPSE_GRACE = 5.0
+# Traffic has lulls, so slowness is put down to a queue for this long after one was seen.
+QUEUE_MEMORY = 120.0
 
 
 class Cause(Enum):
@@ -112,15 +114,13 @@ def _precedence(each: Degradation) -> tuple[object, ...]:
     return not closes, not each.tainted, recovering, list(Symptom).index(each.symptom), each.began_at
 
 
-def _blamed(each: Degradation, sign: Sign, rules: Rules) -> Degradation:
+def _blamed(each: Degradation, sign: Sign) -> Degradation:
     """Decide whether it is others' traffic. Without a move, only a queue makes a round trip longer."""
     queue_seen_at = max(each.queue_seen_at, sign.at if sign.queue_seen else NEVER)
-    queued = each.symptom is Symptom.HIGH_LATENCY or sign.at <= queue_seen_at + rules.slow_for
+    queued = each.symptom is Symptom.HIGH_LATENCY or sign.at <= queue_seen_at + QUEUE_MEMORY
     # A link that has proved slow or lossy by itself is no better for being full too.
     proven = each.tainted and not each.others_traffic and each.symptom is not Symptom.HIGH_LATENCY
-    return each._replace(
-        queue_seen_at=queue_seen_at, others_traffic=sign.may_be_a_queue and queued and not proven
-    )
+    return each._replace(queue_seen_at=queue_seen_at, others_traffic=queued and not proven)
 
 
 def _run(each: Degradation, scene: Scene) -> Degradation:
@@ -128,7 +128,7 @@ def _run(each: Degradation, scene: Scene) -> Degradation:
         endpoint = sign.path.checks[-1].endpoint if sign.path.checks else each.endpoint
         # A witness is told the address once, and must not be asked for another under the same id.
         keeps = each.phase not in (Phase.HEALTHY, Phase.RECOVERING) and each.endpoint in sign.path.known
-        each = _blamed(each, sign, scene.rules)._replace(
+        each = _blamed(each, sign)._replace(
             message=sign.message, seen_at=sign.at, endpoint=each.endpoint if keeps else endpoint
         )
     for cause in _causes(each, sign, scene):
@@ -156,16 +156,16 @@ def _follow(each: Degradation, transition: Transition, scene: Scene) -> Degradat
 def _causes(each: Degradation, sign: Sign | None, scene: Scene) -> list[Cause]:
     """What holds for it now. The first that has a transition from its phase is followed."""
     reading = scene.readings.get(each.host)
-    if reading is None or _is_moot(each, reading, scene):
+    if reading and _is_moot(each, reading, scene):
         return [Cause.MOOT]
     crowd = [Cause.TOO_MANY] if too_many(scene.fleet, scene.rules) else []
     if sign is None:
-        return _without_sign(each, reading, scene) or crowd
-    ripe_at = each.began_at + scene.rules.slow_for
-    if each.others_traffic and reading.carries:
-        return [Cause.QUEUE_SEEN, Cause.STILL_CARRIES]
-    if sign.may_be_a_queue and (reading.last_read_at if each.others_traffic else sign.at) < ripe_at:
-        return [Cause.QUEUE_SEEN, *crowd]
+        return (_without_sign(each, reading, scene) or crowd) if reading else [Cause.MOOT]
+    if reading and each.others_traffic:
+        if reading.carries:
+            return [Cause.QUEUE_SEEN, Cause.STILL_CARRIES]
+        if reading.last_read_at < each.began_at + scene.rules.slow_for:
+            return [Cause.QUEUE_SEEN, *crowd]
     if crowd or each.phase not in (Phase.SUSPECTED, Phase.WITNESSED):
         return [Cause.FAULT_SEEN, *crowd]
     if not witness.is_vouched_for(each, scene.fleet, scene.others_changed_at, scene.clock):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from agent.policy.clock import NEVER
 from probes.results import (
-    BandwidthCeiling,
     Check,
     Endpoint,
     Fault,
@@ -15,6 +14,7 @@ from probes.results import (
     Link,
     Read,
     Sighting,
+    Timing,
     VolumeRun,
 )
 
@@ -90,14 +90,23 @@ class Path(NamedTuple):
     lossy_since: float | None = None
     calm_since: float = NEVER  # when load or a queue last went away
     full_size_lost_at: float | None = None  # when full-size pings began to vanish
-    ceiling: BandwidthCeiling | None = None
-    hinted_at: float = NEVER  # something hinted at a change of speed that only fio can tell
-    reads: tuple[Read, ...] = ()
-    failed_reads: tuple[Fault, ...] = ()  # those since the last that worked
+    slow_glance_at: float = NEVER  # a routine speed check hinted at a slowdown
+    reads: tuple[Read, ...] = ()  # full speed checks, and runs of fio
+    fio_reads: tuple[Read, ...] = ()  # the latter alone, which give the figures
+    failed_checks: tuple[Fault, ...] = ()  # speed checks, since the last that worked
+    failed_reads: tuple[Fault, ...] = ()  # the same for fio
+    timings: tuple[Timing, ...] = ()  # of 4k reads
+    carriers: tuple[str, ...] = ()  # of the link's NICs, those that every speed check has shown on
 
     @property
     def up(self) -> bool:
         return bool(self.endpoints)
+
+    @property
+    def nics(self) -> tuple[str, ...]:
+        """Where its load is read. A route does not always say which NIC is beneath it."""
+        routed = self.link.nics if self.link else ()
+        return tuple(nic for nic in routed if nic in self.carriers) or routed
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,8 @@ class Evidence:
     cluster_network: bool = False  # replicas travel by addresses that are not measured
     volume: VolumeRun | Fault | None = None
     link_event_at: float = NEVER  # a NIC last reported a change, as it does when a VM resumes
+    first_tried_at: float = NEVER  # when the first attempt to read Ceph's map began
+    write_timings: tuple[Timing, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -125,6 +136,8 @@ class Peer:
     osd_addresses: Mapping[str, str] = field(default_factory=dict)  # where it last saw those
     cohosted_hosts: tuple[str, ...] = ()
     uploads: Mapping[str, float] = field(default_factory=dict)  # a storage node's, to each OSD host
+    fast_hosts: tuple[str, ...] = ()  # the OSD hosts that a storage node reaches at storage speed
+    reaches_monitors: bool = False
     self_reported_slow: tuple[str, ...] = ()
     witnessed_incidents: tuple[str, ...] = ()
     link_events: int = 0  # that a storage node has seen while it knew no hypervisor
@@ -137,18 +150,6 @@ class Peer:
     @property
     def eligible(self) -> bool:
         return self.tier in NEAR and not self.degraded and self.schedulable
-
-
-class Sibling(NamedTuple):
-    """A node on this one's hypervisor, whose paths to other hypervisors are the same."""
-
-    name: str
-    able: bool = True  # its agent runs, keeps proofs, can read, and is neither degraded nor paused
-    settled: bool = False
-    hypervisor: Hypervisor | None = None
-    thresholds: tuple[float, float] | None = None
-    homes: Mapping[str, Hypervisor] = {}  # where it takes the OSD hosts to be
-    grades: Mapping[str, str] = {}  # of its proofs, unless stale
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,6 @@ class Fleet:
     roster_fresh: bool = True
     has_rook: bool = False
     osd_pods: Mapping[int, OsdPod] = field(default_factory=dict)  # Rook's, by OSD
-    siblings: tuple[Sibling, ...] = ()  # only while a tier waits for them
     overflowed: bool = False  # too many are degraded to listen to, so no incident is known
     counted: bool = True  # `others_degraded` is the count, and not just the least that it can be
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from agent.policy import proof
 from agent.policy.clock import Clock
-from agent.policy.inputs import Evidence, Fleet, Rules
+from agent.policy.inputs import Fleet, Rules
 from agent.policy.speed import Reading, Speed
 from agent.policy.state import Grade, PoolState, Proof, Site
 
@@ -13,7 +13,6 @@ def weigh(
     proofs: Mapping[str, Proof],
     site: Site,
     readings: Mapping[str, Reading],
-    evidence: Evidence,
     rules: Rules,
     clock: Clock,
 ) -> dict[str, Proof]:
@@ -23,9 +22,7 @@ def weigh(
         if host not in site.cohosted_hosts:
             old = proofs[host]
             fallen = old.grade is Grade.FAST and Speed.SLOW in (reading.latency, reading.throughput)
-            weighed[host] = proof.weigh(
-                old._replace(stale=old.stale or fallen), reading, evidence, rules, clock
-            )
+            weighed[host] = proof.weigh(old._replace(stale=old.stale or fallen), reading, rules, clock)
     return weighed
 
 

@@ -32,10 +32,9 @@ class ProbeRequest(NamedTuple):
 
     why: str
     after: float = NEVER
-    urgent: bool = False  # for a read: do not wait for this node's turn
-    patient: bool = False  # for a read: leave a gap after the last
-    by: float | None = None  # for a read: let no pause put it off past this time
-    cold: bool = False  # for a read: try a cold run first, since the tier is waiting
+    urgent: bool = False  # for a speed check: a tier waits, so repeats follow closely
+    shared: bool = False  # for a speed check: every node may have the same reason for one
+    patient: bool = False  # for a speed check: leave a gap after the last
     thorough: bool = False  # for a check
     endpoint: Endpoint | None = None  # for a check: this OSD and no other
 
@@ -46,15 +45,6 @@ class VolumeRequest(NamedTuple):
     rate: float  # of the fastest path
 
 
-class SharedRead(NamedTuple):
-    """Reads that every node of a hypervisor wants at once, and that one can make for all."""
-
-    since: float
-    hypervisor: str  # empty if it is not known
-    alone: bool  # storage has left this hypervisor, so no other has the same to do
-    measuring: tuple[str, ...] = ()  # the siblings that may yet have proof to lend
-
-
 @dataclass(frozen=True)
 class PeerRequest:
     """What the verdict needs of the nodes that are not watched."""
@@ -62,21 +52,21 @@ class PeerRequest:
     roster: object = None  # while it hangs on them: what it waits for
     count: bool = False  # of the degraded ones, which are too many to listen to
     on_call: bool = False  # this node may be a witness, so it must listen to all the same
-    shared_read: SharedRead | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
     watch: tuple[str, ...] = ()  # hosts to ping all the time, besides those taken in turn
     judged: tuple[str, ...] = ()  # hosts whose speed matters to the verdict
-    links: tuple[str, ...] = ()  # the others, whose speed matters to replication
-    slow: tuple[str, ...] = ()  # proven so
-    own_hosts: tuple[str, ...] = ()  # no link leads to these
-    speed_checked: tuple[str, ...] = ()  # those to which a slowdown must be noticed within seconds
-    cohosted: bool = False  # those are on this node's hypervisor
-    checks: Mapping[str, ProbeRequest] = field(default_factory=dict)
-    trains: Mapping[str, ProbeRequest] = field(default_factory=dict)
-    reads: Mapping[str, ProbeRequest] = field(default_factory=dict)
+    glanced: tuple[str, ...] = ()  # those to which a slowdown must be noticed within seconds
+    rechecked: tuple[str, ...] = ()  # the others, whose speed is checked now and then
+    timed: tuple[str, ...] = ()  # those whose 4k reads are timed in turn
+    retimed: tuple[str, ...] = ()  # of those, the ones whose latency seems to have changed
+    times_writes: bool = False
+    checks: Mapping[str, ProbeRequest] = field(default_factory=dict)  # by ping
+    speed_checks: Mapping[str, ProbeRequest] = field(default_factory=dict)
+    reads: Mapping[str, ProbeRequest] = field(default_factory=dict)  # by fio
+    map_after: float = NEVER  # as a witness, Ceph's map must be read after this
     volume: VolumeRequest | None = None
     peer_request: PeerRequest = PeerRequest()
 

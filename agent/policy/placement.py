@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from agent.policy import links, proof, reach, sampling
+from agent.policy import links, nearer, proof, reach, sampling
 from agent.policy.clock import Clock
 from agent.policy.inputs import Evidence, Fleet, Rules, Tier
 from agent.policy.speed import Reading, Speed
@@ -36,7 +36,7 @@ _GIVE_UP = {Phase.MOVED: Phase.OPEN}
 TRANSITIONS = {
     transition.cause: transition
     for transition in (
-        # Storage is on this node or hypervisor, one host is proven slow, or all that decide are proven fast.
+        # Storage is on this node or hypervisor, or each host that decides is proven fast or slow.
         Transition(Cause.PROVED, _SETTLE),
         Transition(Cause.NODE_MOVED, _MOVE, Proofs.FALL),
         Transition(Cause.STORAGE_MOVED, _MOVE, Proofs.FALL),
@@ -51,11 +51,11 @@ TRANSITIONS = {
         Transition(Cause.SLOW_FOR_GOOD, _REOPEN, Proofs.GO_STALE),
         # Longer than the blip that a migration itself causes.
         Transition(Cause.CANNOT_MEASURE, _GIVE_UP, timeout=10.0),
-        # Enough for a turn at fio in all but the largest clusters.
+        # Enough for many speed checks, and for a turn at fio in all but the largest clusters.
         Transition(Cause.TIMED_OUT, _GIVE_UP, timeout=300.0),
     )
 }
-# After these only this node measures, so it need not wait for a turn.
+# After these only this node measures, so it need not keep out of the others' way.
 SOLITARY = (Cause.NODE_MOVED, Cause.LINK_CHANGED)
 # A node that Rook runs OSDs on has an agent, which may name its hypervisor this much later than ours.
 CLAIM_PATIENCE = 120.0
@@ -116,23 +116,26 @@ def settle(
     if not evidence.paths:
         return _waiting(placement, "Ceph's map", gives_up=True, clock=clock)
     if site.tier:
-        weighed = links.weigh(placement.proofs, site, readings, evidence, rules, clock)
+        weighed = links.weigh(placement.proofs, site, readings, rules, clock)
         return _settled(placement._replace(proofs=weighed), site.tier, clock), ""
     proofs = {
-        host: proof.weigh(old, readings[host], evidence, rules, clock) if host in readings else old
+        host: proof.weigh(old, readings[host], rules, clock) if host in readings else old
         for host, old in placement.proofs.items()
     }
     placement = placement._replace(proofs=proofs)
-    deciding = [readings[host] for host in sampling.ranked(evidence, site)[: sampling.DECIDING]]
+    deciding = [readings[host] for host in sampling.ranked(evidence, site)[: sampling.size(placement)]]
     lacking = [each for each in deciding if not _allows_network(each, proofs[each.path.host])]
-    grades = {each.current for each in proofs.values()}
-    if Grade.SLOW in grades:
+    far = nearer.far_hosts(placement, readings, fleet, clock)
+    if any(proofs[host].current for host in far):
+        # A host that is yet to be measured may be at storage speed, and then no place is nearer.
+        pending = [each for each in lacking if each.path.readable and not _obstacle(each, evidence, rules)]
+        if pending and placement.tier is not Tier.REMOTE:
+            return _waiting(placement, _why(pending), gives_up=False, clock=clock)
         if _awaits_identity(placement, site, evidence, fleet, knows_hypervisor, rules, clock):
             return placement, "a hypervisor's name, since some OSD host may be on this one"
         return _settled(placement, Tier.REMOTE, clock), ""
     # A host that was slow and is down now holds up only a tier that rests on it.
-    heeded = proofs if placement.tier is Tier.REMOTE else readings
-    if stale := [host for host in heeded if proofs[host].grade is Grade.SLOW]:
+    if stale := [host for host in far if host in readings or placement.tier is Tier.REMOTE]:
         lacking = [readings[host] for host in stale if host in readings]
     elif not lacking and any(each.path.readable for each in deciding):
         return _settled(placement, Tier.NETWORK, clock), ""
@@ -141,12 +144,10 @@ def settle(
     obstacles = [found for each in lacking if (found := _obstacle(each, evidence, rules))]
     if not lacking:
         obstacles = ["an OSD host that is up and can be read"]
-    why = next(iter(obstacles or filter(None, map(_cloud, lacking))), "fio to read each OSD host")
+    why = obstacles[0] if obstacles else _why(lacking)
     if stale:  # the tier rests on that host until it is shown otherwise
         return placement, "" if placement.phase is Phase.SETTLED else why
-    # Large pings may yet prove it remote.
-    pinged = all(each.has_ceiling for each in lacking)
-    return _waiting(placement, why, gives_up=bool(obstacles) and pinged, clock=clock)
+    return _waiting(placement, why, gives_up=bool(obstacles), clock=clock)
 
 
 def _waiting(placement: Placement, why: str, gives_up: bool, clock: Clock) -> tuple[Placement, str]:
@@ -169,8 +170,8 @@ def _settled(placement: Placement, tier: Tier, clock: Clock) -> Placement:
 def _allows_network(reading: Reading, shown: Proof) -> bool:
     if shown.current or reading.path.readable:
         return shown.current is not None
-    # fio cannot reach it, as with a hybrid pool's slower class. Pings must have had their say.
-    return reading.has_ceiling and not reading.capped and reading.latency is Speed.FAST
+    # It leads no object, as with a hybrid pool's slower class, so only pings can have a say.
+    return reading.latency is Speed.FAST
 
 
 def _awaits_identity(
@@ -201,16 +202,21 @@ def _obstacle(reading: Reading, evidence: Evidence, rules: Rules) -> str:
     path = reading.path
     if reach.in_doubt(path, rules) and not reading.crowded:
         return f"a working path to OSD host {path.host}"
-    if not reach.can_read(evidence, path) or any(f.at >= reading.valid_from for f in path.failed_reads):
-        return "fio to be able to read the probe image"
+    # One failed check may be the blip of a migration.
+    failures = [each for each in path.failed_checks if each.at >= reading.valid_from]
+    if not reach.may_check(evidence, path) or len(failures) > 1:
+        return "the probe image to be readable"
     return f"OSD host {path.host} to stop being slow itself" if reading.throughput is Speed.OSD_SLOW else ""
 
 
-def _cloud(reading: Reading) -> str:
-    """What makes a host's figures say nothing."""
-    if reading.throughput is Speed.LOADED:
-        busy = "CPUs are saturated" if reading.reads[-1].starved else "own traffic fills its NIC"
-        return f"a quiet moment, since fio reads slowly from {reading.path.host} while this node's {busy}"
-    if reading.crowded and Speed.SLOW in (reading.latency, reading.throughput):
-        return f"a quiet moment, since others' traffic is queueing on the way to {reading.path.host}"
-    return ""
+def _why(lacking: list[Reading]) -> str:
+    """What keeps these hosts from being proven, where nothing makes that impossible."""
+    for each in lacking:
+        host = each.path.host
+        if each.throughput is Speed.LOADED:
+            return f"a quiet moment, since {host} reads slowly while this node's own traffic fills its NIC"
+        if (each.crowded or each.queued) and Speed.SLOW in (each.latency, each.throughput):
+            return f"a quiet moment, since others' traffic is queueing on the way to {host}"
+        if each.throughput is Speed.UNCLEAR and len(each.slow_reads) > 1:
+            return f"a clear result from {host}, since this node's CPUs are busy or it is near the threshold"
+    return "a speed check of each OSD host"

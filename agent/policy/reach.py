@@ -8,6 +8,7 @@ from probes.results import Banner, Cause, Check
 
 # These pass on their own, and a bad path causes them as readily as bad storage does.
 TIMEOUTS = (Cause.MONITORS_UNREACHABLE, Cause.READ_FAILED)
+SPARE_THE_SESSION = (Cause.FIO_MISSING, Cause.POOL_FULL, Cause.READ_FAILED)
 # An address that falls silent may only be out of date, so Ceph's map is read first. When other hosts fall
 # silent too, the monitors are likely to be cut off as well, and are not waited for as long.
 MAP_PATIENCE, MAP_PATIENCE_IN_A_CUT = 8.0, 1.6
@@ -34,8 +35,8 @@ def is_late(rtt: float | None, rules: Rules) -> bool:
 
 
 def is_calm(check: Check, rules: Rules) -> bool:
-    """Whether a read made now would have had the path and the CPUs to itself."""
-    return not (check.busy or check.starved or is_late(check.rtt, rules) or is_jittery(check, rules))
+    """Whether a read made now would have had the path to itself."""
+    return not (check.busy or is_late(check.rtt, rules) or is_jittery(check, rules))
 
 
 def is_jittery(check: Check, rules: Rules) -> bool:
@@ -45,12 +46,24 @@ def is_jittery(check: Check, rules: Rules) -> bool:
 
 def load_limit(path: Path, rules: Rules) -> float:
     """Traffic above which a NIC counts as loaded: half of what the path is known or meant to carry."""
-    carried = max((read.capacity for read in path.reads), default=rules.min_throughput)
+    carried = max((read.slower.total for read in path.reads), default=rules.min_throughput)
     return 0.5 * min(rules.min_throughput, carried)
 
 
 def can_read(evidence: Evidence, path: Path) -> bool:
     return evidence.has_key and path.readable and evidence.fault is None
+
+
+def may_check(evidence: Evidence, path: Path) -> bool:
+    """Whether to use the session now. It needs no fio and no image header, and works in a full pool."""
+    answering = not path.checks or path.checks[-1].banner is Banner.ANSWERED
+    allowed = evidence.fault is None or evidence.fault.cause in SPARE_THE_SESSION
+    return path.up and answering and evidence.has_key and path.readable and allowed
+
+
+def may_read(evidence: Evidence, path: Path) -> bool:
+    """The same for fio."""
+    return may_check(evidence, path) and evidence.fault is None
 
 
 def is_restarting(path: Path, clock: Clock) -> bool:
@@ -78,7 +91,8 @@ def symptom(evidence: Evidence, path: Path, rules: Rules, clock: Clock) -> Sympt
         return Symptom.PACKET_LOSS
     if all(check.full_size is False for check in last_two) and not _read_despite(path):
         # A firewall may drop large pings and nothing else, so where Ceph can be asked it has the last word.
-        failed = any(fault.at >= (path.full_size_lost_at or 0.0) for fault in path.failed_reads)
+        failures = *path.failed_checks, *path.failed_reads
+        failed = any(fault.at >= (path.full_size_lost_at or 0.0) for fault in failures)
         timed_out = evidence.fault is not None and evidence.fault.cause in TIMEOUTS
         if failed or timed_out or not evidence.has_key:
             return Symptom.MTU_BLACK_HOLE

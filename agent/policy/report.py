@@ -1,12 +1,15 @@
 """Turn the state into figures and the three conditions."""
 
+import math
+import statistics
 from collections.abc import Mapping
 
 from agent.policy.inputs import Evidence, Override, Path, Rules, Tier
 from agent.policy.outputs import DEGRADED, PROBE_FAILED, REMOTE, Condition, Status
-from agent.policy.speed import Reading
-from agent.policy.state import Degradation, Figure, Placement, PoolState, State
+from agent.policy.speed import Reading, Speed
+from agent.policy.state import Degradation, Figure, Grade, Placement, PoolState, State
 from agent.policy.units import listed, rate, seconds
+from probes.results import Read
 
 TIER_REASONS = {
     Tier.ENABLED: "StorageNode",
@@ -44,18 +47,29 @@ def _figure(path: Path, reading: Reading | None, old: Figure | None) -> Figure:
     figure = (old or Figure(path.host, path.address))._replace(address=path.address)
     if path.checks and (last := path.checks[-1]).at >= reading.valid_from:
         figure = figure._replace(rtt=last.rtt, loss=1.0 if last.rtt is None else last.loss, pinged_at=last.at)
-    reads = [read for read in reading.slow_reads or reading.reads if read.at >= reading.last_read_at - WINDOW]
-    if reads:
-        return figure._replace(
-            latency=min((read.latency for read in reads if read.latency), default=None),
-            throughput=max(read.total for read in reads),
-            upload=max((read.upload.total for read in reads if read.upload), default=None),
-            at_most=None,
-            read_at=reading.last_read_at,
-        )
-    if reading.capped and path.ceiling and figure.throughput is None:
-        return figure._replace(at_most=path.ceiling.rate)
+    if timings := [each.seconds for each in path.timings if each.at >= reading.valid_from]:
+        figure = figure._replace(latency=statistics.median(timings))
+    runs = [each for each in path.fio_reads if each.at >= reading.valid_from]
+    if runs and not (
+        reading.throughput is Speed.SLOW and runs[-1].slower.own > 2 * reading.reads[-1].slower.most
+    ):
+        return _with_fio(figure, runs[-1], reading)
+    if reading.throughput is Speed.SLOW and (runs or figure.throughput is None):
+        return figure._replace(throughput=None, upload=None, at_most=reading.reads[-1].slower.most)
     return figure
+
+
+def _with_fio(figure: Figure, run: Read, reading: Reading) -> Figure:
+    """Where fio had to wait for a CPU, a speed check may have shown more than it did."""
+    starved = run.download.most == math.inf
+    reads = [run, *(each for each in reading.reads if starved and abs(each.at - run.at) <= WINDOW)]
+    return figure._replace(
+        latency=figure.latency or run.latency,
+        throughput=max(each.download.total for each in reads),
+        upload=max((each.upload.total for each in reads if each.upload), default=None),
+        at_most=None,
+        read_at=run.at,
+    )
 
 
 def slowest(known: tuple[Figure, ...]) -> Figure | None:
@@ -123,9 +137,19 @@ def _remote(state: State, tier: Tier | None, waiting_for: str, rules: Rules) -> 
         message = (
             f"The {path}; the thresholds are {rate(rules.min_throughput)} and {seconds(rules.max_latency)}"
         )
+        message += _shared_link(state.pool.placement) if tier is Tier.NETWORK else ""
     status = Status.TRUE if tier is Tier.REMOTE else Status.FALSE
     waiting = f"; a new verdict waits for {waiting_for}" if waiting_for else ""
     return Condition(REMOTE, status, TIER_REASONS[tier], message + waiting + conflict)
+
+
+def _shared_link(placement: Placement) -> str:
+    """Why a node with a slow path is not remote."""
+    slow = [host for host, proof in placement.proofs.items() if proof.grade is Grade.SLOW]
+    fast = [host for host, proof in placement.proofs.items() if proof.grade not in (None, Grade.SLOW)]
+    if not (slow and fast):
+        return ""
+    return f"; no place is nearer, since the slow link lies between OSD hosts {fast[0]} and {listed(slow)}"
 
 
 def _degraded(pool: PoolState, degradations: tuple[Degradation, ...]) -> Condition:

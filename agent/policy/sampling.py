@@ -4,7 +4,7 @@ import functools
 import zlib
 
 from agent.policy.inputs import Evidence
-from agent.policy.state import Site
+from agent.policy.state import Grade, Placement, Site
 
 # A first verdict rests on the first so many of a node's hosts, and it goes on to prove the second number.
 DECIDING, MEASURED = 8, 16
@@ -13,6 +13,11 @@ DECIDING, MEASURED = 8, 16
 @functools.lru_cache(maxsize=4096)
 def _lot(node: str, host: str) -> int:
     return zlib.crc32(f"{node} {host}".encode())
+
+
+def size(placement: Placement) -> int:
+    """How many hosts a verdict waits for. With a slow one it waits for all, since any may be near."""
+    return MEASURED if any(each.grade is Grade.SLOW for each in placement.proofs.values()) else DECIDING
 
 
 def ranked(evidence: Evidence, site: Site) -> list[str]:

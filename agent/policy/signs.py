@@ -19,7 +19,6 @@ class Sign(NamedTuple):
     path: Path
     message: str
     at: float  # the path was still bad at this time, or later
-    may_be_a_queue: bool = False
     queue_seen: bool = False  # the round trip varies, as it does only behind a queue
 
 
@@ -67,29 +66,25 @@ def _of_reach(reading: Reading, evidence: Evidence, rules: Rules, clock: Clock) 
         message = f"{where} loses {percent(last.loss)} of pings, over the {percent(rules.max_loss)} allowed"
         # A full queue drops packets, and delays those that it keeps.
         queued = reach.is_late(last.rtt, rules) or reach.is_jittery(last, rules)
-        return Sign(symptom, path, message, last.at, may_be_a_queue=queued, queue_seen=queued)
+        return Sign(symptom, path, message, last.at, queue_seen=queued)
     mtu = f" (MTU {path.link.mtu} on {path.link.interface})" if path.link else ""
     return Sign(symptom, path, f"{where} answers small pings, but full-size packets{mtu} vanish", last.at)
 
 
 def _of_speed(reading: Reading, rules: Rules) -> Sign | None:
     path = reading.path
-    slow = reading.throughput is Speed.SLOW and not reach.in_doubt(path, rules)
-    if reading.latency is Speed.SLOW and not (slow and reading.capped):
+    if reading.latency is Speed.SLOW:
         check = reading.timed_checks[-1]
         took, limit = seconds(check.rtt), seconds(rules.max_latency)
         message = f"The round trip to OSD host {path.host} is {took}, over {limit}"
-        return Sign(Symptom.HIGH_LATENCY, path, message, check.at, True, queue_seen=reading.crowded)
-    if slow:
-        best = max(reading.slow_reads, key=lambda read: read.capacity)
-        how = "reads" if best.capacity == best.total else "takes uploads"
-        message = f"OSD host {path.host} {how} at {rate(best.capacity)}, under {rate(rules.min_throughput)}"
-        # Large pings can slip into a lull of the traffic that slows them, and then seem to show no queue.
-        shared = reading.crowded and path.ceiling is not None and path.ceiling.disturbed
-        possible = shared or not reading.capped
-        seen = possible and (reading.crowded or reach.is_late(reading.reads[-1].least_rtt, rules))
-        return Sign(Symptom.LOW_THROUGHPUT, path, message, reading.last_read_at, possible, seen)
-    return None
+        return Sign(Symptom.HIGH_LATENCY, path, message, check.at, queue_seen=reading.crowded)
+    if reading.throughput is not Speed.SLOW or reach.in_doubt(path, rules):
+        return None
+    last = reading.reads[-1]
+    how = "reads" if last.slower.most == last.download.most else "takes uploads"
+    message = f"OSD host {path.host} {how} at {rate(last.slower.most)}, under {rate(rules.min_throughput)}"
+    queued = reading.crowded or reading.queued
+    return Sign(Symptom.LOW_THROUGHPUT, path, message, last.at, queue_seen=queued)
 
 
 def good_at(symptom: Symptom, reading: Reading, rules: Rules) -> float | None:
@@ -110,9 +105,9 @@ def shown_healthy(
     settled = [
         each.latency is not Speed.SUSPECT
         and (
-            not reach.can_read(evidence, each.path)
-            or bool(each.path.failed_reads)
-            or each.throughput in (Speed.FAST, Speed.LOADED, Speed.OSD_SLOW)
+            not reach.may_check(evidence, each.path)
+            or bool(each.path.failed_checks)
+            or each.throughput in (Speed.FAST, Speed.UNCLEAR, Speed.LOADED, Speed.OSD_SLOW)
         )
         for each in deciding
         if each.path.host in held

@@ -57,10 +57,6 @@ class Grade(StrEnum):
     FAST = auto()
     SLOW = auto()
     ASSUMED_FAST = auto()  # only with the node's own traffic added, which never let up
-    BORROWED = auto()  # a sibling has proven it fast, and this node's own turn is yet to come
-
-
-PROVISIONAL = (Grade.ASSUMED_FAST, Grade.BORROWED)
 
 
 class Proof(NamedTuple):
@@ -70,6 +66,7 @@ class Proof(NamedTuple):
     stale: bool = False  # it stands, and must be shown again
     valid_from: float = NEVER  # earlier measurements say nothing
     slow_at: float = NEVER  # the latest sign of slowness; a promotion needs a newer read
+    slow_since: float = NEVER
     clouded_since: float | None = None  # load or a queue has kept it from being shown
     newcomer: bool = False  # it is measured even where it is not in this node's sample
 
@@ -168,6 +165,12 @@ class StorageHealth:
     slow_own_hosts: tuple[str, ...] = ()  # slow even from here
     self_reported_slow: tuple[str, ...] = ()  # OSD hosts that their own agents call slow
     slow_until: Mapping[str, float] = field(default_factory=dict)
+    stalling_hosts: tuple[str, ...] = ()  # by their 4k reads
+    stalling_writes: bool = False
+
+    @property
+    def is_stalling(self) -> bool:
+        return bool(self.stalling_hosts) or self.stalling_writes
 
 
 class Figure(NamedTuple):
@@ -177,7 +180,7 @@ class Figure(NamedTuple):
     loss: float | None = None
     latency: float | None = None
     throughput: float | None = None
-    at_most: float | None = None  # by large pings, where fio has no figure
+    at_most: float | None = None  # by speed checks, where fio has no figure
     upload: float | None = None
     pinged_at: float | None = None
     read_at: float | None = None

@@ -1,15 +1,16 @@
 """Faults that are storage's and not the node's. They keep the tier and add no taint."""
 
-from collections.abc import Iterator, Mapping
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from agent.policy import reach
+from agent.policy import monitors, reach, stalls
 from agent.policy.clock import Clock
 from agent.policy.inputs import Evidence, Fleet
 from agent.policy.speed import Reading, Speed
 from agent.policy.state import Health, Site, StorageHealth
 from agent.policy.units import listed, seconds
-from probes.results import Banner, Cause, Fault
+from probes.results import Banner, Cause, Fault, Timing
 
 
 def hear_own_agents(storage: StorageHealth, fleet: Fleet, now: float) -> StorageHealth:
@@ -19,6 +20,26 @@ def hear_own_agents(storage: StorageHealth, fleet: Fleet, now: float) -> Storage
         return storage
     ended = {host: now for host in storage.self_reported_slow if host not in slow}
     return replace(storage, self_reported_slow=slow, slow_until={**storage.slow_until, **ended})
+
+
+def follow_timings(storage: StorageHealth, evidence: Evidence, writing: bool, now: float) -> StorageHealth:
+    """Note which hosts stall. Speed checks made meanwhile never count."""
+    if not (up := [path for path in evidence.paths if path.up]):
+        return storage
+    hosts = tuple(
+        path.host
+        for path in up
+        if stalls.is_stalling(path.timings, path, stalls.READ_ALLOWANCE, path.host in storage.stalling_hosts)
+    )
+    writes = writing and stalls.is_stalling(
+        evidence.write_timings, up[0], stalls.WRITE_ALLOWANCE, storage.stalling_writes
+    )
+    if (hosts, writes) == (storage.stalling_hosts, storage.stalling_writes):
+        return storage
+    ended = {host: now for host in storage.stalling_hosts if host not in hosts}
+    return replace(
+        storage, stalling_hosts=hosts, stalling_writes=writes, slow_until={**storage.slow_until, **ended}
+    )
 
 
 def assess(
@@ -39,15 +60,18 @@ def assess(
         )
     fault, known = old.fault, old.probes_known
     suspected = any(each.throughput is Speed.SUSPECT for each in readings.values())
-    # Only a read that works, begun after the fault was last seen, shows that probes work.
-    worked = any(path.reads and (fault is None or path.reads[-1].at > fault.at) for path in evidence.paths)
+    # Only a run of fio that works, begun after the fault was last seen, shows that probes work.
+    runs = [path.fio_reads[-1] for path in evidence.paths if path.fio_reads]
+    worked = any(fault is None or run.at > fault.at for run in runs)
     if found := next(_faults(old, health, readings, evidence, clock), None):
         fault, known = replace(found, at=clock.now), False
-    elif not evidence.has_key:
+    elif not evidence.has_key or (
+        health.degradations and monitors.are_silent(evidence) and not evidence.paths
+    ):
         fault = None
     elif not (fault and fault.cause is Cause.OSD_SLOW and suspected) and worked:
         fault, known = None, True
-    return StorageHealth(fault, known, slow_own, old.self_reported_slow, old.slow_until)
+    return replace(old, fault=fault, probes_known=known, slow_own_hosts=slow_own)
 
 
 def _faults(
@@ -60,12 +84,16 @@ def _faults(
         yield Fault(Cause.OSD_DOWN, f"Ceph reports {listed(down)} down; see `ceph osd tree`")
     for reading in readings.values():
         yield from _osd_faults(storage, reading, clock)
+    if storage.stalling_writes:
+        yield Fault(
+            Cause.OSD_SLOW, f"A 4k write takes {_typical(evidence.write_timings)}; see `ceph osd perf`"
+        )
     failures = [
-        path.failed_reads[-1]
+        failed[-1]
         for path in evidence.paths
+        for failed in (path.failed_reads, path.failed_checks)
         # One failed read may be a blip.
-        if path.failed_reads
-        and (len(path.failed_reads) > 1 or path.failed_reads[-1].cause not in reach.TIMEOUTS)
+        if failed and (len(failed) > 1 or failed[-1].cause not in reach.TIMEOUTS)
     ]
     cut_off = bool(health.degradations) and not evidence.paths
     for fault in filter(None, [evidence.fault, *failures]):
@@ -90,8 +118,14 @@ def _osd_faults(storage: StorageHealth, reading: Reading, clock: Clock) -> Itera
             yield Fault(Cause.OSD_DOWN, f"{osd} refuses connections though its host answers; restart it")
         if [check.banner for check in path.checks[-2:]] == [Banner.SILENT] * 2 and not last.loss:
             yield Fault(Cause.OSD_FROZEN, f"{osd} accepts connections and says nothing; restart it")
-    if reading.throughput is Speed.OSD_SLOW:
-        sign = f"takes {seconds(path.reads[-1].latency)} for a cached 4k read"
-        if path.host in (*storage.self_reported_slow, *storage.slow_own_hosts):
-            sign = "is slow even for its own node's agent"
+    if path.host in storage.stalling_hosts:
+        sign = f"takes {_typical(path.timings)} for a cached 4k read"
         yield Fault(Cause.OSD_SLOW, f"OSD host {path.host} {sign}; see `ceph osd perf`")
+    elif reading.throughput is Speed.OSD_SLOW:
+        sign = "is slow even for its own node's agent"
+        yield Fault(Cause.OSD_SLOW, f"OSD host {path.host} {sign}; see `ceph osd perf`")
+
+
+def _typical(timings: Sequence[Timing]) -> str:
+    """Half of them may date from before the stall, and there are none after a restart."""
+    return seconds(statistics.median_high(each.seconds for each in timings)) if timings else "long"

@@ -11,7 +11,7 @@ from probes.results import Fault, VolumeRun
 
 
 def follow(last: PoolState, pool: PoolState, evidence: Evidence, fleet: Fleet, now: float) -> Volume:
-    """A figure stands until a run replaces it, or the paths are no longer those that it was measured on."""
+    """A figure stands until a run replaces it, or the paths or OSDs are no longer as they were for it."""
     old, run = last.volume if _basis(last) == _basis(pool) else Volume(valid_from=now), evidence.volume
     if run is None or run.at < old.valid_from:
         return old
@@ -26,6 +26,7 @@ def _basis(pool: PoolState) -> object:
     proofs = pool.placement.proofs
     return (
         pool.site.host_count,
+        (pool.storage.stalling_hosts, pool.storage.stalling_writes, pool.storage.self_reported_slow),
         {host: proof.valid_from for host, proof in proofs.items() if proof.valid_from > NEVER},
         {host for host, proof in proofs.items() if proof.grade is Grade.SLOW},
         {

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from agent.policy import reach
+from agent.policy import monitors, reach
 from agent.policy.clock import Clock
-from agent.policy.inputs import Fleet, Incident, Peer, Rules, Symptom, Tier
+from agent.policy.inputs import Evidence, Fleet, Incident, Peer, Rules, Symptom, Tier
 from agent.policy.speed import Reading, Speed
 from agent.policy.state import Degradation
 from probes.results import Banner
@@ -18,7 +18,7 @@ DISTANT_PATIENCE = 30.0
 
 class Duty(NamedTuple):
     incident: Incident
-    reading: Reading
+    reading: Reading | None  # None if it is the monitors that are in question
 
 
 def _is_able(peer: Peer) -> bool:
@@ -60,7 +60,8 @@ def duties(me: Peer, readings: Mapping[str, Reading], fleet: Fleet) -> list[Duty
         return _is_among_first(me, incident.host, fleet) if incident.ripe else incident.host in me.osd_hosts
 
     incidents = sorted(fleet.incidents, key=lambda incident: incident.seen_at)
-    return [Duty(each, readings[each.host]) for each in incidents if each.host in readings and called(each)]
+    known = (each for each in incidents if each.host in readings or each.host == monitors.HOST)
+    return [Duty(each, readings.get(each.host)) for each in known if called(each)]
 
 
 def _is_among_first(me: Peer, host: str | None, fleet: Fleet) -> bool:
@@ -92,8 +93,10 @@ def needs_roster(me: Peer, fleet: Fleet) -> bool:
     return few_storage_nodes or (me.tier is Tier.NETWORK and ahead < WITNESSES)
 
 
-def testify(given: tuple[str, ...], cases: list[Duty], rules: Rules) -> tuple[str, ...]:
-    found = sorted(duty.incident.id for duty in cases if _good_since(duty, duty.incident.id in given, rules))
+def testify(given: tuple[str, ...], cases: list[Duty], evidence: Evidence, rules: Rules) -> tuple[str, ...]:
+    found = sorted(
+        duty.incident.id for duty in cases if _good_since(duty, duty.incident.id in given, evidence, rules)
+    )
     return tuple(found[:MOST_TESTIMONIES])
 
 
@@ -102,8 +105,10 @@ def needs_burst(incident: Incident) -> bool:
     return incident.symptom is Symptom.PACKET_LOSS
 
 
-def _good_since(duty: Duty, already: bool, rules: Rules) -> bool:
+def _good_since(duty: Duty, already: bool, evidence: Evidence, rules: Rules) -> bool:
     incident, reading = duty
+    if reading is None:
+        return monitors.answered_since(incident.seen_at, evidence)
     path = reading.path
     if not reach.is_sound(path, rules) or path.checks[-1].banner is not Banner.ANSWERED:
         return False

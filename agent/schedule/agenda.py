@@ -22,14 +22,9 @@ class Agenda:
             self.deadline = min(self.deadline, at)
         return at <= self.now
 
-    def again(self) -> None:
-        """For a scheduler that has changed the evidence, which policy must see at once."""
-        self.deadline = self.now
-
 
 def aim(
     path: Path, rules: Rules, endpoint: Endpoint | None = None
 ) -> tuple[str, Endpoint, tuple[str, ...], float]:
     """The fields that every order for a path begins with."""
-    nics = path.link.nics if path.link else ()
-    return path.host, endpoint or path.endpoints[0], nics, reach.load_limit(path, rules)
+    return path.host, endpoint or path.endpoints[0], path.nics, reach.load_limit(path, rules)

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from agent.policy import reach
+from agent.policy import reach, stalls
 from agent.policy.clock import NEVER
 from agent.policy.inputs import Evidence, OsdPod, Path, Rules
+from agent.schedule.agenda import aim
 from agent.schedule.orders import Mapped
 from probes.ceph.osdmap import Extent, Osd, OsdHost
-from probes.results import BandwidthCeiling, Banner, Cause, Check, Fault, Link, Read, Sighting, VolumeRun
+from probes.results import Banner, Cause, Check, Endpoint, Fault, Link, Read, Sighting, Timing, VolumeRun
 
-CHECKS_KEPT, READS_KEPT, FAILURES_KEPT = 3, 4, 2
+CHECKS_KEPT, READS_KEPT, FAILURES_KEPT = 3, 8, 2
 
 
 class EvidenceStore:
@@ -27,7 +28,8 @@ class EvidenceStore:
         self.write_fault: Fault | None = None
         self._cluster_network = False
         self._volume: VolumeRun | Fault | None = None
-        self._link_event_at = NEVER
+        self._link_event_at = self._first_tried_at = NEVER
+        self._write_timings: tuple[Timing, ...] = ()
         self.changed = True
 
     def evidence(self) -> Evidence:
@@ -43,7 +45,16 @@ class EvidenceStore:
             self._cluster_network,
             self._volume,
             self._link_event_at,
+            self._first_tried_at,
+            self._write_timings,
         )
+
+    def target(
+        self, host: str
+    ) -> tuple[str, Endpoint, tuple[str, ...], float, Extent, tuple[int, ...], bool]:
+        """The fields that every CephOrder begins with."""
+        path = self.paths[host]
+        return *aim(path, self._rules), self.extents[host], path.osds, reach.is_unpingable(path)
 
     def addresses(self) -> frozenset[str]:
         osds = (*self.benched, *(osd for host in self._hosts for osd in host.osds))
@@ -58,6 +69,7 @@ class EvidenceStore:
 
     def note_map(self, mapped: Mapped, started: float, now: float) -> None:
         found = mapped.found
+        self._first_tried_at = started if self.mapped_at == NEVER else self._first_tried_at
         self.fault, self.mapped_at = found.error.fault(started) if found.error else None, started
         self.changed = True
         if found.hosts is None:
@@ -124,12 +136,13 @@ class EvidenceStore:
             lost_at = None if check.full_size else lost_at or check.at
         if check.banner is Banner.NO_ANSWER:
             silent_since = check.at if path.silent_since is None else path.silent_since
-        lossy_since, reads = path.lossy_since, path.reads
+        lossy_since, reads, fio_reads = path.lossy_since, path.reads, path.fio_reads
         if reach.signature(check, self._rules).lossy:
             lossy_since = check.at if lossy_since is None else lossy_since
         elif lossy_since is not None and check.loss is not None:
             # Loss makes any read slow, so those reads say nothing of the path as it is now.
-            reads, lossy_since = tuple(read for read in reads if read.at < lossy_since), None
+            reads = tuple(read for read in reads if read.at < lossy_since)
+            fio_reads, lossy_since = tuple(read for read in fio_reads if read.at < lossy_since), None
         was_calm = not path.checks or reach.is_calm(path.checks[-1], self._rules)
         self._put(
             path._replace(
@@ -138,34 +151,64 @@ class EvidenceStore:
                 silent_since=silent_since,
                 lossy_since=lossy_since,
                 reads=reads,
+                fio_reads=fio_reads,
                 restarting_at=check.at if check.banner is Banner.REFUSED else path.restarting_at,
                 calm_since=check.until
                 if not was_calm and reach.is_calm(check, self._rules)
                 else path.calm_since,
             )
         )
+        if reach.is_unwell(path, self._rules) or reach.is_unwell(self.paths[host], self._rules):
+            # A bad path or a frozen OSD delays reads and writes, and is reported as what it is.
+            self._put(self.paths[host]._replace(timings=()))
+            self._write_timings = ()
 
-    def note_ceiling(self, host: str, ceiling: BandwidthCeiling) -> None:
-        if path := self.paths.get(host):
-            self._put(path._replace(ceiling=ceiling))
+    def note_timing(self, host: str, timing: Timing) -> None:
+        if (path := self.paths.get(host)) and not reach.is_unwell(path, self._rules):
+            self.paths[host] = path._replace(timings=(*path.timings, timing)[-stalls.TIMINGS_KEPT :])
+            self.changed |= _may_matter(path.timings, timing, stalls.READ_ALLOWANCE)
 
-    def note_hint(self, host: str, at: float) -> None:
+    def note_write_timing(self, timing: Timing) -> None:
+        self.changed |= _may_matter(self._write_timings, timing, stalls.WRITE_ALLOWANCE)
+        self._write_timings = (*self._write_timings, timing)[-stalls.TIMINGS_KEPT :]
+
+    def note_slow_glance(self, host: str, at: float) -> None:
         if path := self.paths.get(host):
-            self._put(path._replace(hinted_at=at))
+            self._put(path._replace(slow_glance_at=at))
+
+    def note_speed_check(self, host: str, result: Read | Fault | None) -> None:
+        if (path := self.paths.get(host)) is None:
+            return
+        if isinstance(result, Read):
+            reads = (*path.reads, result)[-READS_KEPT:]
+            self._put(path._replace(reads=reads, failed_checks=(), carriers=result.nics))
+        elif isinstance(result, Fault):
+            self._put(path._replace(failed_checks=(*path.failed_checks, result)[-FAILURES_KEPT:]))
+        else:
+            self._lose_extent(path)
 
     def note_read(self, host: str, result: Read | Fault | None) -> None:
         if (path := self.paths.get(host)) is None:
             return
-        if result is None:
-            self.extents.pop(host, None)
-            self._put(path._replace(readable=False))
-        elif isinstance(result, Read):
-            self._put(path._replace(reads=(*path.reads, result)[-READS_KEPT:], failed_reads=()))
-        else:
+        if isinstance(result, Read):
+            reads, fio_reads = (*path.reads, result)[-READS_KEPT:], (*path.fio_reads[-1:], result)
+            self._put(path._replace(reads=reads, fio_reads=fio_reads, failed_reads=()))
+        elif isinstance(result, Fault):
             self._put(path._replace(failed_reads=(*path.failed_reads, result)[-FAILURES_KEPT:]))
+        else:
+            self._lose_extent(path)
+
+    def _lose_extent(self, path: Path) -> None:
+        self.extents.pop(path.host, None)
+        self._put(path._replace(readable=False))
 
     def note_volume(self, result: VolumeRun | Fault) -> None:
         self._volume, self.changed = result, True
 
     def _put(self, path: Path) -> None:
         self.paths[path.host], self.changed = path, True
+
+
+def _may_matter(earlier: tuple[Timing, ...], timing: Timing, allowance: float) -> bool:
+    """One more quick timing among quick ones is not worth a new verdict, and rides along with the next."""
+    return len(earlier) < stalls.TIMINGS_KEPT or any(each.seconds > allowance for each in (*earlier, timing))

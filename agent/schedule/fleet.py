@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from agent.policy.clock import NEVER
-from agent.policy.inputs import Fleet, Incident, OsdPod, Peer, Sibling
+from agent.policy.inputs import Fleet, Incident, OsdPod, Peer
 from agent.policy.outputs import PeerRequest
 from agent.schedule.agenda import Agenda
 from agent.schedule.orders import ListPeers, Roster
@@ -39,7 +39,6 @@ class FleetView:
         self._reason: object = None
         self._running = False
         self._fleet: Fleet | None = None
-        self._siblings: tuple[Sibling, ...] = ()
         self._count = 0  # the last of this overflow
         self._roster_owed = False  # there is none since the overflow began
         self.hears_all = False
@@ -55,12 +54,6 @@ class FleetView:
             self._roster_owed = watched.overflowed
         if watched != self._watched:
             self._watched, self._fleet = watched, None
-
-    def see_siblings(self, siblings: tuple[Sibling, ...]) -> bool:
-        """Returns whether they are news."""
-        if news := siblings != self._siblings:
-            self._siblings, self._fleet = siblings, None
-        return news
 
     def fleet(self, now: float) -> Fleet:
         """The same object for as long as nothing has changed."""
@@ -85,7 +78,6 @@ class FleetView:
             roster_fresh=fresh,
             has_rook=watched.osd_pods is not None,
             osd_pods=watched.osd_pods or {},
-            siblings=self._siblings,
             overflowed=watched.overflowed,
             counted=not watched.overflowed or (fresh and self._roster.degraded is not None),
         )

@@ -1,28 +1,24 @@
 """All that an agent does for one pool: results in, and a verdict and orders out."""
 
-from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 
-from agent.policy import reach
 from agent.policy.decide import decide
 from agent.policy.inputs import Evidence, Fleet, Override, Rules
-from agent.policy.means import Means
 from agent.policy.outputs import PeerRequest, Plan, Verdict
 from agent.policy.state import State
 from agent.policy.unpaused import foresee
-from agent.schedule import orders
+from agent.schedule import budget, orders
 from agent.schedule.agenda import Agenda
-from agent.schedule.bandwidth import BandwidthScheduler
 from agent.schedule.evidence import EvidenceStore
 from agent.schedule.fio import FioScheduler
 from agent.schedule.fleet import FleetView
 from agent.schedule.maps import MapScheduler
 from agent.schedule.orders import Order, Pace
 from agent.schedule.pings import PingScheduler
-from agent.schedule.siblings import SiblingScheduler
 from agent.schedule.slots import FioSlots
-from agent.schedule.tenants import TenantScheduler
+from agent.schedule.speed_checks import SpeedScheduler
+from agent.schedule.timings import TimingScheduler
 from agent.schedule.volume import VolumeScheduler
 
 
@@ -31,8 +27,8 @@ class Others(NamedTuple):
 
     hosts: int
     pinged: frozenset[str]
-    reading: bool  # from one host
-    sizing: bool  # a volume
+    measuring: bool  # by fio or a speed check, which one of ours would spoil
+    checks_wanted: bool
 
 
 class Loop:
@@ -51,13 +47,12 @@ class Loop:
         self.store, self.rules, self._state = store, rules, state
         node = store.evidence().node
         self.view = FleetView(node, slots is not None, pace.crowd)
-        self._siblings = SiblingScheduler(node, slots, pace, random) if slots else None
-        self._slots = slots
+        self._slots, self._pace = slots, pace
         self.maps = MapScheduler(store, pace, random)
         self.pings = PingScheduler(store, rules, pace, random)
-        self.bandwidth = BandwidthScheduler(store, rules, pace, random, phase, now)
-        self.fio = FioScheduler(store, rules, pace, self._siblings, random)
-        self.tenants = TenantScheduler(store, rules, pace)
+        self.speed = SpeedScheduler(store, rules, pace, random, phase, now)
+        self.fio = FioScheduler(store, rules, pace, slots, random)
+        self.timings = TimingScheduler(store, pace)
         self.volume = VolumeScheduler(store, pace, slots)
         self._fleet, self._override = Fleet(), Override()
         self.verdict: Verdict | None = None
@@ -70,33 +65,35 @@ class Loop:
         if self.view.ready:
             verdict, fleet = self._decide(override, now)
             agenda.is_due(verdict.next_deadline)
-            self._measure(self._shared(verdict.plan, fleet, agenda), others, agenda, wall_offset)
-            for scheduler in (self.pings, self.fio, self.volume):
+            self._measure(verdict.plan, fleet, others, agenda, wall_offset)
+            for scheduler in (self.pings, self.speed, self.fio, self.volume):
                 if scheduler.map_prompt:
                     self.maps.prompt(scheduler.map_prompt, now)
                     scheduler.map_prompt = ""
+            self.maps.read_after(verdict.plan.map_after, "as a witness that the monitors answer")
             self.maps.step(fleet, agenda)
         self.view.step(self.verdict.plan.peer_request if self.verdict else PeerRequest(), agenda)
         return agenda
 
-    def _shared(self, plan: Plan, fleet: Fleet, agenda: Agenda) -> Plan:
-        """Follow the siblings, and return what is left to do now."""
-        if self._siblings is None:
-            return plan
-        self._siblings.step(plan.peer_request.shared_read, fleet.nodes, agenda)
-        if self.view.see_siblings(self._siblings.siblings):
-            agenda.again()
-        return plan if agenda.is_due(self._siblings.trains_from) else replace(plan, trains={})
+    @property
+    def measuring(self) -> bool:
+        return bool(self.speed.running or self.fio.running or self.volume.running)
 
-    def _measure(self, plan: Plan, others: Others, agenda: Agenda, wall_offset: float) -> None:
-        hosts, sizing = len(self.store.paths) + others.hosts, others.sizing or bool(self.volume.running)
+    def _measure(self, plan: Plan, fleet: Fleet, others: Others, agenda: Agenda, wall_offset: float) -> None:
+        """One transfer at a time. Speed checks go first, then fio for one host, and then for a volume."""
+        hosts = len(self.store.paths) + others.hosts
+        nodes = max(fleet.nodes, self._slots.count if self._slots else 1)
+
+        def is_free() -> bool:
+            return not (self.measuring or others.measuring)
+
         self.pings.step(plan, others.pinged, agenda)
-        self.bandwidth.step(plan, not sizing, agenda)
-        self.tenants.step(plan, agenda)
-        if not others.reading:
-            self.fio.step(plan, hosts, sizing, agenda, wall_offset)
-        free = not (others.reading or others.sizing or self.fio.running or plan.trains or self.bandwidth.busy)
-        self.volume.step(plan.volume, hosts, free, agenda, wall_offset)
+        self.speed.step(plan, nodes, is_free(), agenda)
+        self.timings.step(plan, is_free(), agenda)
+        no_verdict_waits = not (self.speed.wanted or others.checks_wanted)
+        self.fio.step(plan, nodes, hosts, no_verdict_waits and is_free(), agenda, wall_offset)
+        allowance = budget.bytes_per_second(self._pace, self.rules, nodes, len(self.store.paths))
+        self.volume.step(plan.volume, allowance, hosts, no_verdict_waits and is_free(), agenda, wall_offset)
 
     def _decide(self, override: Override, now: float) -> tuple[Verdict, Fleet]:
         """Returns the verdict to measure for."""
@@ -112,8 +109,6 @@ class Loop:
             self.evidence = store.evidence()
             self.verdict = verdict = decide(self._state, self.evidence, fleet, override, self.rules, now)
             earlier = self.unpaused.state if self.unpaused else self._state
-            if verdict.state.node.last_hypervisor != self._state.node.last_hypervisor:
-                self.bandwidth.checker.forget()
             self._state, self.unpaused = verdict.state, None
             if override.paused:
                 self.unpaused = verdict = foresee(earlier, self.evidence, fleet, override, self.rules, now)
@@ -124,14 +119,10 @@ class Loop:
         match order:
             case orders.Look() | orders.Watch():
                 self.pings.finish(order, result, now)
-            case orders.Tripwire():
-                self.bandwidth.finish_tripwire(result)
-            case orders.Ballast():
-                self.bandwidth.finish_ballast(order, result, now)
-            case orders.Calibrate():
-                self.bandwidth.finish_calibration(result, now)
-            case orders.Train():
-                self.bandwidth.finish_train(result, now)
+            case orders.Glance() | orders.SpeedCheck():
+                self.speed.finish(order, result, now)
+            case orders.TimeRead() | orders.TimeWrite():
+                self.timings.finish(order, result, now)
             case orders.Fio():
                 self.fio.finish(order, result, now)
             case orders.VolumeFio():
@@ -143,38 +134,15 @@ class Loop:
                 # A map that came meanwhile may have addresses that were not looked up.
                 kept = {a: link for a, link in self.store.routes.items() if a not in order.addresses}
                 self.store.note_routes(kept | result, now)
-            case orders.Listen():
-                self.tenants.finish(order, result)
-            case _:
-                self._hear(order, result, now)
-
-    def _hear(self, order: Order, result: Any, now: float) -> None:
-        """The same, from the API server."""
-        match order:
             case orders.ListPeers():
                 self.view.finish(result, now)
-            case orders.ListSiblings() | orders.AwaitSibling() if self._siblings:
-                self._siblings.finish(order, result, now)
-                self.view.see_siblings(self._siblings.siblings)
-            case orders.ListNames(by_hypervisor=True) if self._siblings:
-                self._siblings.finish_names(result, now)
             case orders.ListNames() if self._slots:
                 self._slots.finish(result, now)
-
-    def means(self) -> tuple[Means, ...]:
-        """By which a slowdown would be noticed. There are none on a node that none concerns."""
-        paths = [
-            self.store.paths.get(name) for name in (self.verdict.plan.speed_checked if self.verdict else ())
-        ]
-        if not paths:
-            return ()
-        by_tcp = [Means.TCP] * any(path and reach.is_unpingable(path) for path in paths)
-        return self.bandwidth.checker.means, *by_tcp, *[Means.TENANTS] * self.tenants.works
 
     def idle(self) -> bool:
         """Whether everything that can be measured without waiting has been."""
         plan = self.verdict and self.verdict.plan
-        reading = self.fio.running or self.fio.wanted or self.volume.running or self.volume.wanted
+        wanted = self.speed.wanted or self.fio.wanted or self.volume.wanted
         return bool(
-            plan and not (plan.checks or plan.trains or self.pings.busy() or self.maps.running or reading)
+            plan and not (plan.checks or self.pings.busy() or self.maps.running or self.measuring or wanted)
         )

@@ -33,6 +33,10 @@ class MapScheduler:
     def prompt(self, why: str, at: float) -> None:
         self._prompt = min(self._prompt or (at, why), (at, why))
 
+    def read_after(self, at: float, why: str) -> None:
+        if self._started < at:
+            self.prompt(why, at)
+
     def link_changed(self) -> None:
         self._reroute = True
 

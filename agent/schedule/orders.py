@@ -4,24 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent.policy.inputs import Peer, Sibling
-from agent.policy.means import BallastUse
+from agent.policy.inputs import Peer
 from probes.ceph.osdmap import Extent, OsdMap
 from probes.results import Endpoint, Link
 
 
 class Pace(NamedTuple):
-    """The `intervals` and `probes` of the config. Budgets are in bytes an hour."""
+    """The `intervals` and `probes` of the config. The budget is in bytes an hour."""
 
     ping: float
     check: float
     speed: float
+    latency: float
     map: float
     turn: float
     budget: float
-    deep_budget: float  # on a node behind a deep token bucket
-    ballast: BallastUse = BallastUse.AUTO
-    crowd: int = 16  # of more nodes than this, not each can have a turn soon, nor each be listened to
+    pools: int = 1  # among which the budget has been shared out
+    crowd: int = 16  # of more degraded nodes than this, not each can be listened to
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,37 +44,12 @@ class FindRoutes(Order):
 class ListNames(Order):
     """Gives every Node's name, or None if the API server failed."""
 
-    by_hypervisor: bool = False  # its hypervisor's name instead, where it has one
-
 
 @dataclass(frozen=True, eq=False)
 class ListPeers(Order):
     """Gives a Roster, or None if the API server failed."""
 
     count: bool = False  # the degraded nodes too
-
-
-@dataclass(frozen=True, eq=False)
-class ListSiblings(Order):
-    """Gives the Siblings on a hypervisor, or None if the API server failed."""
-
-    hypervisor: str
-
-
-@dataclass(frozen=True, eq=False)
-class AwaitSibling(Order):
-    """Gives that Sibling once it differs from this, or None if the API server failed."""
-
-    known: Sibling
-
-
-@dataclass(frozen=True, eq=False)
-class Listen(Order):
-    """Gives a host as soon as tenants write to it slowly, or None if the kernel will not say."""
-
-    hosts: Mapping[Endpoint, str]
-    interval: float
-    level: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,40 +83,49 @@ class Watch(PathOrder):
 
 
 @dataclass(frozen=True, eq=False)
-class Train(PathOrder):
-    """Gives a BandwidthCeiling."""
-
-
-@dataclass(frozen=True, eq=False)
-class Ballast(PathOrder):
-    """Gives how long a round trip waits behind it, or None if that says nothing."""
-
-    size: int
-    by_tcp: bool
-    tail: bool
-    level: float  # a longer wait is tried again, and the lesser counts
-
-
-@dataclass(frozen=True, eq=False)
-class Calibrate(PathOrder):
-    """Gives a Calibration, or None if the NIC was busy."""
-
-    by_tcp: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Fio(PathOrder):
-    """Gives a Read, a Fault, or None if another host has taken over the extent."""
+class CephOrder(PathOrder):
+    """Each of these gives a Fault if it fails, and None if another host has taken over the extent."""
 
     extent: Extent
     osds: tuple[int, ...]
-    size: int
-    cold: bool
+    by_tcp: bool  # ICMP is filtered, so a connection stands in for a ping
 
-    @property
-    def upload_size(self) -> int:
-        """Half is enough, since its clock is finer than fio's."""
-        return self.size // 2
+
+@dataclass(frozen=True, eq=False)
+class TimeRead(CephOrder):
+    """Gives a Timing."""
+
+    ping_above: float  # one that takes longer is followed by a ping, to tell the OSD from the path
+
+
+@dataclass(frozen=True, eq=False)
+class TimeWrite(CephOrder):
+    """The same for a write. It goes to any host, and only the ping goes to this one."""
+
+    ping_above: float
+
+
+@dataclass(frozen=True, eq=False)
+class Glance(CephOrder):
+    """A routine speed check, short in at least one direction. Gives the most that the path carries."""
+
+    download: int
+    upload: int
+
+
+@dataclass(frozen=True, eq=False)
+class SpeedCheck(CephOrder):
+    """A full one, which is long in both directions. Gives a Read."""
+
+    slow_below: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fio(CephOrder):
+    """Gives a Read."""
+
+    size: int
+    upload_size: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,20 +134,6 @@ class VolumeFio(Order):
 
     size: int
     writes: bool
-
-
-class Wire(NamedTuple):
-    host: str
-    address: str
-    level: float
-    rising: bool  # it trips at or above the level, and otherwise below it
-
-
-@dataclass(frozen=True, eq=False)
-class Tripwire(Order):
-    """Large pings without a gap. Gives the hosts whose wires tripped."""
-
-    wires: tuple[Wire, ...]
 
 
 class Mapped(NamedTuple):

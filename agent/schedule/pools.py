@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from random import Random
 from typing import Any, NamedTuple
 
+from agent.policy import speed
 from agent.policy.inputs import Override, Rules
 from agent.policy.outputs import Verdict
 from agent.policy.state import State
 from agent.schedule.agenda import Agenda
 from agent.schedule.evidence import EvidenceStore
 from agent.schedule.loop import Loop, Others
-from agent.schedule.orders import Ballast, Order, Pace, Tripwire
+from agent.schedule.orders import Glance, Order, Pace
 from agent.schedule.slots import FioSlots
 from probes.results import Sighting
 
@@ -32,10 +33,8 @@ class Pools:
         """A node that is `in_fleet` takes turns at fio, and asks for the roster."""
         slots = FioSlots(node, pace.turn) if in_fleet else None
         count = len(starts)
-        share = pace._replace(
-            speed=pace.speed * count, budget=pace.budget / count, deep_budget=pace.deep_budget / count
-        )
-        # Agents that start together must not send large pings together, and pools take turns at them.
+        share = pace._replace(speed=pace.speed * count, budget=pace.budget / count, pools=count)
+        # Agents that start together must not make speed checks together, and pools take turns at them.
         phase = random.uniform(0, 0.5)
         self.loops = {
             name: Loop(*start, share, slots, random, (phase + number) / count, now)
@@ -54,22 +53,24 @@ class Pools:
             others = Others(
                 hosts=sum(len(other.store.paths) for other in rest),
                 pinged=pinged,
-                reading=any(other.fio.running for other in rest),
-                sizing=any(other.volume.running for other in rest),
+                measuring=any(other.measuring for other in rest),
+                checks_wanted=any(other.speed.wanted for other in rest),
             )
             agendas[name] = loop.step(overrides[name], now, wall_offset, others)
             pinged |= loop.pings.healthy()
-        if any(loop.fio.running for loop in self.loops.values()):  # a verdict would not wait
+        if any(loop.speed.running for loop in self.loops.values()):  # a verdict would not wait
             for name, loop in self.loops.items():
+                loop.fio.stop(agendas[name])
                 loop.volume.stop(agendas[name])
         return agendas
 
     def finish(self, pool: str, order: Order, result: Any, now: float) -> None:
         loop = self.loops[pool]
         loop.finish(order, result, now)
-        if isinstance(order, Tripwire | Ballast):
+        if isinstance(order, Glance) and isinstance(result, float) and speed.hints_slow(result, loop.rules):
+            # The pools take turns at routine checks, and may share the link that has slowed.
             for other in self.loops.values():
-                other.bandwidth.suspect(loop.bandwidth.tripped)
+                other.store.note_slow_glance(order.host, now)
 
     def note_sighting(self, sighting: Sighting) -> None:
         for loop in self.loops.values():

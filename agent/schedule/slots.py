@@ -21,16 +21,15 @@ def _turns(hosts: int) -> int:
 
 
 class FioSlots:
-    def __init__(self, name: str, turn: float, fit_into: float | None = None) -> None:
-        """With `fit_into` the turns are the hypervisors', and are halved at most for a cycle that short."""
-        self._name, self._turn, self._fit_into = name, turn, fit_into
-        self._rank, self.count, self._run_time = 0, 1, turn
+    def __init__(self, name: str, turn: float) -> None:
+        self._name, self._turn = name, turn
+        self._rank, self.count = 0, 1
         self._listed_at = NEVER
         self._listing = False
 
     def cycle(self, hosts: int) -> float:
         """How long it takes until every node has had a slot for reads."""
-        return self._run_time * _turns(hosts) * self.count
+        return self._turn * _turns(hosts) * self.count
 
     def opens_at(self, hosts: int, agenda: Agenda, wall_offset: float) -> float:
         """When this node may start a read from one of so many hosts."""
@@ -41,16 +40,16 @@ class FioSlots:
         return self._opens(turns, turns, agenda, wall_offset)
 
     def _opens(self, turns: int, needed: int, agenda: Agenda, wall_offset: float) -> float:
-        slot = self._run_time * turns
+        slot = self._turn * turns
         cycle = slot * self.count
         if not self._listing and agenda.now > self._listed_at + max(LEAST_LIFETIME, 2 * cycle):
             self._listing = True
-            agenda.start.append(ListNames("to know this node's turn at fio", self._fit_into is not None))
+            agenda.start.append(ListNames("to know this node's turn at fio"))
         if self._listing:
             return math.inf
         # The tolerance keeps rounding from putting a step that was timed for the slot just before it.
         into = (agenda.now + wall_offset - self._rank * slot + 1e-3) % cycle
-        in_time = into < slot - self._run_time * (needed - 0.5)
+        in_time = into < slot - self._turn * (needed - 0.5)
         return agenda.now if self.count == 1 or in_time else agenda.now + cycle - into + 1e-3
 
     def finish(self, names: list[str] | None, now: float) -> None:
@@ -59,5 +58,3 @@ class FioSlots:
         if names is not None:
             ordered = sorted({*names, self._name})
             self._rank, self.count = ordered.index(self._name), len(ordered)
-            if self._fit_into:  # most of a run on a fast link is fio's start, which loads no link
-                self._run_time = min(max(self._fit_into / self.count, self._turn / 2), self._turn)

@@ -18,7 +18,7 @@ RUN, LEAST_SIZE, MOST_SIZE = 0.25, 24, 64
 USUAL_COPIES = 4
 TURNS = 6  # as many as a run takes on a slow link
 # Whatever changed the paths has other nodes measuring too, and their tiers come first. Some learn of it only
-# from their next large pings, so a run waits for those as well.
+# from their next long speed check, so a run waits for those as well.
 CYCLES_OF_COURTESY = 2
 FIRST_PAUSE, LONGEST_PAUSE = 15.0, 3600.0
 
@@ -30,7 +30,6 @@ def size(request: VolumeRequest) -> int:
 class VolumeScheduler:
     def __init__(self, store: EvidenceStore, pace: Pace, slots: FioSlots | None) -> None:
         self._store, self._slots, self._least_courtesy = store, slots, pace.speed
-        self._bytes_per_second = budget.shares(pace).volume
         self._wanted_since = math.inf
         self._ended, self._pause = NEVER, 0.0
         self._cost: int | None = None
@@ -40,8 +39,15 @@ class VolumeScheduler:
         self.map_prompt = ""
 
     def step(
-        self, request: VolumeRequest | None, hosts: int, may_start: bool, agenda: Agenda, wall_offset: float
+        self,
+        request: VolumeRequest | None,
+        allowance: float,
+        hosts: int,
+        may_start: bool,
+        agenda: Agenda,
+        wall_offset: float,
     ) -> None:
+        """`allowance` is the pool's whole budget, in bytes a second."""
         if request is None or request.measured_at is not None:
             self._wanted_since = math.inf
         else:
@@ -55,7 +61,7 @@ class VolumeScheduler:
             at, why = self._wanted_since + courtesy, "there is no figure for these paths"
         else:
             cost = self._cost or USUAL_COPIES * size(request)
-            at, why = request.measured_at + cost / self._bytes_per_second, "routine"
+            at, why = request.measured_at + cost / (allowance * budget.VOLUME), "routine"
         due = agenda.is_due(max(at, self._ended + self._pause))
         self.wanted = due and request.measured_at is None
         if not due or not may_start or self.running:

@@ -1,6 +1,6 @@
 """Turn the user's Ceph settings into the clean conf and keyring that a child process gets.
 
-Both are read afresh for each child, which is how moved monitors and rotated keys are followed. They are
+Both are read afresh for each use, which is how moved monitors and rotated keys are followed. They are
 handed over as anonymous memory files, so the key is never in an argument, the environment or on disk.
 """
 
@@ -8,7 +8,8 @@ import base64
 import binascii
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from probes import child
@@ -61,15 +62,21 @@ class Access:
 
     def run(self, argv: Sequence[str], deadline: float, files: Sequence[int] = ()) -> child.Finished:
         """Run a Ceph client with these settings."""
+        with self.environment({}) as (env, own_files):
+            done = child.run(argv, deadline, env, [*own_files, *files])
+        return replace(done, stderr=redacted(done.stderr))
+
+    @contextmanager
+    def environment(self, tuning: Mapping[str, str]) -> Iterator[tuple[dict[str, str], list[int]]]:
+        """What a Ceph client must be started with: its variables, and the files that it inherits."""
         settings, entity = self.resolve(), f"client.{self.user}"
         with bindings.memory_file(f"[{entity}]\nkey = {settings.key}\n" if settings.key else "") as keyring:
-            options = OVERRIDES | {"keyring": f"/proc/self/fd/{keyring}"}
+            options = {**OVERRIDES, **tuning, "keyring": f"/proc/self/fd/{keyring}"}
             if self.monitors or self.monitors_file:
                 options |= {"mon_host": settings.monitors, "mon_host_override": "", "monmap": ""}
             # Last and in the most specific section, so that no other setting overrides them.
-            text = settings.conf + section_text((entity, options))
-            done = bindings.run_with_conf(argv, deadline, text, keyring, *files)
-        return replace(done, stderr=redacted(done.stderr))
+            with bindings.memory_file(settings.conf + section_text((entity, options))) as conf:
+                yield bindings.environment(conf), [conf, keyring]
 
     def resolve(self) -> Settings:
         try:

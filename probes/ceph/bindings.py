@@ -47,11 +47,15 @@ def findings(done: child.Finished) -> dict[str, Any]:
     return found
 
 
-def run_with_conf(argv: Sequence[str], deadline: float, conf: str, *fds: int) -> child.Finished:
+def run_with_conf(argv: Sequence[str], deadline: float, conf: str) -> child.Finished:
     """Run a Ceph client with this conf and no other setting."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("CEPH_")}
     with memory_file(conf) as file:
-        return child.run(argv, deadline, env | {"CEPH_CONF": f"/proc/self/fd/{file}"}, [file, *fds])
+        return child.run(argv, deadline, environment(file), [file])
+
+
+def environment(conf_file: int) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("CEPH_")}
+    return kept | {"CEPH_CONF": f"/proc/self/fd/{conf_file}"}
 
 
 @contextmanager

@@ -5,14 +5,14 @@ import math
 import shutil
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from probes.ceph import client
 from probes.ceph.access import Access
 from probes.ceph.osdmap import Extent
 from probes.child import Finished
-from probes.network import counters, icmp
-from probes.results import Cause, ProbeError, Read
+from probes.network import counters
+from probes.results import Cause, ProbeError
 from probes.text import printable
 
 MIB = 1 << 20
@@ -25,7 +25,7 @@ COUNTER_LAG = 2.5
 @dataclass(frozen=True)
 class Figures:
     rate: float
-    latency: float | None
+    latency: float
     bytes_read: int
 
 
@@ -34,21 +34,20 @@ def require() -> None:
         raise ProbeError(Cause.FIO_MISSING, "fio is not installed; install fio with its rbd engine")
 
 
-def measure(
-    access: Access, extent: Extent, size: int, address: str, nics: tuple[str, ...], cold: bool
-) -> Read:
-    """Read `size` bytes from the host that serves `extent`.
+class Download(NamedTuple):
+    own: float
+    total: float  # with the NICs' other traffic added
+    latency: float  # the median of 4k reads
+    load: float  # that traffic, in the busier direction
 
-    A cold run skips the warming and the 4k reads, and so takes a third of the time. It can prove a path
-    fast, but a low figure may be the disk's.
-    """
+
+def measure(access: Access, extent: Extent, size: int, nics: tuple[str, ...]) -> Download:
+    """Read `size` bytes from the host that serves `extent`."""
     require()
-    start = time.monotonic()
-    cpus = counters.CpuLoad()
     before = counters.received()
-    with counters.Recorder(nics) as recorder, icmp.shadowing(address) as rtts:
-        done = access.run(_command(access, extent, size, cold), DEADLINE)
-    figures, starved = parse(done), cpus.saturated()
+    with counters.Recorder(nics) as recorder:
+        done = access.run(_command(access, extent, size), DEADLINE)
+    figures = parse(done)
     # Replies may arrive on another interface than requests leave by, so any one will do.
     patience = time.monotonic() + COUNTER_LAG
     while max(n - before.get(nic, n) for nic, n in counters.received().items()) < 0.9 * figures.bytes_read:
@@ -56,26 +55,18 @@ def measure(
             raise client.image_sparse(access)
         time.sleep(0.25)
     total = counters.with_other_traffic(figures.rate, figures.bytes_read, recorder.samples)
-    worst, least, load = (
-        max(rtts, default=0.0),
-        min(rtts, default=None),
-        recorder.other_traffic(figures.bytes_read),
-    )
-    return Read(start, figures.rate, total, figures.latency, starved, worst, least, load)
+    return Download(figures.rate, total, figures.latency, recorder.other_traffic(figures.bytes_read))
 
 
-def _command(access: Access, extent: Extent, size: int, cold: bool) -> list[str]:
+def _command(access: Access, extent: Extent, size: int) -> list[str]:
     # A small transfer is for a very slow path, where a deep queue would time out.
     depth = 8 if size >= 4 * MIB else 2
     # The first job pulls the bytes into the OSD's cache, so that the others measure the path, not a disk.
-    first = [
-        "--name=warm", "--rw=read", "--bs=256k", "--iodepth=2",
-        "--name=latency", "--rw=randread", "--bs=4k", "--iodepth=1", "--number_ios=15", "--runtime=1",
-    ]  # fmt: skip
     return [
         *command(access, access.image, read_only=True),
         f"--offset={extent.offset}", f"--size={min(extent.size, MIB)}",
-        *([] if cold else first),
+        "--name=warm", "--rw=read", "--bs=256k", "--iodepth=2",
+        "--name=latency", "--rw=randread", "--bs=4k", "--iodepth=1", "--number_ios=15", "--runtime=1",
         "--name=throughput", "--rw=randread", "--norandommap", "--bs=256k", f"--iodepth={depth}",
         f"--io_size={size}", "--runtime=2",
     ]  # fmt: skip
@@ -93,11 +84,10 @@ def command(access: Access, image: str, read_only: bool) -> list[str]:
 
 def parse(done: Finished) -> Figures:
     reads = jobs(done, "read")
-    if "throughput" not in reads:
+    if not {"latency", "throughput"} <= reads.keys():
         raise ProbeError(Cause.READ_FAILED, "fio's report lacks a job; report it, with `fio --version`")
-    small = reads.get("latency")
     total = sum(read["io_bytes"] for read in reads.values())
-    return Figures(rate(reads["throughput"]), latency(small) if small else None, total)
+    return Figures(rate(reads["throughput"]), latency(reads["latency"]), total)
 
 
 def rate(job: Any) -> float:

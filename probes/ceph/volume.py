@@ -8,12 +8,13 @@ from contextlib import ExitStack
 from itertools import cycle
 from typing import Any
 
-from probes.ceph import bindings, client, fio, upload
+from probes.ceph import bindings, client, fio
 from probes.ceph.access import Access
-from probes.ceph.worker.names import OBJECT_ORDER, PIECE, SCRATCH
+from probes.ceph.session import Session
+from probes.ceph.worker.names import OBJECT_ORDER, SCRATCH
 from probes.results import Cause, ProbeError, VolumeRun
 
-BLOCK, DEPTH = PIECE, 16
+BLOCK, DEPTH = 256 << 10, 16
 # So many that most come after a shaper's bucket has run dry.
 SMALL_BLOCK, SMALL_WRITES = 4096, 400
 # In seconds. A slow path is not given all of a run's bytes.
@@ -22,7 +23,7 @@ SURVEY_DEADLINE = 40
 SHUFFLED = 4 * DEPTH
 
 
-def measure(access: Access, size: int) -> VolumeRun:
+def measure(access: Access, session: Session, size: int) -> VolumeRun:
     """Reads of `size` bytes, then as many writes, or without `access.writes` an upload."""
     fio.require()
     start = time.monotonic()
@@ -36,8 +37,11 @@ def measure(access: Access, size: int) -> VolumeRun:
     shares = {hosts: count / replicas.total() for hosts, count in replicas.items()}
     if not access.writes:
         names = [f"{found['prefix']}.{offset >> OBJECT_ORDER:016x}" for offset in blocks]
-        sent = upload.measure(access, names, DEPTH, LONGEST)
-        return VolumeRun(start, read["io_bytes"] + sent.size, shares, fio.rate(read), upload=sent.upload.own)
+        with session.use(access) as ceph:
+            ceph.transfer("upload", list(dict.fromkeys(names)), 1)  # connects to each OSD
+            sent = ceph.transfer("upload", names, BLOCK, LONGEST)
+        rate = sent.size * 8 / sent.elapsed
+        return VolumeRun(start, read["io_bytes"] + sent.size, shares, fio.rate(read), upload=rate)
     blocks = offsets(found["scratch_objects"], leads, max(size // BLOCK, SMALL_WRITES))
     jobs = [
         (blocks[: size // BLOCK], BLOCK, DEPTH, LONGEST),

@@ -139,8 +139,8 @@ class Lldp(Source):
         return self._interfaces or links.nics().values()
 
     def _receive(self) -> None:
-        ready = select.select([*self._sockets, self._link_event], [], [], 10)[0]
-        self._read([each for each in self._sockets if each in ready])
+        ready = select.select([*(each.fileno() for each in self._sockets), self._link_event], [], [], 10)[0]
+        self._read([each for each in self._sockets if each.fileno() in ready])
         # A socket whose interface was removed has no name, and stays deaf even if one of that name is added.
         bound = {each.getsockname()[0] for each in self._sockets}
         if self._link_event in ready:

@@ -1,15 +1,12 @@
-"""How much traffic and CPU load there is besides ours."""
+"""How much traffic there is besides ours."""
 
 import threading
 import time
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 
 import psutil
 
-# fio itself keeps one core busy for about a third of its run.
-SATURATED = 0.8
-LEAST_TELLING = 0.1  # CPU seconds; the kernel counts them in hundredths
 PAYLOAD = 0.95  # the share of the bytes on the wire that is not headers
 
 
@@ -42,6 +39,38 @@ class Load:
         return moved * 8 / max(self._at - at, 0.05) > self._limit
 
 
+class OtherTraffic(NamedTuple):
+    received: float
+    sent: float
+    nics: tuple[str, ...]  # those on which our own bytes showed
+
+
+class Traffic:
+    """What some NICs have carried since this was made."""
+
+    def __init__(self, nics: tuple[str, ...]) -> None:
+        self._at, self._before = time.monotonic(), {nic: _bytes((nic,)) for nic in nics}
+
+    def besides(self, received: int, sent: int) -> OtherTraffic:
+        """The rates of all but our own bytes, on the NICs that carried those.
+
+        Where none is seen to, as in a bond or with counters that lag, all count.
+        """
+        seconds, moved = time.monotonic() - self._at, {}
+        for nic, (received_before, sent_before) in self._before.items():
+            received_now, sent_now = _bytes((nic,))
+            moved[nic] = received_now - received_before, sent_now - sent_before
+        carriers = tuple(nic for nic, (came, went) in moved.items() if came >= received and went >= sent)
+        if carriers == ("lo",):  # there, what is received is also sent
+            received = sent = received + sent
+
+        def rate(direction: int, own: int) -> float:
+            total = sum(moved[nic][direction] for nic in carriers or moved)
+            return max(total * PAYLOAD - own, 0) * 8 / seconds
+
+        return OtherTraffic(rate(0, received), rate(1, sent), carriers)
+
+
 class Meter:
     """Each NIC's bytes a second, received and sent, since it was last asked."""
 
@@ -68,12 +97,12 @@ class Meter:
 
 
 class Recorder:
-    """Samples the bytes that some NICs receive, or send, while the block runs."""
+    """Samples the bytes that some NICs receive while the block runs."""
 
     PERIOD = 0.02
 
-    def __init__(self, nics: tuple[str, ...], sending: bool = False) -> None:
-        self._nics, self._sending = nics, sending
+    def __init__(self, nics: tuple[str, ...]) -> None:
+        self._nics = nics
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._record, name="counters", daemon=True)
         self.samples: list[tuple[float, int]] = []
@@ -98,8 +127,8 @@ class Recorder:
 
     def _sample(self) -> None:
         received, sent = _bytes(self._nics)
-        self.samples.append((time.monotonic(), sent if self._sending else received))
-        self._opposite.append(received if self._sending else sent)
+        self.samples.append((time.monotonic(), received))
+        self._opposite.append(sent)
 
     def _record(self) -> None:
         while not self._done.wait(self.PERIOD):
@@ -117,16 +146,3 @@ def with_other_traffic(own: float, own_bytes: int, samples: list[tuple[float, in
     windows = zip(samples, samples[3:], strict=False)
     peak = max(((b1 - b0) * PAYLOAD * 8 / (t1 - t0) for (t0, b0), (t1, b1) in windows), default=0.0)
     return max(own, min(own + other, peak))
-
-
-class CpuLoad:
-    """Whether little CPU time has gone idle since this was made. Stolen time is not idle."""
-
-    def __init__(self) -> None:
-        self._before = psutil.cpu_times()
-
-    def saturated(self) -> bool:
-        before, after = self._before, psutil.cpu_times()
-        idle = after.idle - before.idle + after.iowait - before.iowait
-        total = sum(after[:8]) - sum(before[:8])
-        return total > LEAST_TELLING and idle < (1 - SATURATED) * total

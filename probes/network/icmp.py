@@ -4,23 +4,21 @@ import os
 import select
 import socket
 import struct
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from types import TracebackType
 from typing import Self
 
 SMALL = 16
 # Linux's values; the socket module has no names for them.
-SO_TIMESTAMPNS, IP_MTU_DISCOVER, IPV6_MTU_DISCOVER, PMTUDISC_DONT, PMTUDISC_DO = 35, 10, 23, 0, 2
+SO_TIMESTAMPNS, IP_MTU_DISCOVER, IPV6_MTU_DISCOVER, PMTUDISC_DO = 35, 10, 23, 2
 TIMESPEC = struct.Struct("@ll")
 
 
 class Pinger:
     """Pings one address. Raises PermissionError where neither kind of ICMP socket is allowed."""
 
-    def __init__(self, address: str, fragment: bool = False) -> None:
+    def __init__(self, address: str) -> None:
         self._address, self._v6 = address, ":" in address
         family, protocol = (socket.AF_INET6, socket.IPPROTO_ICMPV6) if self._v6 else (socket.AF_INET, 1)
         try:
@@ -29,7 +27,7 @@ class Pinger:
             self._socket = socket.socket(family, socket.SOCK_RAW, protocol)
         self._has_ip_header = self._socket.type == socket.SOCK_RAW and not self._v6
         level, option = (socket.IPPROTO_IPV6, IPV6_MTU_DISCOVER) if self._v6 else (0, IP_MTU_DISCOVER)
-        self._socket.setsockopt(level, option, PMTUDISC_DONT if fragment else PMTUDISC_DO)
+        self._socket.setsockopt(level, option, PMTUDISC_DO)
         # The kernel stamps a reply on arrival, so a saturated CPU does not read as a slow path.
         self._socket.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
         self._socket.setblocking(False)
@@ -106,20 +104,3 @@ def ping(address: str, sizes: Sequence[int], spacing: float, patience: float) ->
             return pinger.ping(sizes, spacing, patience)
     except OSError:
         return [None] * len(sizes)
-
-
-@contextmanager
-def shadowing(address: str) -> Iterator[list[float]]:
-    """Ping in the background while the block runs, and collect the round trips."""
-    rtts: list[float] = []
-    done = threading.Event()
-
-    def keep_pinging() -> None:
-        while not done.wait(0.04):
-            rtts.extend(filter(None, ping(address, [SMALL], 0, 0.5)))
-
-    threading.Thread(target=keep_pinging, name="shadow", daemon=True).start()
-    try:
-        yield rtts
-    finally:
-        done.set()

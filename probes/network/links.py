@@ -37,7 +37,7 @@ def routes(addresses: Iterable[str]) -> dict[str, Link]:
             beneath, tunnelled = devices.beneath(route.get("oif"), route.get("gateway"))
             # Where the way down is not known, as when eBPF does the routing, any NIC may be on it.
             names = tuple(sorted(beneath or devices.nics.values()))
-            found[address] = Link(interface, mtu, speed, False, names, tunnelled, bool(beneath) or tunnelled)
+            found[address] = Link(interface, mtu, speed, False, names, bool(beneath) or tunnelled)
     return found
 
 
@@ -51,7 +51,12 @@ class _Devices:
         }
         hardware = [index for index, kind in ethernet.items() if kind is None]
         # Inside a container there is no hardware, and the veths that hold an address stand in for it.
-        veths = [a["index"] for a in self._addresses if ethernet.get(a["index"]) == "veth"]
+        # Cilium has such a veth too, but both its ends are here.
+        veths = [
+            index
+            for index in (address["index"] for address in self._addresses)
+            if ethernet.get(index) == "veth" and self._links[index].get("link_netnsid") is not None
+        ]
         self.nics: dict[int, str] = {index: self._links[index].get("ifname") for index in hardware or veths}
 
     def beneath(self, top: int, gateway: str | None) -> tuple[set[str], bool]:

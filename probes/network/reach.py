@@ -9,7 +9,7 @@ from itertools import groupby
 
 from probes.network import icmp
 from probes.network.banner import Greeting, greet
-from probes.network.counters import CpuLoad, Load
+from probes.network.counters import Load
 from probes.results import Banner, Check, Endpoint
 
 PATIENCE = 0.2
@@ -17,6 +17,7 @@ LONG_PATIENCE = 3.0
 # A burst follows a lost ping, and together they outlast a one-second blip.
 BURST_PINGS, BURST_SECONDS = 80, 1.2
 GREETING_SPACING = 0.05
+SAMPLE_SPACING = 0.003
 
 
 @contextmanager
@@ -38,7 +39,17 @@ def ticking(endpoint: Endpoint, by_tcp: bool) -> Iterator[Callable[[float], floa
         yield tick
 
 
-def quick(endpoint: Endpoint, load: Load, cpus: CpuLoad) -> Check:
+def sample(endpoint: Endpoint, by_tcp: bool, count: int) -> list[float]:
+    """Some round trips, a few milliseconds apart. It stops at the first that is lost."""
+    rtts: list[float] = []
+    with ticking(endpoint, by_tcp) as tick:
+        while len(rtts) < count and (rtt := tick(PATIENCE)) is not None:
+            rtts.append(rtt)
+            time.sleep(SAMPLE_SPACING)
+    return rtts
+
+
+def quick(endpoint: Endpoint, load: Load) -> Check:
     """A few packets: enough to see that all is well, too few to say what is wrong."""
     start = time.monotonic()
     greeting = greet(endpoint, PATIENCE, 1.0)
@@ -54,13 +65,12 @@ def quick(endpoint: Endpoint, load: Load, cpus: CpuLoad) -> Check:
         full_size=_full_size(endpoint, greeting, 1) if answered else None,
         busy=load.busy(),
         thorough=False,
-        starved=cpus.saturated(),
     )
 
 
 def thorough(endpoint: Endpoint, load: Load) -> Check:
     """A burst of pings and connections, long enough to tell a blip, loss and a cut apart."""
-    start, cpus = time.monotonic(), CpuLoad()
+    start = time.monotonic()
     with ThreadPoolExecutor(1) as pool:
         greeter = pool.submit(_greet_until, endpoint, start + BURST_SECONDS)
         pings = icmp.ping(endpoint.address, [icmp.SMALL] * BURST_PINGS, BURST_SECONDS / BURST_PINGS, PATIENCE)
@@ -87,7 +97,6 @@ def thorough(endpoint: Endpoint, load: Load) -> Check:
         busy=busy,
         thorough=True,
         jitter=statistics.median(times) - min(times) if times else None,
-        starved=cpus.saturated(),
     )
 
 

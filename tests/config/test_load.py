@@ -135,6 +135,8 @@ def test_the_effective_config_reads_back_to_itself(read):
     assert read(yaml.safe_dump(shown)) == config
 
 
-def test_only_the_default_budget_grows_behind_a_deep_bucket():
-    paces = [parse(text, "config.yaml").pace() for text in ("{}", "probes: {budget: 50MiB/h}")]
-    assert [(pace.budget / 2**20, pace.deep_budget / 2**20) for pace in paces] == [(50, 125), (50, 50)]
+@pytest.mark.parametrize("ballast", ["auto", "deep", "never"])
+def test_a_config_of_0_2_opens_and_its_budget_is_kept(ballast):
+    stored = parse(f"probes: {{budget: 50MiB/h, ballast: {ballast}, writes: true}}", "config.yaml")
+    assert stored == parse("probes: {budget: 50MiB/h, writes: true}", "config.yaml")
+    assert [each.pace().budget / 2**20 for each in (stored, parse("{}", "config.yaml"))] == [50, 250]

@@ -125,10 +125,11 @@ def test_the_cure_has_the_fewest_moves():
     assert planner(scene, tenants[0]).cure({}, closed={"slow", "a"}) is None
 
 
-def test_no_cure_stacks_osd_hosts():
-    scene = Scene(s1="a", s2="slow", w1="b", w2="b", w3="b").settle()
-    found = planner(scene, *(pod(name, name) for name in ("w1", "w2", "w3"))).cure({})
-    assert found == {"s1": "b"} or found == {"s2": "b"}
+def test_no_cure_stacks_osd_hosts_or_puts_a_slow_link_between_them():
+    scene = Scene(s1="a", s2="b", w1="slow", w2="slow", w3="slow").settle()
+    found = planner(scene, *(pod(name, name) for name in ("w1", "w2", "w3")))
+    assert set(found.cure({})) == {"w1", "w2", "w3"}
+    assert (found.slow_links({}), found.slow_links({"s1": "slow"})) == (0, 1)
 
 
 def test_an_evacuation_keeps_tenants_near_and_osd_hosts_apart():

@@ -10,7 +10,8 @@ from lab.provider import Provider
 from lab.sandbox import LabError, wait_for
 from tests.lab.helpers import BRISK, proximity
 from tests.sim import world as model
-from tests.sim.oracle import Oracle, Shown
+from tests.sim.oracle import Oracle, Settings
+from tests.sim.outcomes import Shown
 
 pytestmark = pytest.mark.long
 
@@ -38,7 +39,7 @@ class Chaos:
             name: model.Machine(hypervisor, osd=name in OSDS) for name, hypervisor in MACHINES.items()
         }
         self.lab, self.world, self._history, self._judged = lab, model.World(uplinks, machines), history, 0
-        self._oracle = Oracle(self.world, SLOW_FOR, time.monotonic())
+        self._oracle = Oracle(self.world, Settings(SLOW_FOR, recovery_delay=1), time.monotonic())
         self.lasting, self.story = [], []
 
     def _judge_writes(self):

@@ -17,6 +17,7 @@ from tests.lab.helpers import (
     dropping,
     flooding,
     frozen,
+    more_reads,
 )
 
 MACHINES = {"s1": "pve1", "s2": "pve2", "s3": "pve2", "near": "pve1", "fast": "pve4", "far": "pve3"}

@@ -11,7 +11,8 @@ from agent.daemon.identity import IdentityPoller
 from probes.identity.lldp import Lldp
 from probes.identity.source import Machine
 from probes.network import links
-poller = IdentityPoller("lldp", Lldp((), ("tap*",)), lambda: Machine("vm"), lambda seen: print(seen, flush=True))
+source = Lldp((), ("tap*",))
+poller = IdentityPoller("lldp", source, lambda: Machine("vm"), lambda seen: print(seen, flush=True))
 threading.Thread(target=poller.run, daemon=True).start()
 for _ in links.changes():
     poller.prompt()

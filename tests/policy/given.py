@@ -7,17 +7,16 @@ from agent.policy.clock import NEVER
 from agent.policy.inputs import Effect, Evidence, Incident, Path, Peer, Rules, Symptom, Tier
 from agent.policy.state import Degradation
 from probes.results import (
-    BandwidthCeiling,
     Banner,
-    Calibration,
     Cause,
     Check,
-    Delay,
     Endpoint,
     Fault,
     Hypervisor,
     Link,
     Read,
+    Timing,
+    Transfer,
 )
 
 M = 1e6
@@ -34,7 +33,6 @@ RULES = Rules(
     identity_wait=35,
 )
 NIC = Link("eth0", 1500, None, local=False, nics=("eth0",))
-TUNNEL = replace(NIC, interface="vxlan0", tunnelled=True)
 QUICK, LATE = 0.0002, 0.005
 
 
@@ -58,16 +56,23 @@ def twice(at=10, **changes):
     return burst(at, **changes), burst(at + 1, **changes)
 
 
-def read(at=20, own=2000 * M, **changes):
-    return replace(Read(at, own, own, 0.0005, False), **changes)
+def read(at=20, own=2000 * M, total=None, most=None, upload=None, **changes):
+    """`own` is the download, and the upload too unless that is given."""
+    download = Transfer(own, total or own, most or own)
+    return replace(Read(at, download, upload or download, 0.0005), **changes)
 
 
-def slow_reads(count=3, at=20, own=500 * M, **changes):
+def run(at=20, own=2000 * M, **changes):
+    """Of fio."""
+    return read(at, own, by_fio=True, **changes)
+
+
+def timings(*seconds, **changes):
+    return tuple(Timing(number, each, **changes) for number, each in enumerate(seconds))
+
+
+def slow_reads(count=2, at=20, own=500 * M, **changes):
     return tuple(read(at + number, own, **changes) for number in range(count))
-
-
-def ceiling(rate=100 * M, at=15, **changes):
-    return BandwidthCeiling(at, rate, **changes)
 
 
 def failure(at=20, cause=Cause.READ_FAILED):
@@ -83,20 +88,20 @@ def path(host="a", **changes):
 
 
 def good(host="a", **changes):
-    measured = {"checks": (check(host=host),), "reads": (read(),), "ceiling": ceiling(5000 * M)}
+    measured = {"checks": (check(host=host),), "reads": (read(),), "fio_reads": (run(),)}
     return path(host, **{**measured, **changes})
 
 
 def far(host="a", **changes):
-    return good(host, **{"reads": slow_reads(1, own=90 * M), "ceiling": ceiling(), **changes})
+    return good(host, **{"reads": slow_reads(own=90 * M), "fio_reads": (run(own=90 * M),), **changes})
 
 
 def down(host="a", **changes):
     return path(host, down=(ord(host[0]),), endpoints=(), known=frozenset(), **changes)
 
 
-def reading(of, valid_from=NEVER, trusted=False, is_own=False, self_reported_slow=False):
-    return speed.read(of, speed.Standing(valid_from, trusted, trusted, is_own, self_reported_slow), RULES)
+def reading(of, valid_from=NEVER, trusted=False, is_own=False, osd_slow=False):
+    return speed.read(of, speed.Standing(valid_from, trusted, trusted, is_own, osd_slow), RULES)
 
 
 def readings(*paths, **standing):
@@ -129,8 +134,3 @@ def degradation(phase, symptom=Symptom.UNREACHABLE, host="a", **changes):
 
 def incident(symptom=Symptom.UNREACHABLE, host="a", **changes):
     return replace(Incident("i1", symptom, host, osd(host), 5), **changes)
-
-
-def calibrated(fragments, *waits):
-    """By a sender that takes no time."""
-    return Calibration(fragments, *(None if wait is None else Delay(wait, wait) for wait in waits))

@@ -32,7 +32,7 @@ ALONE = Fleet(nodes=4)
 VOUCHED = replace(ALONE, peers=(peer("w", witnessed_incidents=("i1",)),))
 CROWD = replace(VOUCHED, others_degraded=2)
 FAULT = Sign(CUT, SILENT, "now", 20)
-QUEUE = FAULT._replace(may_be_a_queue=True)
+QUEUE = FAULT._replace(queue_seen=True)
 FOR_GOOD = {"tainted_until": math.inf}
 
 
@@ -64,8 +64,16 @@ def test_a_new_sign_opens_an_incident_of_its_own():
         (FAULT, {"fleet": CROWD}, "suspected suspected suspected suspected suspected"),
         (QUEUE, {"fleet": VOUCHED}, "congested congested congested confirmed congested"),
         (QUEUE, {"fleet": CROWD}, "congested congested congested suspected congested"),
-        (QUEUE._replace(at=609), {}, "congested congested congested confirmed congested"),
-        (QUEUE._replace(at=610), {}, "suspected suspected suspected confirmed suspected"),
+        (
+            QUEUE._replace(path=far(reads=slow_reads(at=608))),
+            {},
+            "congested congested congested confirmed congested",
+        ),
+        (
+            QUEUE._replace(path=far(reads=slow_reads(at=609))),
+            {},
+            "suspected suspected suspected confirmed suspected",
+        ),
         (None, {}, "congested suspected witnessed confirmed recovering"),
         (None, {"fleet": CROWD}, "congested suspected suspected suspected recovering"),
         (None, {"of": good()}, "recovering recovering recovering recovering recovering"),
@@ -134,8 +142,8 @@ def test_an_incident_keeps_the_address_that_witnesses_were_told(phase, known, ke
         (SLOW, {}, True),
         (SLOW, {"held": ""}, False),
         (SLOW, {"held": "", "reopened": "a"}, True),
-        (SLOW, {"of": good(reads=slow_reads(latency=0.1))}, False),
-        (Symptom.HIGH_LATENCY, {"of": good(reads=slow_reads(latency=0.1))}, True),
+        (SLOW, {"of": far(), "osd_slow": True}, False),
+        (Symptom.HIGH_LATENCY, {"of": far(), "osd_slow": True}, True),
         (Symptom.HIGH_LATENCY, {"held": ""}, False),
         (CUT, {"held": ""}, True),
     ],

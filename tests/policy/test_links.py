@@ -4,17 +4,17 @@ from agent.policy import links
 from agent.policy.clock import Clock
 from agent.policy.inputs import Fleet
 from agent.policy.state import Grade, Health, HealthPhase, Placement, PoolState, Proof, Site
-from tests.policy.given import LATE, RULES, degradation, evidence, far, good, readings, storage_node, twice
+from tests.policy.given import LATE, RULES, degradation, far, good, readings, storage_node, twice
 
 BESIDE, OWN = Site(cohosted_hosts=("a",)), Site(("a",), ("a",))
-FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=20)
+FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=21, slow_since=30)
 
 
 @pytest.mark.parametrize(
     ("before", "measured", "after"),
     [
         (Proof(), good("b"), FAST),
-        (Proof(), far("b", reads=()), SLOW._replace(slow_at=15)),
+        (Proof(), far("b"), SLOW),
         (FAST, far("b"), SLOW),
         (FAST, good("b", reads=()), FAST),
         (FAST._replace(stale=True), good("b", reads=()), FAST._replace(stale=True)),
@@ -25,9 +25,7 @@ FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=20)
 )
 def test_a_link_is_proven_like_a_path_and_a_fast_proof_gives_way(before, measured, after):
     paths = far("a"), measured
-    found = links.weigh(
-        {"a": Proof(), "b": before}, BESIDE, readings(*paths), evidence(*paths), RULES, Clock(30)
-    )
+    found = links.weigh({"a": Proof(), "b": before}, BESIDE, readings(*paths), RULES, Clock(30))
     assert found == {"a": Proof(), "b": after}
 
 

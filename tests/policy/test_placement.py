@@ -11,7 +11,6 @@ from tests.policy.given import (
     LATE,
     RULES,
     M,
-    ceiling,
     check,
     down,
     evidence,
@@ -138,20 +137,29 @@ UNREADABLE = good("b", readable=False, reads=())
     ("paths", "tier"),
     [
         ((good(), good("b")), Tier.NETWORK),
-        ((good(), far("b")), Tier.REMOTE),
-        ((path(), far("b")), Tier.REMOTE),
+        ((far(), far("b")), Tier.REMOTE),
+        ((good(), far("b")), Tier.NETWORK),
+        ((path(), far("b")), None),
+        ((down(), far("b")), Tier.REMOTE),
+        ((path(checks=(silence(),)), far("b")), Tier.REMOTE),
         ((good(), down("b")), Tier.NETWORK),
         ((good(), UNREADABLE), Tier.NETWORK),
-        ((good(), UNREADABLE._replace(ceiling=ceiling(5000 * M, at=1))), Tier.NETWORK),
-        ((good(), UNREADABLE._replace(ceiling=ceiling(5000 * M, at=0))), None),
-        ((good(), UNREADABLE._replace(ceiling=None)), None),
         ((good(), UNREADABLE._replace(checks=())), None),
         ((good(), good("b", reads=())), None),
-        ((good(), good("b", readable=False, ceiling=None)), Tier.NETWORK),
     ],
 )
-def test_one_slow_host_means_remote_and_network_needs_them_all(paths, tier):
+def test_remote_needs_every_host_slow_that_can_be_measured_and_network_needs_each_proven(paths, tier):
     assert settle(OPEN, *paths)[:2] == (tier, Phase.SETTLED if tier else Phase.OPEN)
+
+
+def test_a_slow_host_counts_if_the_fast_ones_agent_has_been_fast_to_it_for_five_minutes_more():
+    before = placed(Tier.NETWORK, a=FAST, b=Proof(Grade.SLOW, slow_since=100))
+
+    def tier(now, **facts):
+        return settle(before, good(), far("b"), now=now, peers=(storage_node(**facts),))[0]
+
+    assert [tier(now, fast_hosts=("b",)) for now in (399, 400)] == [Tier.NETWORK, Tier.REMOTE]
+    assert tier(400) is tier(400, fast_hosts=("b",), alive=False) is Tier.NETWORK
 
 
 def test_a_phase_that_settling_or_giving_up_brings_has_its_time():
@@ -173,25 +181,21 @@ def test_identity_decides_before_any_measurement():
     ("measured", "why", "patience"),
     [
         ((), "Ceph's map", 10),
-        ((path(),), "fio to read each OSD host", 300),
+        ((path(),), "a speed check of each OSD host", 300),
         ((down(),), "an OSD host that is up and can be read", 10),
         ((UNREADABLE,), "an OSD host that is up and can be read", 10),
         ((good(checks=(silence(),)),), "a working path to OSD host a", 10),
-        ((good(checks=(silence(),), ceiling=ceiling(5000 * M, at=1)),), "a working path to OSD host a", 10),
-        ((good(checks=(silence(),), ceiling=ceiling(at=0)),), "a working path to OSD host a", 300),
-        ((path(checks=(silence(),)),), "a working path to OSD host a", 300),
-        ((path(readable=False),), "fio to be able to read the probe image", 300),
-        ((good(reads=(), failed_reads=(failure(1),)),), "fio to be able to read the probe image", 10),
-        ((good(reads=(), failed_reads=(failure(0),)),), "fio to read each OSD host", 300),
-        ((good(reads=slow_reads(latency=0.1)),), "OSD host a to stop being slow itself", 10),
+        ((path(readable=False),), "the probe image to be readable", 10),
+        ((good(reads=(), failed_checks=(failure(1), failure(2))),), "the probe image to be readable", 10),
+        ((good(reads=(), failed_checks=(failure(0), failure(1))),), "a speed check of each OSD host", 300),
         (
-            (good(reads=(*slow_reads(2), read(30, M, starved=True))),),
-            "a quiet moment, since fio reads slowly from a while this node's CPUs are saturated",
+            (good(reads=slow_reads(most=9e9)),),
+            "a clear result from a, since this node's CPUs are busy or it is near the threshold",
             300,
         ),
         (
             (good(reads=slow_reads(load=900 * M)),),
-            "a quiet moment, since fio reads slowly from a while this node's own traffic fills its NIC",
+            "a quiet moment, since a reads slowly while this node's own traffic fills its NIC",
             300,
         ),
         (
@@ -199,8 +203,8 @@ def test_identity_decides_before_any_measurement():
             "a quiet moment, since others' traffic is queueing on the way to a",
             300,
         ),
-        ((good(reads=(), checks=(check(jitter=0.01),)),), "fio to read each OSD host", 300),
-        ((good(reads=slow_reads()),), "fio to read each OSD host", 300),
+        ((good(reads=(), checks=(check(jitter=0.01),)),), "a speed check of each OSD host", 300),
+        ((good(reads=slow_reads(1)),), "a speed check of each OSD host", 300),
     ],
 )
 def test_after_a_move_the_old_tier_stands_for_a_while_and_the_wait_has_a_reason(measured, why, patience):
@@ -215,17 +219,17 @@ def test_a_node_that_cannot_measure_keeps_what_it_last_proved():
         Phase.REOPENED,
         "Ceph's map",
     )
-    assert settle(placed(Tier.REMOTE, b=SLOW), good(), down("b")) == (Tier.REMOTE, Phase.SETTLED, "")
+    assert settle(placed(Tier.REMOTE, b=SLOW), down("b")) == (Tier.REMOTE, Phase.SETTLED, "")
 
 
-def test_remote_ends_only_with_new_proof_about_the_slow_host_or_its_leaving():
+def test_remote_ends_only_with_new_proof_or_the_slow_hosts_leaving():
     reopened = placed(Tier.REMOTE, Phase.REOPENED, b=STALE_SLOW)
     cut = path("b", checks=(silence(),))
-    assert settle(reopened, good(), cut, now=1e6)[::2] == (Tier.REMOTE, "a working path to OSD host b")
-    assert settle(reopened, good(), down("b"))[::2] == (Tier.REMOTE, "an OSD host that is up and can be read")
-    assert settle(placed(Tier.REMOTE, b=STALE_SLOW), good(), cut) == (Tier.REMOTE, Phase.SETTLED, "")
-    assert settle(reopened, good(), good("b"))[0] is Tier.NETWORK
-    assert settle(placed(None, Phase.OPEN, b=STALE_SLOW), good(), down("b"))[0] is Tier.NETWORK
+    assert settle(reopened, cut, now=1e6)[::2] == (Tier.REMOTE, "a working path to OSD host b")
+    assert settle(reopened, down("b"))[::2] == (Tier.REMOTE, "an OSD host that is up and can be read")
+    assert settle(placed(Tier.REMOTE, b=STALE_SLOW), cut) == (Tier.REMOTE, Phase.SETTLED, "")
+    assert settle(reopened, good("b", reads=(read(), read(21))))[0] is Tier.NETWORK
+    assert settle(reopened, good(), down("b"))[0] is Tier.NETWORK
     assert settle(placed(Tier.REMOTE), path())[:2] == (Tier.REMOTE, Phase.MOVED)
     assert settle(placed(Tier.REMOTE, Phase.MOVED), path(), now=310)[0] is None
     assert settle(placed(Tier.NETWORK), path())[:2] == (Tier.NETWORK, Phase.SETTLED)
@@ -248,7 +252,7 @@ POD = {"osd_pods": {ord("a"): OsdPod(False, "u", "1")}}
     ],
 )
 def test_a_first_remote_waits_while_a_host_that_is_not_slow_may_be_on_this_hypervisor(around, wait):
-    hosts = good(), far("b")
+    hosts = down(), far("b")
     assert settle(OPEN, *hosts, now=wait, **around) == (Tier.REMOTE, Phase.SETTLED, "")
     if wait:
         why = "a hypervisor's name, since some OSD host may be on this one"

@@ -53,7 +53,6 @@ def test_signature(changes, expected):
         ({"jitter": 0.001}, True),
         ({"jitter": 0.0011}, False),
         ({"busy": True}, False),
-        ({"starved": True}, False),
         ({"rtt": LATE}, False),
     ],
 )

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from agent.policy import report
@@ -16,12 +18,11 @@ from agent.policy.state import (
     State,
     StorageHealth,
 )
-from probes.results import Hypervisor, Upload
+from probes.results import Hypervisor, Transfer
 from tests.policy.given import (
     QUICK,
     RULES,
     M,
-    ceiling,
     check,
     degradation,
     down,
@@ -32,7 +33,10 @@ from tests.policy.given import (
     path,
     read,
     readings,
+    run,
     silence,
+    slow_reads,
+    timings,
 )
 
 OLD = Figure("a", "10.0.0.97", 0.001, 0.5, 0.003, 700 * M)
@@ -51,25 +55,27 @@ def figure(of, old=(), after=PROVEN, **standing):
         (path(), ()),
         (good(checks=(silence(), silence(), check(loss=None))), (QUICK, None, 0.0005, 2000 * M)),
         (path(checks=(silence(),)), (None, 1.0)),
-        (path(ceiling=ceiling()), (None, None, None, None, 100 * M)),
-        (path(ceiling=ceiling(5000 * M)), ()),
-        (path(reads=(read(latency=None),)), (None, None, None, 2000 * M)),
-        (path(reads=(read(1, 9e9), read(2, 3e9, latency=0.0001), read(62))), (None, None, 0.0001, 3e9)),
-        (path(reads=(read(), read(21, M, total=2 * M))), (None, None, 0.0005, 2 * M)),
+        (path(reads=slow_reads()), (None, None, None, None, 500 * M)),
+        (path(reads=(read(),)), ()),
+        (path(timings=timings(0.001, 0.04, 0.03)), (None, None, 0.03)),
+        (path(fio_reads=(run(1), run(21, M, total=2 * M))), (None, None, 0.0005, 2 * M)),
+        # Speed checks have since found it slow, or had more of a CPU than fio did.
+        (path(reads=slow_reads(), fio_reads=(run(1),)), (None, None, None, None, 500 * M)),
+        (path(reads=(read(),), fio_reads=(run(21, M, most=math.inf),)), (None, None, 0.0005, 2000 * M)),
     ],
 )
-def test_a_figure_is_the_best_of_the_last_minute_since_the_path_changed(of, expected):
-    assert figure(of)[:-2] == Figure("a", "10.0.0.97", *expected)[:-2]
+def test_fio_gives_the_figure_and_the_session_the_latency(of, expected):
+    assert figure(of)[:-3] == Figure("a", "10.0.0.97", *expected)[:-3]
 
 
 def test_a_figure_has_both_directions_and_the_times_of_its_samples():
-    found = figure(good(reads=(read(19, upload=Upload(2e9, 3e9)), read(upload=Upload(2e9, 2e9)))))
+    found = figure(good(fio_reads=(run(upload=Transfer(2e9, 3e9, 2e9)),)))
     assert (found.upload, found.pinged_at, found.read_at) == (3e9, 10, 20)
     assert figure(path(), [OLD._replace(address="old")]) == OLD
 
 
 def test_an_old_figure_stands_until_there_is_a_new_one_or_its_place_is_gone():
-    assert figure(path(ceiling=ceiling()), [OLD]) == OLD
+    assert figure(path(reads=slow_reads()), [OLD]) == OLD
     assert figure(good(), [OLD], valid_from=21) == OLD
     assert figure(good(), [OLD], valid_from=10).rtt == QUICK
     assert figure(far(), [BLANK._replace(at_most=M)]).at_most is None

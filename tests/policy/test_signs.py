@@ -4,7 +4,7 @@ from agent.policy import signs
 from agent.policy.clock import Clock
 from agent.policy.inputs import Symptom, Tier
 from agent.policy.state import Grade, Placement, Proof, Site
-from probes.results import Upload
+from probes.results import Transfer
 from tests.policy.given import (
     LATE,
     QUICK,
@@ -27,7 +27,7 @@ from tests.policy.given import (
 
 UNSURE = Site(cohosted_hosts=("a", "b"), cohosted_unsure=True)
 WHERE = "OSD host a (10.0.0.97:6800)"
-BLACK_HOLE = {"checks": twice(full_size=False), "full_size_lost_at": 10, "failed_reads": (failure(),)}
+BLACK_HOLE = {"checks": twice(full_size=False), "full_size_lost_at": 10, "failed_checks": (failure(),)}
 
 
 def find(*paths, held="ab", site=None):
@@ -79,13 +79,13 @@ def test_slowness_is_a_fault_beside_storage_on_a_proven_path_or_behind_a_lasting
             "HighLatency",
             "to OSD host a is 5 ms, over 2 ms",
             11,
-            True,
+            False,
         ),
-        (good(checks=twice(rtt=LATE), reads=slow_reads()), "HighLatency", "is 5 ms", 11, True),
-        (far(checks=twice(rtt=LATE)), "LowThroughput", "reads at 90 Mbit/s, under 1000 Mbit/s", 20, False),
-        (good(reads=(read(1, 600 * M), *slow_reads(2))), "LowThroughput", "a reads at 600 Mbit/s", 21, True),
+        (far(checks=twice(rtt=LATE, jitter=0.01)), "HighLatency", "is 5 ms", 11, True),
+        (far(), "LowThroughput", "reads at 90 Mbit/s, under 1000 Mbit/s", 21, False),
+        (far(reads=slow_reads(3, least_rtt=QUICK, usual_rtt=LATE)), "LowThroughput", "a reads at", 22, True),
         (
-            far(reads=(read(upload=Upload(M, 20 * M)),)),
+            far(reads=(read(upload=Transfer(M, M, 20 * M)),) * 2),
             "LowThroughput",
             "takes uploads at 20 Mbit/s",
             20,
@@ -94,11 +94,9 @@ def test_slowness_is_a_fault_beside_storage_on_a_proven_path_or_behind_a_lasting
         (far(checks=twice(loss=0.1)), "PacketLoss", "loses 10%", 11, False),
     ],
 )
-def test_each_sign_says_what_was_seen_when_and_whether_a_queue_could_explain_it(
-    of, symptom, message, at, queue
-):
+def test_each_sign_says_what_was_seen_when_and_whether_a_queue_was(of, symptom, message, at, queue):
     ((key, sign),) = find(of).items()
-    assert (key, sign.path, sign.at, sign.may_be_a_queue) == ((of.host, symptom), of, at, queue)
+    assert (key, sign.path, sign.at, sign.queue_seen) == ((of.host, symptom), of, at, queue)
     assert message in sign.message
 
 
@@ -143,9 +141,9 @@ def shown(*paths, held="ab", site=None):
         (good(reads=()), False, True),
         (good(reads=slow_reads(1)), False, True),
         (good(reads=(), readable=False), True, True),
-        (good(reads=(), failed_reads=(failure(),)), True, True),
-        (good(reads=slow_reads(starved=True)), True, True),
-        (good(reads=slow_reads(latency=0.1)), True, True),
+        (good(reads=(), failed_checks=(failure(),)), True, True),
+        (good(reads=slow_reads(most=9e9)), True, True),
+        (good(reads=slow_reads(total=9e9)), True, True),
     ],
 )
 def test_a_path_is_shown_healthy_once_nothing_more_can_be_learnt(of, if_held, if_not):

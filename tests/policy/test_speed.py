@@ -4,27 +4,27 @@ import pytest
 
 from agent.policy import speed
 from agent.policy.speed import Speed, Standing
-from probes.results import Upload
+from probes.results import Transfer
 from tests.policy.given import (
     LATE,
+    QUICK,
     RULES,
-    TUNNEL,
     M,
     burst,
-    ceiling,
     check,
-    far,
     good,
     path,
     read,
     reading,
+    run,
     silence,
     slow_reads,
     twice,
 )
 
 SLUGGISH = {"latency": 0.05}
-LOW = read(own=500 * M)
+LOW, STARVED = read(own=500 * M), read(own=500 * M, most=math.inf)
+QUEUED = {"least_rtt": QUICK, "usual_rtt": LATE}
 
 
 @pytest.mark.parametrize(
@@ -34,78 +34,51 @@ LOW = read(own=500 * M)
         ((read(20),), {"valid_from": 20}, Speed.FAST),
         ((read(19),), {"valid_from": 20}, Speed.UNKNOWN),
         ((read(own=1000 * M),), {}, Speed.FAST),
-        ((read(own=999 * M),), {}, Speed.SUSPECT),
         ((read(own=850 * M),), {"trusted": True}, Speed.FAST),
         ((read(own=849 * M),), {"trusted": True}, Speed.SUSPECT),
-        ((read(upload=Upload(1000 * M, 1000 * M)),), {}, Speed.FAST),
-        ((read(upload=Upload(20 * M, 20 * M)),) * 3, {}, Speed.SLOW),
-        ((read(upload=Upload(20 * M, 1000 * M)),) * 3, {}, Speed.LOADED),
-        (slow_reads(3, upload=Upload(9e9, 9e9)), {}, Speed.SLOW),
-        (slow_reads(2), {}, Speed.SUSPECT),
-        (slow_reads(3), {}, Speed.SLOW),
-        (slow_reads(4), {}, Speed.SLOW),
+        # Only fio may find a path slow by a narrow margin.
+        ((read(own=850 * M),) * 2, {}, Speed.UNCLEAR),
+        ((run(own=999 * M),) * 2, {}, Speed.SLOW),
+        # The slower direction decides.
+        ((read(upload=Transfer(20 * M, 20 * M, 20 * M)),) * 2, {}, Speed.SLOW),
+        ((read(upload=Transfer(20 * M, 1000 * M, 20 * M)),) * 2, {}, Speed.LOADED),
+        (slow_reads(upload=Transfer(9e9, 9e9, 9e9)), {}, Speed.SLOW),
+        # A slow read needs a second, with no fast one between.
+        (slow_reads(1), {}, Speed.SUSPECT),
+        (slow_reads(2), {}, Speed.SLOW),
         ((*slow_reads(3), read(30)), {}, Speed.FAST),
-        ((LOW, read(), *slow_reads(2)), {}, Speed.SUSPECT),
-        (slow_reads(3), {"is_own": True}, Speed.OSD_SLOW),
-        (slow_reads(1), {"self_reported_slow": True}, Speed.OSD_SLOW),
-        ((read(),), {"self_reported_slow": True}, Speed.FAST),
-        (slow_reads(1, **SLUGGISH), {}, Speed.SUSPECT),
-        ((LOW, *slow_reads(2, **SLUGGISH)), {}, Speed.OSD_SLOW),
-        ((*slow_reads(1, **SLUGGISH), *slow_reads(2)), {}, Speed.SUSPECT),
-        ((*slow_reads(1, **SLUGGISH), *slow_reads(3)), {}, Speed.SLOW),
-        ((LOW, LOW, read(own=500 * M, starved=True)), {}, Speed.LOADED),
-        ((LOW, LOW, read(own=500 * M, starved=True, **SLUGGISH)), {}, Speed.SUSPECT),
-        ((LOW, read(own=500 * M, starved=True), LOW), {}, Speed.SUSPECT),
-        ((LOW, read(own=500 * M, starved=True), LOW, LOW), {}, Speed.SLOW),
-        (slow_reads(3, total=1000 * M), {}, Speed.LOADED),
-        (slow_reads(3, load=250 * M), {}, Speed.SLOW),
-        (slow_reads(3, load=251 * M), {}, Speed.LOADED),
+        ((LOW, read(), LOW), {}, Speed.SUSPECT),
+        ((LOW, read(1021, 500 * M)), {}, Speed.SUSPECT),
+        (slow_reads(2, **QUEUED), {}, Speed.SUSPECT),
+        (slow_reads(3, **QUEUED), {}, Speed.SLOW),
+        # The OSD may be to blame.
+        (slow_reads(), {"is_own": True}, Speed.OSD_SLOW),
+        (slow_reads(1), {"osd_slow": True}, Speed.OSD_SLOW),
+        ((read(),), {"osd_slow": True}, Speed.FAST),
+        (slow_reads(4, **SLUGGISH), {}, Speed.SUSPECT),
+        ((*slow_reads(1, **SLUGGISH), LOW), {}, Speed.SUSPECT),
+        (slow_reads(latency=0.05, worst_rtt=0.01), {}, Speed.SLOW),
+        # A wait for a CPU excuses only what it can account for.
+        ((STARVED, STARVED), {}, Speed.UNCLEAR),
+        ((STARVED, LOW), {}, Speed.SUSPECT),
+        ((LOW, STARVED, LOW), {}, Speed.SLOW),
+        (slow_reads(own=100 * M, most=160 * M), {}, Speed.SLOW),
+        # So may this node's own traffic.
+        (slow_reads(total=1000 * M), {}, Speed.LOADED),
+        (slow_reads(load=250 * M), {}, Speed.SLOW),
+        (slow_reads(load=251 * M), {}, Speed.LOADED),
     ],
 )
-def test_throughput_by_fio(reads, standing, expected):
+def test_throughput(reads, standing, expected):
     assert reading(good(reads=reads), **standing).throughput is expected
 
 
 @pytest.mark.parametrize(
-    ("checks", "facts", "allowed"),
-    [
-        ((), {}, 0.005),
-        ((check(rtt=0.001), silence(), check(rtt=0.0001)), {}, 0.01),
-        ((), {"worst_rtt": 0.1}, 0.105),
-        ((), {"starved": True}, 0.04),
-    ],
+    ("least", "usual", "queued"),
+    [(None, None, False), (QUICK, QUICK, False), (QUICK, 0.0013, True), (LATE, LATE, True)],
 )
-def test_an_osd_is_blamed_only_for_delay_that_the_path_does_not_explain(checks, facts, allowed):
-    def blamed(latency):
-        of = path(checks=checks, reads=slow_reads(2, latency=latency, **facts))
-        return reading(of).throughput is Speed.OSD_SLOW
-
-    assert [blamed(latency) for latency in (None, allowed - 1e-5, allowed + 1e-5)] == [False, False, True]
-
-
-@pytest.mark.parametrize(
-    ("facts", "standing", "expected", "capped"),
-    [
-        ({}, {}, Speed.CAPPED, True),
-        ({}, {"valid_from": 15}, Speed.CAPPED, True),
-        ({}, {"valid_from": 16}, Speed.UNKNOWN, False),
-        ({"ceiling": ceiling(799 * M)}, {}, Speed.CAPPED, True),
-        ({"ceiling": ceiling(800 * M)}, {}, Speed.UNKNOWN, False),
-        ({"ceiling": ceiling(319 * M), "link": TUNNEL}, {}, Speed.CAPPED, True),
-        ({"ceiling": ceiling(320 * M), "link": TUNNEL}, {}, Speed.UNKNOWN, False),
-        ({"ceiling": ceiling(799 * M), "link": None}, {}, Speed.CAPPED, True),
-        ({"ceiling": ceiling(rtt=LATE)}, {}, Speed.UNKNOWN, False),
-        ({"reads": slow_reads(1)}, {}, Speed.SLOW, True),
-        ({"reads": slow_reads(1, starved=True)}, {}, Speed.SLOW, True),
-        ({"reads": slow_reads(1, total=1000 * M)}, {}, Speed.CAPPED, True),
-        ({"reads": (read(15),)}, {}, Speed.CAPPED, True),
-        ({"reads": (read(1), read(16))}, {}, Speed.FAST, False),
-        ({"reads": (read(1), LOW)}, {}, Speed.SLOW, True),
-    ],
-)
-def test_large_pings_show_slow_until_fio_shows_fast(facts, standing, expected, capped):
-    found = reading(path(**{"ceiling": ceiling(), **facts}), **standing)
-    assert (found.throughput, found.capped) == (expected, capped)
+def test_pings_around_a_slow_read_show_a_queue(least, usual, queued):
+    assert reading(good(reads=slow_reads(least_rtt=least, usual_rtt=usual))).queued is queued
 
 
 @pytest.mark.parametrize(
@@ -151,7 +124,6 @@ def test_jitter_or_any_loss_is_a_sign_of_a_queue(checks, crowded):
 def test_a_path_carries_storage_speed_if_its_last_read_did_with_other_traffic_added():
     assert reading(good(reads=(LOW, LOW, read(own=1, total=1000 * M)))).carries
     assert not reading(good(reads=(read(), read(), LOW))).carries
-    assert not reading(good(reads=(read(1),), ceiling=ceiling())).carries
     assert not reading(path()).carries
 
 
@@ -162,47 +134,16 @@ def test_a_reading_keeps_only_what_counts():
     assert reading(path()).last_read_at == -math.inf
 
 
-@pytest.mark.parametrize(
-    ("facts", "refuted"),
-    [
-        ({"reads": (LOW, LOW, read(16, own=1, total=850 * M))}, True),
-        ({"reads": (read(16, own=849 * M),)}, False),
-        ({"reads": (read(15),)}, False),
-        ({"reads": ()}, False),
-        ({"ceiling": None}, False),
-        ({"ceiling": ceiling(900 * M)}, False),
-    ],
-)
-def test_a_later_fast_read_refutes_large_pings(facts, refuted):
-    assert speed.is_refuted(good(**{"ceiling": ceiling(), **facts}), RULES) is refuted
+def test_after_a_slow_run_of_fio_a_speed_check_must_show_more_than_a_bucket_can_explain():
+    def after_it(rate):
+        slow = run(own=700 * M)
+        return reading(good(reads=(slow, read(21, rate)), fio_reads=(slow,))).throughput
+
+    assert [after_it(rate * M) for rate in (1399, 1400)] == [Speed.UNCLEAR, Speed.FAST]
 
 
-@pytest.mark.parametrize(
-    ("last", "level"), [(None, 2000), (100, 40), (900, 800), (3000, 1200), (10_000, 2000)]
-)
-def test_the_tripwire_lies_well_below_the_last_ceiling(last, level):
-    assert speed.trip_level(path(ceiling=last and ceiling(last * M)), RULES) == level * M
-
-
-@pytest.mark.parametrize(("last", "level"), [(None, 800), (100, 800), (700, 1190)])
-def test_a_repair_must_stand_clear_of_the_last_ceiling(last, level):
-    assert speed.repair_level(path(ceiling=last and ceiling(last * M)), RULES) == level * M
-
-
-def test_near_misses_lie_between_half_the_threshold_and_the_threshold():
-    reads = [read(own=rate * M) for rate in (500, 501, 999, 1000)]
-    assert [speed.is_near_miss(each, RULES) for each in reads] == [False, True, True, False]
-    assert [speed.proves_fast(each, RULES) for each in reads] == [False, False, False, True]
-
-
-@pytest.mark.parametrize(
-    ("before", "rate", "risen"),
-    [
-        (good(reads=slow_reads()), 6250 * M, True),
-        (good(reads=slow_reads()), 6249 * M, False),
-        (good(), 9000 * M, False),
-        (far(), 9000 * M, False),
-    ],
-)
-def test_large_pings_hint_at_a_repair_only_where_fio_alone_found_the_path_slow(before, rate, risen):
-    assert speed.has_risen(ceiling(rate), before, RULES) is risen
+def test_a_figure_is_out_of_date_when_it_is_clearly_not_what_the_path_gives():
+    fast, slow = reading(good()), reading(good(reads=slow_reads()))
+    figures = [run(own=2000 * M), run(own=900 * M), run(own=500 * M), STARVED]
+    assert [speed.contradicts(each, fast, RULES) for each in figures] == [False, False, True, False]
+    assert [speed.contradicts(each, slow, RULES) for each in figures] == [True, False, False, False]

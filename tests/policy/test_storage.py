@@ -19,10 +19,10 @@ from tests.policy.given import (
     silence,
     slow_reads,
     storage_node,
+    timings,
     twice,
 )
 
-SLUGGISH = good(reads=(read(1), *slow_reads(1, latency=0.2), *slow_reads(1, latency=0.1)))
 LOST_MONITORS, NO_KEY = failure(cause=Cause.MONITORS_UNREACHABLE), failure(cause=Cause.AUTH_FAILED)
 THE_OSD = "the OSD at 10.0.0.97:6800 on a"
 REFUSED, MUTE = {"banner": Banner.REFUSED}, {"banner": Banner.SILENT}
@@ -31,7 +31,12 @@ REFUSED, MUTE = {"banner": Banner.REFUSED}, {"banner": Banner.SILENT}
 def assess(*paths, old=None, health=None, own=(), **changes):
     given = evidence(*paths, **changes)
     return storage.assess(
-        old or StorageHealth(), Site(own), health or Health(), readings(*paths), given, Clock(30)
+        old or StorageHealth(),
+        Site(own),
+        health or Health(),
+        readings(*paths, is_own=bool(own)),
+        given,
+        Clock(30),
     )
 
 
@@ -59,7 +64,7 @@ def assess(*paths, old=None, health=None, own=(), **changes):
             Cause.OSD_FROZEN,
             f"{THE_OSD} accepts connections and says nothing; restart it",
         ),
-        (SLUGGISH, Cause.OSD_SLOW, "OSD host a takes 100 ms for a cached 4k read; see `ceph osd perf`"),
+        (path(failed_checks=(failure(1), failure(2))), Cause.READ_FAILED, "ReadFailed at 2"),
         (path(failed_reads=(failure(1), failure(2))), Cause.READ_FAILED, "ReadFailed at 2"),
         (path(failed_reads=(NO_KEY,)), Cause.AUTH_FAILED, "AuthFailed at 20"),
         (
@@ -120,7 +125,9 @@ def test_a_timeout_is_storages_only_if_the_path_was_not_in_doubt():
 )
 def test_a_fault_ends_with_a_later_read_that_works(cause, reads, over):
     old = StorageHealth(failure(19, cause))
-    assert assess(good(reads=reads), old=old) == (StorageHealth(probes_known=True) if over else old)
+    assert assess(good(reads=reads, fio_reads=reads), old=old) == (
+        StorageHealth(probes_known=True) if over else old
+    )
 
 
 def test_probes_are_known_to_work_after_a_read_and_never_without_a_key():
@@ -132,7 +139,7 @@ def test_probes_are_known_to_work_after_a_read_and_never_without_a_key():
 @pytest.mark.parametrize(
     ("was", "paths", "slow"),
     [
-        ((), [SLUGGISH], True),
+        ((), [good(reads=slow_reads())], True),
         ((), [path()], False),
         (("a",), [path()], True),
         (("a",), [down()], True),
@@ -144,10 +151,21 @@ def test_a_node_reports_its_own_osds_slow_until_they_are_fast(was, paths, slow):
     assert assess(*paths, old=StorageHealth(slow_own_hosts=was), own=("a",)).slow_own_hosts == ("a",) * slow
 
 
-@pytest.mark.parametrize("field", ["slow_own_hosts", "self_reported_slow"])
-def test_the_message_says_when_the_hosts_own_agent_agrees(field):
-    message = assess(SLUGGISH, old=StorageHealth(**{field: ("a",)})).fault.message
-    assert message == "OSD host a is slow even for its own node's agent; see `ceph osd perf`"
+@pytest.mark.parametrize(
+    ("old", "told"),
+    [
+        (StorageHealth(stalling_hosts=("a",)), "OSD host a takes 45 ms for a cached 4k read"),
+        (StorageHealth(slow_own_hosts=("a",)), "OSD host a is slow even for its own node's agent"),
+    ],
+)
+def test_a_slow_osd_is_named_with_what_shows_it(old, told):
+    fault = assess(good(reads=slow_reads(), timings=timings(0.001, 0.045)), old=old, own=("a",)).fault
+    assert (fault.cause, fault.message) == (Cause.OSD_SLOW, f"{told}; see `ceph osd perf`")
+
+
+def test_slow_writes_name_no_host_since_each_waits_for_several():
+    fault = assess(good(), old=StorageHealth(stalling_writes=True), write_timings=timings(0.3)).fault
+    assert (fault.cause, fault.message) == (Cause.OSD_SLOW, "A 4k write takes 300 ms; see `ceph osd perf`")
 
 
 def test_live_agents_are_heard_and_the_end_of_each_slowness_is_noted():

@@ -9,10 +9,10 @@ from probes.results import Banner
 from tests.policy.given import (
     LATE,
     RULES,
-    M,
     burst,
     check,
     degradation,
+    evidence,
     far,
     good,
     incident,
@@ -129,18 +129,20 @@ def checked(*checks):
         (Symptom.LOW_THROUGHPUT, good(reads=(read(5),)), True),
         (Symptom.LOW_THROUGHPUT, good(reads=(read(4),)), False),
         (Symptom.LOW_THROUGHPUT, far(), False),
-        (Symptom.LOW_THROUGHPUT, good(reads=slow_reads(total=2000 * M, latency=0.1)), False),
+        (Symptom.LOW_THROUGHPUT, good(reads=slow_reads(most=9e9)), False),
     ],
 )
 def test_a_witness_vouches_for_what_it_has_since_seen_good_at_the_same_address(symptom, of, vouches):
-    assert witness.testify((), [Duty(incident(symptom), reading(of))], RULES) == ("i1",) * vouches
+    assert witness.testify((), [Duty(incident(symptom), reading(of))], evidence(), RULES) == ("i1",) * vouches
 
 
 def test_testimony_stands_while_all_is_well_and_is_bounded():
-    assert witness.testify(("i1", "over"), [Duty(incident(), reading(checked(check(4))))], RULES) == ("i1",)
-    assert witness.testify(("i1",), [Duty(incident(), reading(checked(silence())))], RULES) == ()
+    assert witness.testify(
+        ("i1", "over"), [Duty(incident(), reading(checked(check(4))))], evidence(), RULES
+    ) == ("i1",)
+    assert witness.testify(("i1",), [Duty(incident(), reading(checked(silence())))], evidence(), RULES) == ()
     many = [Duty(incident(id=str(number)), reading(good())) for number in range(100)]
-    assert len(witness.testify((), many, RULES)) == 64
+    assert len(witness.testify((), many, evidence(), RULES)) == 64
 
 
 def test_a_storage_node_is_on_call_however_many_others_rank_before_it():

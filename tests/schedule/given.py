@@ -9,7 +9,7 @@ from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
 from tests.policy.given import NIC, RULES, osd
 
 MIB = 1 << 20
-PACE = Pace(ping=1, check=20, speed=30, map=900, turn=2, budget=100 * MIB, deep_budget=200 * MIB)
+PACE = Pace(ping=1, check=20, speed=80, latency=5, map=900, turn=2, budget=250 * MIB)
 
 
 class Dice(Random):

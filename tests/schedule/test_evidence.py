@@ -8,7 +8,7 @@ from agent.schedule.evidence import EvidenceStore
 from agent.schedule.orders import Mapped
 from probes.ceph.osdmap import Osd, OsdMap
 from probes.results import Banner, Cause, Endpoint, Fault, Hypervisor, ProbeError, Sighting
-from tests.policy.given import NIC, RULES, burst, ceiling, check, failure, osd, path, read, silence
+from tests.policy.given import NIC, RULES, burst, check, failure, osd, path, read, silence
 from tests.schedule.given import extent, host, mapped, store
 
 REFUSAL = ProbeError(Cause.AUTH_FAILED, "no")
@@ -58,7 +58,7 @@ def test_a_map_gives_paths():
     kept, benched = store(), Osd(9, True, (ELSEWHERE,))
     kept.note_map(mapped(host(), host("b", extent=None, uncovered=True), benched=(benched,)), 1, 2)
     assert kept.evidence() == Evidence(
-        "me", (), (path(), path("b", readable=False, uncovered=True)), mapped_at=1
+        "me", (), (path(), path("b", readable=False, uncovered=True)), mapped_at=1, first_tried_at=1
     )
     assert (kept.extents, kept.running) == ({"a": extent("a")}, {97, 98})
     assert kept.addresses() == {"10.0.0.97", "10.0.0.98", "10.9.9.9"}
@@ -69,7 +69,7 @@ def test_a_failure_to_read_the_map_or_the_image_keeps_what_is_known():
     for failed in (Mapped(OsdMap(None, REFUSAL), {}), mapped(host(extent=None), error=REFUSAL)):
         kept.note_map(failed, 1, 2)
         assert kept.evidence() == Evidence(
-            "me", (), (path(),), Fault(Cause.AUTH_FAILED, "no", 1), mapped_at=1
+            "me", (), (path(),), Fault(Cause.AUTH_FAILED, "no", 1), mapped_at=1, first_tried_at=0
         )
     kept.note_map(mapped(host(extent=None)), 3, 4)
     assert (kept.fault, kept.paths["a"].readable) == (None, False)
@@ -147,7 +147,7 @@ def test_results_for_a_host_or_an_address_that_has_gone_are_dropped():
     kept.note_check("a", check(host="b"))
     kept.note_check("b", check(host="b"))
     kept.note_silence("b", 1)
-    kept.note_ceiling("b", ceiling())
+    kept.note_speed_check("b", read())
     kept.note_read("b", read())
     assert kept.paths == {"a": path()}
 
@@ -172,11 +172,13 @@ def test_reads_made_during_loss_are_dropped_when_it_ends():
 
 def test_the_last_reads_and_failures_are_kept_and_a_moved_object_is_read_no_more():
     assert after(reads=map(failure, range(3))).failed_reads == (failure(1), failure(2))
-    assert after(reads=[failure(), *map(read, range(5))]) == path(reads=tuple(map(read, range(1, 5))))
+    assert after(reads=[failure(), *map(read, range(9))]) == path(
+        reads=tuple(map(read, range(1, 9))), fio_reads=(read(7), read(8))
+    )
     kept = store("a")
     kept.note_silence("a", 1)
     kept.note_silence("a", 2)
-    kept.note_ceiling("a", ceiling())
+    kept.note_slow_glance("a", 5)
     kept.note_read("a", None)
     kept.note_read("a", None)
-    assert (kept.extents, kept.paths["a"]) == ({}, path(readable=False, silent_since=1, ceiling=ceiling()))
+    assert (kept.extents, kept.paths["a"]) == ({}, path(readable=False, silent_since=1, slow_glance_at=5))

@@ -1,15 +1,12 @@
 """What the pools of one agent share."""
 
 from agent.policy.inputs import Override
-from agent.policy.means import BallastUse
 from agent.policy.state import State
 from agent.schedule import orders
 from agent.schedule.pools import Pools, Start
-from probes.results import Hypervisor, Sighting, VolumeRun
-from tests.policy.given import RULES, M, ceiling, check, read
+from probes.results import Hypervisor, Sighting, Timing, VolumeRun
+from tests.policy.given import RULES, M, check, read, run
 from tests.schedule.given import MIB, PACE, Dice, store
-
-BY_PINGS = PACE._replace(ballast=BallastUse.NEVER)
 
 
 class Agent:
@@ -17,7 +14,7 @@ class Agent:
 
     def __init__(self, in_fleet=False, **hosts):
         starts = {pool: Start(store(*letters), State(), RULES) for pool, letters in hosts.items()}
-        self.pools, self.running = Pools("me", starts, BY_PINGS, in_fleet, Dice(), 0), {}
+        self.pools, self.running = Pools("me", starts, PACE._replace(latency=1e6), in_fleet, Dice(), 0), {}
         self.overrides = dict.fromkeys(hosts, Override())
         self.step(0)
 
@@ -39,12 +36,13 @@ class Agent:
             self.step(self.now)
         return self
 
-    def prove(self):
+    def prove(self, fio=True):
         for order in [order for order in self.running if type(order) is orders.Look]:
             self.end(orders.Look, check(0, order.host))
-        for kind, result in ((orders.Train, ceiling(9000 * M, 0)), (orders.Fio, read(0, 1100 * M))):
-            while self.doing(kind):
-                self.end(kind, result)
+        results = {orders.SpeedCheck: read(0), orders.TimeRead: Timing(0, 0.0004), orders.Glance: 9e9}
+        results |= {orders.Fio: run(0)} if fio else {}
+        while kind := next(filter(self.doing, results), None):
+            self.end(kind, results[kind])
         return self
 
     def size(self):
@@ -54,23 +52,20 @@ class Agent:
 
 
 def test_one_fio_runs_at_a_time_and_a_volume_run_has_the_links_to_itself():
-    agent = Agent(fast="a", bulk="b")
-    assert agent.doing(orders.Fio) == ["fast"]
-    assert agent.end(orders.Fio, read(0, 1100 * M)).doing(orders.Fio) == ["bulk"]
+    agent = Agent(fast="a", bulk="b").prove(fio=False)
+    assert len(agent.doing(orders.Fio)) == 1
     assert len(agent.prove().doing(orders.VolumeFio)) == 1
-    assert not agent.step(1000).doing(orders.Tripwire)
+    assert not agent.step(1000).doing(orders.Glance)
     assert {verdict.state.pool.volume.read for verdict in agent.size().pools.verdicts().values()} == {M}
 
 
-def test_an_urgent_read_stops_a_volume_run_and_another_waits_for_it():
+def test_a_speed_check_that_news_calls_for_stops_another_pools_volume_run():
     agent = Agent(fast="a", bulk="b").prove()
     (sizing,) = agent.doing(orders.VolumeFio)
     other = agent.pools.loops["bulk" if sizing == "fast" else "fast"].store
     (host,) = other.paths
-    other.note_read(host, read(1, 500 * M))
-    assert (agent.step(1).doing(orders.Fio), agent.doing(orders.VolumeFio)) == ([], [sizing])
     other.note_check(host, check(2, host, full_size=False))
-    assert (len(agent.step(2).doing(orders.Fio)), agent.doing(orders.VolumeFio)) == (1, [])
+    assert (len(agent.step(2).doing(orders.SpeedCheck)), agent.doing(orders.VolumeFio)) == (1, [])
 
 
 def test_a_host_of_two_pools_is_pinged_by_one_until_that_one_sees_trouble():
@@ -85,24 +80,24 @@ def test_a_host_of_two_pools_is_pinged_by_one_until_that_one_sees_trouble():
     assert pinged() == [("second", "b"), ("third", "a")]
 
 
-def test_pools_take_turns_at_large_pings_and_each_hears_of_a_tripped_wire():
+def test_pools_take_turns_at_routine_checks_and_each_hears_of_a_slow_one():
     agent = Agent(first="a", second="a").prove().size()
-    assert [round(agenda.deadline, 2) for agenda in agent.agendas.values()] == [13.65, 5.85]
-    assert agent.step(6).end(orders.Tripwire, ("a",)).doing(orders.Train) == ["first", "second"]
+    assert [round(agenda.deadline) for agenda in agent.agendas.values()] == [35, 15]
+    assert agent.step(15).end(orders.Glance, 90 * M).doing(orders.SpeedCheck) == ["first", "second"]
 
 
 def test_pools_share_the_budget():
     def routine_at(**hosts):
         agent = Agent(**hosts).prove().size()
-        return next(now for now in range(100, 20_000, 100) if agent.step(now).doing(orders.VolumeFio))
+        return next(now for now in range(100, 20_000, 100) if agent.step(now).prove().doing(orders.VolumeFio))
 
-    assert (routine_at(only="a"), routine_at(one="a", other="b")) == (5500, 10900)
+    assert (routine_at(only="a"), routine_at(one="a", other="b")) == (2100, 4200)
 
 
 def test_a_nodes_slot_is_as_long_as_all_its_pools_need():
     agent = Agent(in_fleet=True, one="a", other="b")
     assert agent.end(orders.ListPeers, orders.Roster((), 1)).pools.verdicts() is None
-    agent.end(orders.ListPeers, orders.Roster((), 1)).end(orders.ListNames, ["a"])
+    agent.end(orders.ListPeers, orders.Roster((), 1)).prove(fio=False).end(orders.ListNames, ["a"])
     assert [round(agenda.deadline) for agenda in agent.step(0, wall_offset=1).agendas.values()] == [3, 3]
 
 

@@ -3,7 +3,6 @@ import math
 import pytest
 
 from agent.policy.outputs import VolumeRequest
-from agent.schedule.budget import shares
 from agent.schedule.slots import FioSlots
 from agent.schedule.volume import VolumeScheduler, size
 from probes.results import VolumeRun
@@ -18,11 +17,11 @@ class Runs:
     def __init__(self, *others):
         self.store, slots = store("a"), FioSlots("me", PACE.turn)
         slots.finish(list(others), 1e9)
-        self.scheduler = VolumeScheduler(self.store, PACE, slots if others else None)
+        self.scheduler = VolumeScheduler(self.store, PACE._replace(speed=30), slots if others else None)
 
     def step(self, now, request=FIRST, may_start=True, hosts=1, offset=0):
         self.agenda = stepped(
-            lambda agenda: self.scheduler.step(request, hosts, may_start, agenda, offset), now
+            lambda agenda: self.scheduler.step(request, 1e3 / 0.035, hosts, may_start, agenda, offset), now
         )
         return next(iter(self.agenda.start), None)
 
@@ -59,15 +58,15 @@ def test_a_missing_figure_is_measured_at_once_when_nothing_else_runs():
 def test_routine_runs_keep_to_the_budget_even_after_a_restart():
     runs, standing = Runs(), FIRST._replace(measured_at=100)
     assert (runs.run(0, standing), runs.why, runs.scheduler.wanted) == (
-        pytest.approx(100 + 96 * MIB / shares(PACE).volume),
+        pytest.approx(100 + 96 * MIB / 1e3),
         "routine",
         False,
     )
     assert runs.run(1e5, standing._replace(measured_at=1e5), failure()) == pytest.approx(
-        1e5 + DONE.moved / shares(PACE).volume
+        1e5 + DONE.moved / 1e3
     )
     assert runs.scheduler.map_prompt == "a volume run failed, as it does in a full pool"
-    assert (runs.run(2e5, standing._replace(measured_at=2e5)), runs.scheduler.runs) == (2e5 + 15 * 3600, 3)
+    assert (runs.run(2e5, standing._replace(measured_at=2e5)), runs.scheduler.runs) == (2e5 + DONE.moved / 1e3, 3)
 
 
 def test_runs_on_a_flapping_path_get_further_apart_until_it_has_rested():

@@ -12,8 +12,8 @@ from tests.sim.world import FAST, SLOW
 
 class Moved(NamedTuple):
     seconds: float  # until every node has a settled tier for the new place
-    runs: int  # of fio until then, from the moved host
-    longest_overlap: float  # that two of them were under way
+    checks: int  # full speed checks until then, to the moved host
+    wrongly_tainted: int  # near nodes, for however short a time
 
 
 class Crowd(Scene):
@@ -44,18 +44,19 @@ class Crowd(Scene):
         self.move("s1", "hv1")
         while waiting := [name for name in waiting if not self.is_placed(name)]:
             assert self.run(0.25).now < start + 3600, waiting
-        runs = [
+        checks = [
             at
             for at, name, order in self.orders
-            if at >= start and isinstance(order, orders.Fio) and order.host == "s1" and name != "s1"
+            if at >= start and isinstance(order, orders.SpeedCheck) and order.host == "s1" and name != "s1"
         ]
-        return Moved(self.now - start, len(runs), self.probes.longest_overlap(start))
+        near = [name for name in self.nodes if not self.world.is_slow(name, "s1")]
+        return Moved(self.now - start, len(checks), sum(map(self.ever_tainted, near)))
 
 
 def measured(nodes, per_hypervisor, hosts):
-    # Checks cost the simulator most, and play no part in this.
-    crowd = Crowd(nodes, per_hypervisor, hosts, PACE._replace(check=600))
-    while not all(node.record and node.record.measured for node in crowd.nodes.values()):
+    # Pings and timings cost the simulator most, and play no part in this.
+    crowd = Crowd(nodes, per_hypervisor, hosts, PACE._replace(check=600, latency=600))
+    while not all(node.record and node.record.tier for node in crowd.nodes.values()):
         crowd.settle(60)
     return crowd.move_storage()
 

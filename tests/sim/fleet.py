@@ -21,6 +21,7 @@ from tests.sim.probes import Probes
 RULES, PACE = replace(Config().rules(), effect=Effect.HARD), Config().pace()
 MARKED_DOWN_AFTER, NOT_READY_AFTER = 25.0, 40.0
 MOST_STEPS_AT_ONCE = 200
+DOZES_AFTER, DOZING = 45.0, object()
 
 
 class Agent:
@@ -54,8 +55,9 @@ class Fleet:
         self.random = Random(seed)
         self.probes = Probes(world, self.random)
         self.now, self._queue, self._tokens = 1000.0, [], count()
+        self._changed_at = self.now
         self.agents, self.holds, self.orders = {}, {}, None
-        self._pools, self._awaited = world.pools, {}
+        self._pools = world.pools
         self._api = NodeStore(world.nodes, world.pools)
         self.raw, self.nodes = self._api.raw, self._api.nodes
         self.watched = self._watch()
@@ -113,16 +115,24 @@ class Fleet:
             self.after(NOT_READY_AFTER * on, self._notice_in_kubernetes, target)
         if fault == "vanished" and not on:
             world.machines[target].address += 1
+        if fault in ("paused", "pinned"):
+            if not world.has("pinned", target):
+                world.pins.pop(target, None)
+            self.hold(target, paused=world.has("paused", target), pin=world.pins.get(target))
         if fault == "nameless" and (agent := self.agents.get(target)):
             self.after(1, self._sight, agent)
         self.changed()
 
     def changed(self):
         """The world is not as it was."""
+        self._changed_at = self.now
         self._broadcast()
         for agent in self.agents.values():
-            for order in [order for order in agent.running if isinstance(order, orders.Watch)]:
-                self._arm(agent, agent.running[order][2], order, agent.running[order][0])
+            for order, (started, token, pool) in list(agent.running.items()):
+                if isinstance(order, orders.Watch):
+                    self._arm(agent, pool, order, started)
+                elif token is DOZING:
+                    self._time(agent, pool, order, self.random.uniform(0, self.pace.latency))
 
     def reassess(self, *names):
         text = Reassess(schema_version=1, id=str(next(self._tokens))).text()
@@ -158,8 +168,6 @@ class Fleet:
 
     def store(self, name):
         self.on_write(self._api.parse(name))
-        for waiting in self._awaited.pop(name, ()):
-            self._await(*waiting)
         self._broadcast()
 
     def _watch(self):
@@ -217,16 +225,6 @@ class Fleet:
             self._api.patch(agent.name, desired)
             self.store(agent.name)
 
-    def _await(self, agent, pool, order):
-        if order not in agent.running:
-            return
-        name = order.known.name
-        found = None if self.world.has("api") else self.nodes[name].for_pool(pool).sibling()
-        if found == order.known:
-            self._awaited.setdefault(name, []).append((agent, pool, order))
-        else:
-            self._expect(agent, pool, order, self.now, self.random.uniform(0.02, 0.2), lambda: found)
-
     # The daemon.
 
     def _step(self, agent):
@@ -279,10 +277,15 @@ class Fleet:
                     took,
                     lambda: probes.look(name, order, now + 0.001, order.thorough, silent),
                 )
-            case orders.Train():
-                took, result = probes.train(name, order, now)
-            case orders.Tripwire():
-                took, result = probes.tripwire(name, order)
+            case orders.TimeRead() | orders.TimeWrite():
+                if self._is_dozing(agent):
+                    agent.running[order] = now, DOZING, pool
+                    return None
+                return self._time(agent, pool, order, 0)
+            case orders.Glance():
+                took, result = probes.glance(name, order, now)
+            case orders.SpeedCheck():
+                took, result = probes.check_speed(name, order, now)
             case orders.Fio():
                 took, result = probes.read(name, order, now)
             case orders.VolumeFio():
@@ -291,26 +294,39 @@ class Fleet:
                 took, result = probes.read_map(name, pool)
             case orders.FindRoutes():
                 took, result = 0.01, probes.routes(name, order.addresses)
-            case orders.AwaitSibling() | orders.Listen():  # no tenant writes here, so the second never ends
-                agent.running[order] = now, None, pool
-                return isinstance(order, orders.Listen) or self._await(agent, pool, order)
-            case orders.Ballast():
-                took, result = probes.ballast(name, order)
-            case orders.Calibrate():
-                took, result = probes.calibrate(name, order)
             case _:
                 took, result = (5, None) if down else (0.05, self._listed(pool, order))
         return self._expect(agent, pool, order, now, took, lambda: result)
 
     def _listed(self, pool, order):
-        match order:
-            case orders.ListNames():
-                return self._api.names(order.by_hypervisor)
-            case orders.ListPeers():
-                return self._api.roster(pool, order.count)
-        return self._api.siblings(pool, order.hypervisor)
+        return (
+            self._api.roster(pool, order.count) if isinstance(order, orders.ListPeers) else list(self.nodes)
+        )
+
+    def _is_dozing(self, agent):
+        """Routine pings and timings are most of the work, and are skipped while they can only find all well.
+
+        They go on, at a random point of their interval, as soon as anything changes.
+        """
+        world, verdicts = self.world, agent.pools.verdicts()
+        if self.now < self._changed_at + DOZES_AFTER or not verdicts:
+            return False
+        untroubled = not any(world.is_troubled(agent.name, host) for host in world.pool)
+        return untroubled and all(
+            not (each.degraded or each.waiting_for or each.plan.retimed or each.state.pool.storage.fault)
+            for each in verdicts.values()
+        )
+
+    def _time(self, agent, pool, order, delay):
+        took, result = self.probes.time(agent.name, order, self.now + delay)
+        self._expect(agent, pool, order, self.now, delay + took, lambda: result)
 
     def _arm(self, agent, pool, order, started):
+        if self._is_dozing(agent):
+            agent.running[order] = started, DOZING, pool
+            return
+        if agent.running.get(order, (0, None))[1] is DOZING:
+            started = self.now - self.random.uniform(0, order.seconds)
         end = started + order.seconds
         at, alarm = self.probes.alarm(agent.name, order, started, self.now) if order.pings else (end, None)
         if at < end:
@@ -352,7 +368,7 @@ def _gist(verdict):
         [(each.id, each.phase, each.tainted, each.others_traffic) for each in verdict.degradations],
         [condition[:3] for condition in verdict.conditions],
         (
-            pool.storage.slow_own_hosts,
+            (pool.storage.slow_own_hosts, pool.storage.stalling_hosts, pool.storage.stalling_writes),
             pool.witnessed_incidents,
             pool.measured,
             pool.volume.measured_at,

@@ -6,16 +6,16 @@ from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
+from agent.policy.inputs import Tier
 from tests.sim.fleet import PACE, RULES, Fleet
-from tests.sim.oracle import Oracle, Shown, Wrong, check_taints
+from tests.sim.oracle import Oracle, Settings, Wrong, check_taints
+from tests.sim.outcomes import Shown
 from tests.sim.world import EVERYWHERE, FAST, MAIN, SLOW, Machine, PoolWorld, World
 
-# Most histories run with shorter waits and fewer routine checks, which makes them several times as cheap.
+# Half of the histories run at the shipped settings. The others have shorter waits, so more runs out in them.
 BRISK_RULES = replace(RULES, slow_for=90.0, recovery_delay=10.0)
-BRISK_PACE = PACE._replace(check=60.0, map=100.0)
-# Where large pings show nothing, only routine reads find a change.
-BLIND_PACE = BRISK_PACE._replace(budget=PACE.budget * 400)
-LONGEST_CALM = 2400.0
+BRISK_PACE = PACE._replace(check=60.0, latency=15.0, map=100.0)
+LONGEST_CALM = 3600.0
 FOR_GOOD = math.inf
 
 
@@ -49,7 +49,13 @@ def draw_world(random):
     for number in range(random.randint(1, 3)):
         machines[f"w{number}"] = Machine(random.choice(list(uplinks)), named=random.random() < 0.75)
     rook = all(machine.agent for machine in machines.values()) and random.random() < 0.5
-    return World(uplinks, machines, rook=rook, blind=random.random() < 0.1)
+    return World(
+        uplinks,
+        machines,
+        rook=rook,
+        pingless=random.random() < 0.1,
+        bucket=random.choice((0, 128 << 10, 1 << 20)),
+    )
 
 
 def draw_event(random, world):
@@ -58,15 +64,19 @@ def draw_event(random, world):
     lasting = random.choice((brief, FOR_GOOD))
     options = {
         "move": (4, random.choice(list(world.machines)), None, hypervisor),
-        "cut": (2, node, brief),
+        # A storage node that is cut off for good is a host that is down.
+        "cut": (3, node, brief if node in world.hosts else lasting),
         "lossy": (1, node, brief),
         "mtu": (1, node, brief),
         "loaded": (1, node, brief * 3),
-        "starved": (1, node, brief * 3),
+        "starved": (2, node, random.choice((brief * 3, FOR_GOOD))),
         "slowed": (2, hypervisor, lasting),
         "one-way": (1, hypervisor, lasting),
         "delayed": (1, hypervisor, lasting),
-        "congested": (2, hypervisor, brief * 3),
+        "congested": (2, hypervisor, random.choices((brief * 3, 800), (5, 1))[0]),
+        "sluggish": (1, host, random.choice((brief * 3, brief * 3, FOR_GOOD))),
+        "paused": (1, node, brief * 3),
+        "pinned": (1, node, lasting, random.choice((Tier.NETWORK, Tier.REMOTE))),
         "down": (2, host, lasting),
         "out": (2, host, lasting),
         "dead": (1, host, brief * 2),
@@ -89,10 +99,10 @@ def draw(seed):
         # Some begin while the agents are still starting.
         events += [Event(0, "calm")] * (number == 0 and random.random() < 0.7)
         events += [*(draw_event(random, world) for _ in range(random.randint(1, 3))), Event(0, "calm")]
-    defaults = not world.blind and random.random() < 0.03
-    # With a crowd of one, these few nodes share turns and overflow as a thousand would.
-    crowd, world.bucket = random.choice((1, 1, PACE.crowd)), random.choice((0, 128 << 10))
-    return History(seed, world, defaults, tuple(events), crowd)
+    if seed % 2 == 0:
+        return History(seed, world, True, tuple(events))
+    # With a crowd of one, these few nodes overflow as a thousand would.
+    return History(seed, world, False, tuple(events), random.choice((1, 1, PACE.crowd)))
 
 
 def shown_by(node):
@@ -118,13 +128,15 @@ class Play:
     def __init__(self, history, trace=lambda text: None):
         self.world, self._trace = copy.deepcopy(history.world), trace
         rules = RULES if history.defaults else BRISK_RULES
-        pace = PACE if history.defaults else BLIND_PACE if self.world.blind else BRISK_PACE
+        pace = PACE if history.defaults else BRISK_PACE
         self.fleet = Fleet(self.world, history.seed, rules, pace._replace(crowd=history.crowd), self._written)
         self._oracles = {
-            pool: Oracle(PoolWorld(self.world, pool), rules.slow_for, self.fleet.now)
+            pool: Oracle(
+                PoolWorld(self.world, pool), Settings(rules.slow_for, rules.recovery_delay), self.fleet.now
+            )
             for pool in self.world.pools
         }
-        self._quiet_at, self._lasting = 0.0, []
+        self._quiet_at, self._lasting, self._map_changed = 0.0, [], False
 
     def _written(self, node):
         if not node.conditions:
@@ -145,13 +157,17 @@ class Play:
     def _set(self, kind, target, on):
         self._trace(f"{self.fleet.now:8.2f} -- {kind} {target} {'begins' if on else 'ends'}")
         self.fleet.set(kind, target, on)
-        # A host that stays down keeps its proofs. One that returns, or leaves the pool, does not.
-        reopens = kind in ("out", "dead", "vanished", "cut") or (kind == "down" and not on)
-        self._note([target] * reopens)
+        of_ceph = kind in ("out", "dead", "vanished", "down") or (
+            kind == "cut" and target in self.world.hosts
+        )
+        self._map_changed |= of_ceph
+        self._note([target] * (of_ceph or kind == "sluggish"))
 
     def apply(self, event):
         fleet, world = self.fleet, self.world
         fleet.run(event.gap)
+        if event.kind == "pinned":
+            world.pins[event.target] = event.to
         if event.lasts is not None:
             self._set(event.kind, event.target, True)
             if event.lasts == FOR_GOOD:
@@ -183,11 +199,13 @@ class Play:
                 self._note(reassessed=[event.target])
 
     def _calm(self):
-        """The Nodes must come to agree with the oracle, and stay so until every map has been read again."""
+        """The Nodes must come to agree with the oracle, and stay so until all has been measured again."""
         fleet = self.fleet
         fleet.run(max(0.0, self._quiet_at - fleet.now) + 0.01)
         start = agreed_at = fleet.now
-        while fleet.now < agreed_at + fleet.pace.map * 1.1 + 20:
+        hold = max(fleet.pace.speed * 1.5, fleet.pace.map * 1.1 * self._map_changed) + 20
+        self._map_changed = False
+        while fleet.now < agreed_at + hold:
             fleet.run(10)
             if problem := "; ".join(f"{p}: {d}" for p, o in self._oracles.items() if (d := o.disagreement())):
                 agreed_at = fleet.now
@@ -218,7 +236,7 @@ def _simpler(history):
         )
         if PoolWorld(smaller, MAIN).hosts and smaller.nodes:
             yield history._replace(world=smaller)
-    for flag in ("rook", "blind"):
+    for flag in ("rook", "pingless", "bucket"):
         if getattr(world, flag):
             yield history._replace(world=replace(world, **{flag: False}))
 
@@ -235,7 +253,5 @@ def report(history):
     history, lines = shrink(history), []
     problem, world = failure(history, lines.append), history.world
     machines = [f"{name}: {machine}" for name, machine in world.machines.items()]
-    flags = (
-        f"rook={world.rook} blind={world.blind} bucket={world.bucket} {history.defaults=} {history.crowd=}"
-    )
+    flags = f"{world.rook=} {world.pingless=} {world.bucket=} {history.defaults=} {history.crowd=}"
     return "\n".join([f"seed {history.seed}: {problem}", f"{world.uplinks} {flags}", *machines, *lines[-60:]])

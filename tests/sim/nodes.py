@@ -4,7 +4,6 @@ from agent.kube import keys
 from agent.kube.fleet import incidents, roster_of
 from agent.kube.node import Node
 from agent.schedule.fleet import Watched
-from tests.sim.world import MAIN
 
 
 class NodeStore:
@@ -50,14 +49,6 @@ class NodeStore:
             return [self._peers[name][pool] for name in sorted(names)[:most]]
 
         return roster_of(healthy, len(self.nodes), len(degraded) if count else None)
-
-    def names(self, by_hypervisor):
-        label = keys.HYPERVISOR if by_hypervisor else ""
-        return [node.labels.get(label, name) for name, node in self.nodes.items()]
-
-    def siblings(self, pool, hypervisor):
-        names = self._labelled(keys.HYPERVISOR, MAIN, hypervisor)
-        return [self.nodes[name].for_pool(pool).sibling() for name in names]
 
 
 def _blank(name):

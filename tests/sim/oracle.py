@@ -1,22 +1,26 @@
 """What the Nodes may show, given what has really happened. It uses nothing of the agent's.
 
-The simulator and the chaos run on the real lab both answer to it.
+Each rule here is an outcome that the manual promises. This file judges every write as it is made, and
+outcomes.py what the Nodes have come to once all is calm. The simulator and the real lab both answer to it.
 """
 
 import math
 from collections import defaultdict
 from typing import NamedTuple
 
-# How long after its cause a taint may still be set: probes, turns and writes all take time.
-LAG = 45.0
-SLOWNESS = ("LowThroughput", "HighLatency")
+from tests.sim.outcomes import HARD, Outcomes, Shown, is_cohosted, runs_osds
+
+# How long after its cause a tier may still be set, and a taint for a fault, which must be seen once more.
+LAG, FAULT_LAG = 45.0, 15.0
+# How old an agent's knowledge of the other nodes may be.
+ROSTER_LAG = 75.0
+BLIP = 1.0
 
 
-class Shown(NamedTuple):
-    tier: str | None
-    taints: dict  # "remote" or "degraded", and the effect
-    path: str | None  # the reasons of two conditions
-    probes: str | None
+class Settings(NamedTuple):
+    slow_for: float
+    recovery_delay: float
+    max_degraded: float = 0.5
 
 
 class Wrong(AssertionError):
@@ -29,199 +33,175 @@ def check_taints(node, taints, pools):
     degraded = all(each.taints for each in pools) and any("degraded" in each.taints for each in pools)
     if ("remote" in taints, "degraded" in taints) != (remote, degraded):
         raise Wrong(f"{node} has taints {taints}, and its pools show {pools}")
+    if "remote" in taints and any(each.tier != "remote" for each in pools):
+        raise Wrong(f"{node} is tainted as remote, and its pools show {pools}")
+
+
+class Facts:
+    """When each fact about the world or the Nodes was last true, and since when."""
+
+    def __init__(self):
+        self._since, self._until, self._began = {}, defaultdict(lambda: -math.inf), {}
+
+    def set(self, fact, true, now):
+        if true:
+            self._since.setdefault(fact, now)
+        elif fact in self._since:
+            began = self._since.pop(fact)
+            if now - began > BLIP or fact[0] != "faulty":
+                self._until[fact], self._began[fact] = now, began
+
+    def within(self, fact, seconds, now):
+        return fact in self._since or now - self._until[fact] <= seconds
+
+    def lasted(self, fact, now):
+        """For how long it has been true, or was the last time."""
+        if fact in self._since:
+            return now - self._since[fact]
+        return self._until[fact] - self._began[fact] if fact in self._began else 0
+
+    def throughout(self, fact, seconds, now):
+        return self._since.get(fact, now) < now - seconds
 
 
 class Oracle:
-    def __init__(self, world, slow_for, now, lag=LAG):
-        self._world, self._slow_for, self._lag = world, slow_for, lag
-        self._shown = {}
-        self._threshold, self._former = world.threshold, (0, -math.inf)  # the last one, and when it ended
-        self._last = defaultdict(lambda: -math.inf)  # when each thing about a node was last true
-        self._true_now, self._queued_since = set(), {}
-        self._may_be_proven, self._may_be_slow = set(), set()  # pairs of a node and a host
-        self._surely_proven, self._surely_slow = set(), set()
-        self._fast_since_reopened, self._at_calm, self._reassessed = set(), None, set()
+    def __init__(self, world, settings, now, lag=LAG):
+        self._world, self._settings, self._lag = world, settings, lag
+        self._fault_lag = FAULT_LAG * lag / LAG
+        self._shown, self._facts, self._outcomes = {}, Facts(), Outcomes(world, settings.max_degraded)
+        self._thresholds = {world.threshold: math.inf}  # until when an agent may be using each
+        self._degraded_at, self._disturbed_at = {}, -math.inf
         self.note(now)
-
-    def _pairs(self):
-        return [(node, host) for node in self._world.nodes for host in self._world.hosts]
-
-    def _is_cohosted(self, node, host):
-        """As far as the agents can know it."""
-        one, other = self._world.machines[node], self._world.machines[host]
-        return node == host or (
-            one.named and other.named and other.agent and one.hypervisor == other.hypervisor
-        )
-
-    def _basis(self, node, host):
-        """What a proof rests on, as far as the agents can see it."""
-        world, one, other = self._world, self._world.machines[node], self._world.machines[host]
-        there = other.hypervisor if other.named and other.agent else None
-        present = host in world.pool and not world.has("down", host)
-        return one.hypervisor if one.named else None, there, world.threshold, present
 
     def note(self, now, disturbed=(), reassessed=()):
         """Call after each change of the world. `disturbed` machines may have had their proofs reopened."""
         world = self._world
-        for key in self._true_now:
-            self._last[key] = now
-        self._true_now = set()
-        if world.threshold != self._threshold:
-            self._former, self._threshold = (self._threshold, now), world.threshold
-        self._reassessed |= set(reassessed)
-        for node, host in self._pairs():
-            pair, way, slow = (node, host), world.way(node, host), world.is_slow(node, host)
-            if way.congested:
-                self._queued_since[pair] = (
-                    now if self._long_ago(("queue", pair), now) else self._queued_since[pair]
-                )
-                self._true_now.add(("queue", pair))
-            (self._may_be_slow if slow or way.congested else self._may_be_proven).add(pair)
-            if not slow:
-                self._may_be_proven.add(pair)
-                if self._was_reopened(node, host):
-                    self._fast_since_reopened.add(pair)
-            if slow:
-                self._true_now.add(("far", node))
-            elif way.rate < self._former[0] and now - self._former[1] < self._lag:
-                self._last["far", node] = now  # by the threshold of an agent that the rollout has not reached
-            if slow or way.lossy or way.mtu or (way.cut and not world.has("dead", host)):
-                self._true_now.add(("faulty", node))
+        self._thresholds = {
+            each: min(until, now + self._lag) for each, until in self._thresholds.items() if until > now
+        } | {world.threshold: math.inf}
+        if disturbed or reassessed:
+            self._disturbed_at = now
         for node in world.nodes:
-            awake = not world.has("api")
-            near = [
-                host
-                for host in world.pool
-                if self._is_cohosted(node, host)
-                and not any(
-                    world.has(fault, each)
-                    for fault in ("killed", "dead", "cut", "mtu")
-                    for each in (node, host)
-                )
-            ]
-            if not (near and awake):
-                self._true_now.add(("apart", node))
-            # What an agent cannot write now, it writes later.
-            stalled = not awake or world.has("killed", node) or world.has("dead", node)
-            for what in ("far", "faulty"):
-                if stalled and not self._long_ago((what, node), now):
-                    self._true_now.add((what, node))
-        unsure = {
-            pair for pair in self._pairs() if not set(pair).isdisjoint(disturbed) or pair[0] in reassessed
+            # What an agent cannot write now, it writes later. A pause holds back news in the same way.
+            mute = world.has("api") or any(world.has(fault, node) for fault in ("killed", "dead", "paused"))
+            self._facts.set(("mute", node), mute, now)
+            for what, true in self._truths(node).items():
+                self._facts.set((what, node), true or (mute and self._recently(what, node, now)), now)
+        self._outcomes.note(disturbed, reassessed)
+
+    def _recently(self, what, node, now):
+        return self._facts.within((what, node), self._lag, now)
+
+    def _truths(self, node):
+        world = self._world
+        ways = {host: world.way(node, host) for host in world.hosts}
+        slow = [h for h, way in ways.items() if way.rate < max(self._thresholds) or world.is_slow(node, h)]
+        fast = [h for h, way in ways.items() if way.rate >= min(self._thresholds) and not way.is_distant]
+        broken = [
+            h for h, way in ways.items() if way.lossy or way.mtu or (way.cut and not world.has("dead", h))
+        ]
+        queued = [host for host, way in ways.items() if way.congested]
+        # An OSD host shows that no place is nearer only while it can be measured.
+        at_hand = [host for host in world.pool if host not in slow and not world.is_troubled(node, host)]
+        beside = [host for host in world.hosts if is_cohosted(world, node, host)]
+        # A node that knows no OSD host yet has only its path to the monitors.
+        cut_off = world.has("cut", node) or world.has("mtu", node)
+        faulty = [*broken, *slow, *queued]
+        return {
+            "far": bool(slow) and not at_hand,
+            "fast": bool(fast),
+            "beside": bool(beside),
+            "apart": not any(h in world.pool and not world.is_troubled(node, h) for h in beside),
+            "faulty": bool(broken or slow or cut_off),
+            "cut": any(way.cut for way in ways.values()),
+            "queued": bool(queued),
+            "witnessed": any(
+                self._could_vouch(other, faulty or world.hosts) for other in world.nodes if other != node
+            ),
         }
-        # Storage that comes to a node's hypervisor and goes again leaves it with no proof at all.
-        unsure |= {
-            pair for pair in self._pairs() if any(self._is_cohosted(pair[0], host) for host in world.hosts)
-        }
-        self._surely_proven -= unsure
-        self._surely_slow -= unsure
 
-    def _long_ago(self, key, now):
-        return key not in self._true_now and now - self._last[key] > self._lag
-
-    def _was_reopened(self, node, host):
-        return self._at_calm and (
-            node in self._reassessed or self._basis(node, host) != self._at_calm[node, host]
-        )
-
-    def _queued_for_long(self, node, now):
-        return any(
-            pair[0] == node
-            and not self._long_ago(("queue", pair), now - self._lag)
-            and now - since >= self._slow_for
-            for pair, since in self._queued_since.items()
-        )
+    def _could_vouch(self, node, hosts):
+        world = self._world
+        running = not (world.has("killed", node) or world.has("dead", node))
+        return running and (not world.has("cut", node)) and any(not world.way(node, h).cut for h in hosts)
 
     def check_write(self, node, shown, now):
-        """No healthy near node gets a taint that it has not earned."""
-        before, self._shown[node] = self._shown.get(node), shown
-        new = set(shown.taints) - set(before.taints if before else ())
-        queued = new and self._queued_for_long(node, now)
-        if "remote" in new and (
-            self._long_ago(("apart", node), now) or (self._long_ago(("far", node), now) and not queued)
-        ):
-            raise Wrong(f"{node} is near its storage, and got {shown}")
-        if "degraded" in new and self._long_ago(("faulty", node), now) and not queued:
-            raise Wrong(f"{node} has no faulty path, and got {shown}")
-        if self._runs_osds(node, shown):
-            if shown.taints:
-                raise Wrong(f"{node} runs OSDs, and got {shown}")
-        elif ("remote" in shown.taints) != (shown.tier == "remote"):
-            raise Wrong(f"{node}'s tier and taint disagree: {shown}")
+        before = self._shown.get(node, Shown(None, {}, None, None))
+        self._shown[node] = shown
+        problem = (
+            self._of_tier(node, before, shown, now)
+            or self._of_degraded_taint(node, before, shown, now)
+            or self._of_effect(node, before, shown, now)
+            or self._of_recovery(node, before, shown, now)
+        )
+        if problem:
+            raise Wrong(f"{node} {problem}, and went from {before} to {shown}")
+        self._facts.set(("degraded", node), shown.is_degraded, now)
+        self._facts.set(("eligible", node), shown.is_eligible, now)
 
-    def _runs_osds(self, node, shown):
-        """Only Rook's pods tell of an OSD that the pool does not use."""
-        return shown.tier == "enabled" or (self._world.rook and self._world.machines[node].osd)
-
-    def disagreement(self):
-        """How the Nodes differ from a fresh start, the two exceptions aside. For a world that is calm."""
+    def _of_tier(self, node, before, shown, now):
         world = self._world
-        up = [host for host in world.pool if not world.has("down", host)]
-        for node in world.nodes:
-            shown = self._shown.get(node)
-            if shown is None:
-                return f"{node} has shown nothing"
-            if problem := self._judge(node, shown, up):
-                return f"{node} shows {shown}, but {problem}"
+        if shown.tier == before.tier or world.pins.get(node) == shown.tier:
+            return None
+        if self._facts.throughout(("mute", node), self._lag, now) and world.has("paused", node):
+            return "is paused" if before.tier and not world.was_pinned(node) else None
+        if world.was_pinned(node):
+            return None  # it goes back to what it had
+        needs = {"remote": ("far", "apart"), "network": ("fast",), "local": ("beside",)}.get(shown.tier, ())
+        if shown.tier == "enabled" and node not in world.hosts:
+            return "runs no OSD"
+        return next((f"has not been {what}" for what in needs if not self._recently(what, node, now)), None)
+
+    def _of_degraded_taint(self, node, before, shown, now):
+        facts, effect = self._facts, shown.taints.get("degraded")
+        if effect is None or "degraded" in before.taints:
+            return None
+        if self._world.was_pinned(node) or facts.within(("mute", node), self._lag, now):
+            return (
+                None
+                if facts.lasted(("faulty", node), now) + facts.lasted(("queued", node), now)
+                else "is well"
+            )
+        if not facts.within(("faulty", node), self._fault_lag, now):
+            if not self._recently("queued", node, now):
+                return "has no faulty path"
+            if effect == HARD or now - self._degraded_at.get(node, now) < self._settings.slow_for - self._lag:
+                return "has only others' traffic on its path"
+        if not self._recently("witnessed", node, now):
+            return "has no witness"
+        others = [each for each in self._shown if each != node]
+        degraded = sum(facts.throughout(("degraded", each), self._lag, now) for each in others)
+        if degraded + 1 > max(1, len(self._world.nodes) * self._settings.max_degraded):
+            return "is one of too many that are degraded"
         return None
 
-    def _judge(self, node, shown, up):
+    def _of_effect(self, node, before, shown, now):
         world = self._world
-        if shown.probes != ("ProbesWorking" if up and up == world.pool else "OSDDown"):
-            return "its probes should say otherwise"
-        if not world.pool:
+        if runs_osds(world, node, shown):
+            return "runs OSDs" if shown.taints else None
+        if ("remote" in shown.taints) != (shown.tier == "remote"):
+            return "has a tier and a taint that disagree"
+        hardened = HARD in shown.taints.values() and HARD not in before.taints.values()
+        lag = ROSTER_LAG + self._facts.lasted(("mute", node), now)
+        others = (each for each in self._shown if each != node)
+        if hardened and not any(self._facts.within(("eligible", each), lag, now) for each in others):
+            return "would lock the cluster out"
+        return None
+
+    def _of_recovery(self, node, before, shown, now):
+        if shown.is_degraded and not before.is_degraded:
+            self._degraded_at[node] = now
+        if before.path != "Unreachable" or shown.path != "PathHealthy" or before.tier is None:
             return None
-        slow = [host for host in up if world.is_slow(node, host)]
-        if (tiers := self._tiers(node, up, slow)) and shown.tier not in tiers:
-            return f"should be {' or '.join(sorted(tiers))}"
-        if not up:
-            return "should have no taint for its path" if "degraded" in shown.taints else None
-        if shown.tier != "network" or not slow:
-            return (
-                "its path is healthy" if shown.path != "PathHealthy" or "degraded" in shown.taints else None
-            )
-        if shown.path not in SLOWNESS:
-            return "its path is slow"
-        degraded = {name for name, each in self._shown.items() if each.path != "PathHealthy"}
-        if len(degraded) > max(1, len(world.nodes) // 2):
-            return "too many are degraded for a taint" if shown.taints else None
-        witnessed = all(host in world.nodes and host not in degraded for host in slow)
-        earned = witnessed and not self._runs_osds(node, shown)
-        return "it has earned the taint" if earned and not shown.taints else None
+        # A host that Ceph gives up, or a new place, ends a fault at once.
+        undisturbed = self._disturbed_at < self._degraded_at.get(node, now) - ROSTER_LAG
+        mute = self._facts.within(("mute", node), self._lag, now)
+        hasty = self._facts.within(("cut", node), self._settings.recovery_delay - 2 * BLIP, now)
+        return "has not waited for recoveryDelay" if hasty and undisturbed and not mute else None
 
-    def _could_be_proven(self, node, host):
-        return (node, host) in (
-            self._fast_since_reopened if self._was_reopened(node, host) else self._may_be_proven
-        )
-
-    def _tiers(self, node, up, slow):
-        """Empty where a node cannot measure, and so keeps whatever it had."""
-        world = self._world
-        if node in world.pool:
-            return {"enabled"}
-        if any(self._is_cohosted(node, host) for host in world.pool):
-            return {"local"}
-        down = [(node, host) for host in world.pool if host not in up]
-        if not self._surely_slow.isdisjoint(down) or not all(
-            self._could_be_proven(node, host) for host in slow
-        ):
-            return {"remote"}
-        if not up:
-            return set()
-        unproven = any((node, host) not in self._surely_proven for host in slow)
-        return {"network", *["remote"] * (unproven or not self._may_be_slow.isdisjoint(down))}
+    def disagreement(self):
+        """How the Nodes differ from what they should have come to. For a world that is calm."""
+        return self._outcomes.disagreement(self._shown)
 
     def note_calm(self):
-        """The Nodes agree, and have for long enough that every agent has proved what it can."""
-        world = self._world
-        up = [host for host in world.pool if not world.has("down", host)]
-        self._may_be_proven = {pair for pair in self._pairs() if self._could_be_proven(*pair)}
-        for node in world.nodes:
-            slow, tier = [host for host in up if world.is_slow(node, host)], self._shown[node].tier
-            if tier == "network":
-                self._surely_proven |= {(node, host) for host in up if host not in slow}
-            self._surely_slow -= {(node, host) for host in up}
-            if tier == "remote" and len(slow) == 1 and up == world.pool:
-                self._surely_slow.add((node, slow[0]))
-        self._at_calm = {pair: self._basis(*pair) for pair in self._pairs()}
-        self._fast_since_reopened, self._reassessed = set(), set()
+        self._outcomes.note_calm(self._shown)

@@ -3,10 +3,10 @@
 import math
 
 from agent.schedule.orders import Alarm, Mapped
+from probes.ceph import speed
 from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
-from probes.network import ballast
+from probes.ceph.session import PATIENCE, Answers
 from probes.results import (
-    BandwidthCeiling,
     Banner,
     Cause,
     Check,
@@ -15,13 +15,15 @@ from probes.results import (
     Link,
     ProbeError,
     Read,
-    Upload,
+    Timing,
+    Transfer,
     VolumeRun,
 )
-from tests.policy.given import calibrated
+from tests.sim.world import SAME_HOST
 
 LOSS, BURST, PORT = 0.2, 1.2, 6800
-CALIBRATING_SIZES = ballast.SHALLOW, ballast.WITHIN_DEEP, ballast.BEYOND_DEEP
+# In seconds: an OSD's own time for a 4k read, and a stalling one's cycle of standing still and running.
+SERVICE, STALL, RUNNING = 0.0003, 0.045, 0.005
 
 
 class Probes:
@@ -30,8 +32,7 @@ class Probes:
         self.marked_down = set()  # Ceph learns of a dead host late
         self.mapped_addresses = {}
         self.link_speeds = {}
-        self._reading = []  # when each run of fio ends, and the uplinks that it crosses
-        self._spans = []  # every run's uplinks, with its start and end
+        self._reading = []  # when each transfer ends, and the uplinks that it crosses
         self._sizing = {}  # the same for each node's run over all hosts, which is long and fills them
 
     def address(self, host):
@@ -44,7 +45,7 @@ class Probes:
         rook, speed = self._world.rook, self.link_speeds.get(node)
         ours = {address: address.rpartition(".")[0] == node for address in addresses}
         return {
-            address: Link("eth0", 1500, speed, own and not rook, ("eth0",), rook and not own, not own)
+            address: Link("eth0", 1500, speed, own and not rook, ("eth0",), not own)
             for address, own in ours.items()
         }
 
@@ -98,7 +99,7 @@ class Probes:
     def look(self, node, order, now, thorough, was_silent=True):
         """`now` is the start. A burst is judged at its end too, so that a blip shorter than it is none."""
         world, host = self._world, order.host
-        busy, starved, until = self._is_loaded(node, host), world.has("starved", node), now + BURST * thorough
+        busy, until = self._is_loaded(node, host), now + BURST * thorough
         if was_silent and self.is_silent(node, order):
             return Check(now, until, order.endpoint, Banner.NO_ANSWER, None, None, None, busy, thorough)
         way, (rtt, jitter) = world.way(node, host), self._round_trip(node, host)
@@ -112,6 +113,8 @@ class Probes:
         share = LOSS if way.lossy else self._random.choice((0, 0, 0.08)) if way.congested or busy else 0
         loss = max(0.0, self._random.gauss(share, share / 4)) if thorough else 0.0
         full_size = None if banner is Banner.REFUSED else not way.mtu
+        if world.pingless:
+            loss = full_size = None
         return Check(
             now,
             until,
@@ -123,7 +126,6 @@ class Probes:
             busy,
             thorough,
             jitter if thorough else None,
-            starved,
         )
 
     def alarm(self, node, order, started, now):
@@ -140,95 +142,117 @@ class Probes:
             return tick, Alarm(tick, silent=False)
         return math.inf, None
 
-    def _large_ping(self, node, host):
-        way = self._world.way(node, host)
-        if (
-            self._world.blind
-            or self._world.bucket > ballast.SHALLOW
-            or way.cut
-            or way.mtu
-            or way.lossy
-            or node == host
-        ):
-            return math.inf
-        if way.congested or self._is_loaded(node, host):
-            return way.rate * self._random.choice((0.05, 0.5, math.inf))
-        both_ways = 2 / (1 / way.download + 1 / way.upload)
-        return both_ways * self._random.uniform(0.95, 1.5) * (0.45 if self._world.rook else 1)
-
     def _volume_rivals(self, node, host, now):
         crossed = self._world.crossed(node, host)
         return sum(end > now and bool(crossed & theirs) for end, theirs in self._sizing.values())
 
-    def train(self, node, order, now):
-        if self._is_loaded(node, order.host):
-            return 0.05, BandwidthCeiling(now, math.inf, disturbed=True)
-        rate, way = self._large_ping(node, order.host), self._world.way(node, order.host)
-        if self._world.blind or way.cut:
-            return 1.05, BandwidthCeiling(now, rate)
-        if self._volume_rivals(node, order.host, now):
-            queue = self._random.uniform(0, 0.02)
-            return 0.15, BandwidthCeiling(now, rate * (0.3 if queue > 0.002 else 1), way.rtt + queue, True)
-        return 0.15, BandwidthCeiling(now, rate, self._round_trip(node, order.host)[0], way.congested)
+    def _obstacle(self, node, order, now):
+        """How long the session takes to fail, and the fault. None if it works."""
+        world, host = self._world, order.host
+        way = world.way(node, host)
+        broken = any(world.has(fault, host) for fault in ("down", "frozen", "vanished", "dead"))
+        if self._monitors_fail(node) or way.cut or way.mtu or broken:
+            return self._random.choice((PATIENCE, 5.3)), Fault(Cause.READ_FAILED, "no read; mend it", now)
+        return None
 
-    def tripwire(self, node, order):
-        return 0.05, tuple(
-            w.host for w in order.wires if (self._large_ping(node, w.host) >= w.level) == w.rising
+    def _has_moved(self, order):
+        world, host = self._world, order.host
+        return order.extent.object != f"{host}.{world.machines[host].layout}" or world.has("out", host)
+
+    def _rates(self, node, host, now):
+        """What is left for us of the download and the upload."""
+        world, random, way = self._world, self._random, self._world.way(node, host)
+        crossed = world.crossed(node, host)
+        self._reading = [run for run in self._reading if run[0] > now]
+        rivals = sum(bool(crossed & theirs) for _, theirs, duty in self._reading if random.random() < duty)
+        rivals += 2 * self._volume_rivals(node, host, now)
+        left = world.share_left * random.uniform(0.5, 1.5) if way.congested else 1 / (1 + rivals)
+        share = 0.01 if way.lossy else random.uniform(0.02, 0.2) if self._is_loaded(node, host) else left
+        return [rate * share * random.uniform(0.95, 1) for rate in way[:2]]
+
+    def _cpu_wait(self, node):
+        return self._random.choice((0, 0.002, 0.006, 0.02)) * self._world.has("starved", node)
+
+    def _small(self, node, host):
+        """How long a 4k read takes."""
+        stalled = max(self._random.uniform(-RUNNING, STALL), 0) * self._world.has("sluggish", host)
+        lost = 0.2 * (self._world.way(node, host).lossy and self._random.random() < 0.5)
+        return self._round_trip(node, host)[0] + SERVICE + stalled + lost
+
+    def _answers(self, node, host, rate, size):
+        """Answers that come while our threads wait for a CPU are handed over together."""
+        first, bucket = (
+            self._small(node, host),
+            self._world.bucket * (rate > 0.5 * self._world.way(node, host).rate),
+        )
+        times = [
+            first + max((sent - bucket) * 8 / rate, sent * 8 / SAME_HOST)
+            for sent in range(speed.PIECE, size + 1, speed.PIECE)
+        ]
+        if self._world.has("sluggish", host):
+            times = [at + (at - first) // (RUNNING / 10) * STALL for at in times]
+        waited, since = self._cpu_wait(node), self._random.uniform(0, times[-1])
+        return Answers(
+            speed.PIECE, [since + waited if since < at < since + waited else at for at in times], waited
         )
 
-    def _behind(self, node, host, size):
-        way = self._world.way(node, host)
-        if way.cut or self._is_loaded(node, host):
-            return None
-        stray = self._random.uniform(0, 0.01) if way.congested else self._random.uniform(0, 0.0001)
-        return max(size - self._world.bucket, 0) * 8 / way.upload + stray
+    def time(self, node, order, now):
+        if failure := self._obstacle(node, order, now):
+            hung = failure[0] == PATIENCE
+            rtt = None if self.is_silent(node, order) else self._round_trip(node, order.host)[0]
+            return (PATIENCE, Timing(now, PATIENCE, 0, rtt)) if hung else failure
+        took, waited = self._small(node, order.host), self._cpu_wait(node)
+        return took + waited, Timing(now, took + waited, waited, self._round_trip(node, order.host)[0])
 
-    def ballast(self, node, order):
-        return 0.002, self._behind(node, order.host, order.size)
+    def glance(self, node, order, now):
+        if failure := self._obstacle(node, order, now):
+            return failure
+        sizes, rates = (order.download, order.upload), self._rates(node, order.host, now)
+        if speed.LONG in sizes and self._has_moved(order):
+            return 0.02, None
+        overhead = 2 * self._small(node, order.host)
+        answers = [self._answers(node, order.host, *each) for each in zip(rates, sizes, strict=True)]
+        return sum(each.elapsed for each in answers), min(
+            speed.seeming_rate(each, overhead) for each in answers
+        )
 
-    def calibrate(self, node, order):
-        delays = [self._behind(node, order.host, size) for size in CALIBRATING_SIZES]
-        return 0.4, None if None in delays else calibrated(not self._world.blind, *delays)
+    def _read(self, node, host, now, download, upload, latency, by_fio):
+        rtt, jitter = self._round_trip(node, host)
+        load = self._world.way(node, host).download * 0.9 * self._is_loaded(node, host)
+        download, upload = (each and each._replace(total=max(each.own, load)) for each in (download, upload))
+        return Read(now, download, upload, latency, rtt, rtt + jitter, rtt + 2 * jitter, load, by_fio=by_fio)
+
+    def check_speed(self, node, order, now):
+        if failure := self._obstacle(node, order, now):
+            return failure
+        if self._has_moved(order):
+            return 0.1, None
+        host = order.host
+        down, up = (self._answers(node, host, rate, speed.LONG) for rate in self._rates(node, host, now))
+        download = speed.transfer(down, 0)
+        upload = speed.transfer(up, 0) if download.most >= order.slow_below else None
+        took = down.elapsed + up.elapsed * bool(upload)
+        self._reading.append((now + took, self._world.crossed(node, host), 1))
+        latency = max(self._small(node, host), self._small(node, host))
+        return took + 0.05, self._read(node, host, now, download, upload, latency, False)
 
     def read(self, node, order, now):
         world, host, random = self._world, order.host, self._random
-        way = world.way(node, host)
-        broken = any(world.has(fault, host) for fault in ("down", "frozen", "vanished", "dead"))
-        if self._monitors_fail(node) or world.has("fio") or way.cut or way.mtu or broken:
+        if self._obstacle(node, order, now) or world.has("fio"):
             return random.uniform(5, 11), Fault(Cause.READ_FAILED, "fio could not read; mend it", now)
-        if order.extent.object != f"{host}.{world.machines[host].layout}" or world.has("out", host):
+        if self._has_moved(order):
             return 1.0, None
-        crossed = world.crossed(node, host)
-        self._reading = [run for run in self._reading if run[0] > now]
-        rivals = sum(bool(crossed & theirs) for _, theirs in self._reading if random.random() < 0.3)
-        rivals += 2 * self._volume_rivals(node, host, now)
-        loaded, starved, sluggish = (
-            self._is_loaded(node, host),
-            world.has("starved", node),
-            world.has("sluggish", host),
+        starved, (down, up) = world.has("starved", node), self._rates(node, host, now)
+        own = min(
+            down, 0.2e9 if world.has("sluggish", host) else random.uniform(0.3e9, 3e9) if starved else down
         )
-        left = world.share_left * random.uniform(0.5, 1.5) if way.congested else 1 / (1 + rivals)
-        share = 0.01 if way.lossy else random.uniform(0.02, 0.2) if loaded else left
-        most = 0.2e9 if sluggish else random.uniform(0.3e9, 3e9) if starved else math.inf
-        own, sent = (min(rate * share * random.uniform(0.9, 1), most) for rate in way[:2])
-        rtt, _ = self._round_trip(node, host)
-        latency = None if order.cold else rtt + (0.06 if sluggish else 0.0003)
-        took = random.uniform(0.5, 0.9) + min(order.size * 8 / own, 2) + min(order.upload_size * 8 / sent, 1)
-        self._reading.append((now + took, crossed))
-        self._spans += [(each, now, now + took) for each in crossed]
-        other, upload = way.download - own if loaded else 0, Upload(sent, way.upload if loaded else sent)
-        return took, Read(now, own, own + other, latency, starved, rtt * 2, rtt, other, upload)
-
-    def longest_overlap(self, since):
-        """For how long without a break an uplink has had two runs of fio under way."""
-        longest, last, doubled = 0, {}, {}
-        for uplink, start, end in (span for span in self._spans if span[1] >= since):
-            if (until := min(end, last.get(uplink, 0))) > start:
-                began, lasted = doubled.get(uplink, (start, start))
-                doubled[uplink] = began if start <= lasted else start, max(until, lasted)
-                longest = max(longest, until - doubled[uplink][0])
-            last[uplink] = max(end, last.get(uplink, 0))
-        return longest
+        sent = self._answers(node, host, up, order.upload_size)
+        took = random.uniform(0.4, 0.6) + min(order.size * 8 / own, 2) + min(sent.elapsed, 1)
+        self._reading.append((now + took, world.crossed(node, host), 0.3))
+        download = Transfer(own, own, math.inf if starved else own)
+        return took, self._read(
+            node, host, now, download, speed.transfer(sent, 0), self._small(node, host), True
+        )
 
     def volume(self, node, pool, order, now):
         """One replica, evenly spread."""

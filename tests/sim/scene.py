@@ -18,7 +18,7 @@ class Scene(Fleet):
     def __init__(
         self,
         rook=False,
-        blind=False,
+        pingless=False,
         bucket=0,
         pace=PACE,
         rules=None,
@@ -37,7 +37,7 @@ class Scene(Fleet):
         for name, used_by in (pools or {}).items():
             machines[name].pools = used_by
         self.history = defaultdict(list)
-        world = World(uplinks, machines, rook=rook, blind=blind, bucket=bucket)
+        world = World(uplinks, machines, rook=rook, pingless=pingless, bucket=bucket)
         super().__init__(world, 0, replace(RULES, **rules or {}), pace, self._record)
         self.orders = []
 

@@ -12,18 +12,10 @@ def crowd():
     return Crowd(nodes=61, per_hypervisor=10).settle()
 
 
-def test_after_storage_moves_one_node_reads_for_its_hypervisor_and_the_others_later(crowd):
+def test_after_storage_moves_each_node_proves_its_own_path_and_none_is_wrongly_tainted(crowd):
     moved = crowd.move_storage()
-    assert moved.seconds < 15 and 4 <= moved.runs <= 8
-    crowd.settle(240)
+    assert moved.seconds < 15 and 50 <= moved.checks <= 80 and not moved.wrongly_tainted
     assert {crowd.record(name).proofs["s1"].grade for name in crowd.on("hv2")} == {"fast"}
-
-
-def test_a_dead_agent_holds_its_hypervisor_up_for_one_round(crowd):
-    dead, *rest = crowd.on("hv2")
-    crowd.set("killed", dead)
-    crowd.move("s1", "hv1")
-    crowd.run(5).until(lambda: all(crowd.record(name).placing is None for name in rest), 70)
 
 
 def test_a_crowd_that_is_cut_off_is_tainted_and_one_that_is_too_large_is_not(crowd):

@@ -176,19 +176,55 @@ def test_b17_a_slowdown_that_all_share_taints_none(fault):
 
 
 @pytest.mark.parametrize(
-    ("path", "means", "within"),
+    ("path", "fault", "within"),
     [
-        ({}, "large-pings", 15),
-        ({"bucket": 128 << 10}, "ballast", 15),
-        ({"bucket": 128 << 10, "blind": True}, "ballast", 18),
-        ({"bucket": 1 << 20}, "deep-ballast", 55),
+        ({}, "slowed", 20),
+        ({"bucket": 128 << 10}, "slowed", 20),
+        ({"bucket": 128 << 10, "pingless": True}, "slowed", 20),
+        ({"bucket": 128 << 10}, "one-way", 20),
+        ({"bucket": 1 << 20}, "slowed", 75),
     ],
+    ids=str,
 )
-@pytest.mark.parametrize("phase", range(0, 50, 7))
-def test_f4_a_slowdown_is_seen_soon_on_every_kind_of_path(path, means, within, phase):
-    scene = Scene(**path)
+@pytest.mark.parametrize("phase", range(0, 70, 9))
+def test_f4_a_slowdown_is_seen_soon_on_every_kind_of_path(path, fault, within, phase):
+    scene = Scene(s1="a", fast="b", **path)
     scene.world.threshold, scene.world.uplinks["b"] = 0.3e9, SLOW
-    scene.settle(200 + phase)
-    assert scene.agents["fast"].pools.loops["default"].means()[0] == means
-    scene.set("slowed", "b")
+    scene.settle(100 + phase).set(fault, "b")
     scene.until(lambda: scene["fast"].path == "LowThroughput", within)
+
+
+def test_h2_a_download_that_falls_by_itself_is_seen(scene):
+    scene.set("one-way", "a")
+    scene.until(lambda: scene["fast"].path == "LowThroughput", 20)
+    assert "s1 reads at" in scene.message("fast", "StoragePathDegraded")
+
+
+def test_h8_a_path_that_is_cut_before_the_first_start_is_degraded():
+    scene = Scene()
+    with scene.during("cut", "fast"):
+        scene.until(lambda: scene["fast"] == (None, TAINTED, "Unreachable", "NoEvidence"), 150)
+        assert "though they answer others" in scene.message("fast", "StoragePathDegraded")
+        assert scene.settle(1).restart().run(600).steady()
+    scene.until(lambda: scene["fast"] == ("network", {}, "PathHealthy", "ProbesWorking"), 40)
+
+
+def test_h8_monitors_that_answer_nobody_are_no_fault_of_a_node_that_starts_meanwhile(scene):
+    scene.set("monitors", "*")
+    scene.restart("fast").run(600)
+    assert scene["fast"].probes == "MonitorsUnreachable"
+    assert scene.steady() and scene.ever("fast", "path") == {"PathHealthy"}
+
+
+def test_h9_h10_a_stalling_osd_is_reported_and_the_volume_is_measured_again():
+    scene = Scene(s1="a", s2="a", s3="c", w="b").settle(400)
+    assert scene.record("w").volume
+    with scene.during("sluggish", "s2"):
+        scene.until(lambda: scene["w"].probes == "OSDSlow", 60)
+        assert "OSD host s2 takes" in scene.message("w", "StorageProbeFailed")
+        assert scene.record("w").volume is None
+        assert scene.run(400).restart("w").run(400).ever("w", "probes") == {"ProbesWorking", "OSDSlow"}
+        assert scene.record("w").volume
+    scene.until(lambda: scene["w"].probes == "ProbesWorking" and scene.record("w").volume is None, 60)
+    scene.until(lambda: scene.record("w").volume, 200)
+    assert scene.steady() and scene.ever("w", "path") == {"PathHealthy"}

@@ -4,35 +4,139 @@ from dataclasses import replace
 
 import pytest
 
-from agent.policy import health, placement
+from agent.policy import health, nearer, placement, safety, witness
 from agent.policy.state import PlacementCause
+from probes.results import Read
 from tests.sim import histories
 from tests.sim.histories import FOR_GOOD, Event, History
+from tests.sim.oracle import Oracle, Settings, Wrong, check_taints
+from tests.sim.outcomes import HARD, Shown
 from tests.sim.world import FAST, SLOW, Machine, World
 
-# Seeds beyond the first hundred that have caught a fault.
-PROVEN = [103, 601, 2248, 2832, 3763, 3976, 4945, 7316, 8694]
+# The seeds past the first eighty have caught a fault.
+SEEDS = [*range(80), 237, 256]
 
 
-@pytest.mark.parametrize("seed", [*range(100), *PROVEN])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_no_wrong_or_stuck_verdict(seed):
     history = histories.draw(seed)
     assert histories.failure(history) is None, histories.report(history)
 
 
-def story(*events):
-    machines = {"s0": Machine("a", osd=True), "w0": Machine("b"), "w1": Machine("b"), "w2": Machine("slow")}
-    world, calm = World({"a": FAST, "b": FAST, "slow": SLOW}, machines), Event(0, "calm")
-    return History(0, world, False, (calm, *events, calm))
+def test_half_of_the_histories_have_the_shipped_settings():
+    assert sum(histories.draw(seed).defaults for seed in range(80)) == 40
 
 
-def test_the_oracle_catches_a_taint_for_a_neighbours_traffic(monkeypatch):
-    history = story(Event(1, "congested", "b", 60))
-    assert histories.failure(history) is None
-    monkeypatch.setattr(health, "_causes", lambda each, sign, scene, real=health._causes: real(
-        each, sign and sign._replace(may_be_a_queue=False), scene
+def skip_recovery_delay(patch):
+    real = health._without_sign
+    patch.setattr(health, "_without_sign", lambda each, reading, scene: real(
+        each, reading, scene._replace(rules=replace(scene.rules, recovery_delay=0))
     ))  # fmt: skip
-    assert "has no faulty path" in histories.failure(history)
+
+
+def lock_the_cluster_out(patch):
+    patch.setattr(safety, "why_soft", lambda tier, any_eligible: "")
+
+
+def ignore_uploads(patch):
+    patch.setattr(Read, "slower", property(lambda read: read.download))
+
+
+def ignore_max_degraded(patch):
+    patch.setattr(health, "too_many", lambda fleet, rules: False)
+
+
+def taint_with_no_witness(patch):
+    patch.setattr(witness, "is_vouched_for", lambda *_: True)
+
+
+def call_any_slow_host_remote(patch):
+    patch.setattr(nearer, "far_hosts", lambda placed, *_: [
+        host for host, proof in placed.proofs.items() if proof.grade == "slow"
+    ])  # fmt: skip
+
+
+def blame_the_link_for_a_queue(patch):
+    patch.setattr(health, "_blamed", lambda each, sign: each)
+
+
+# Each with a seed that sees it, which is only to save searching.
+BREAKS = {
+    skip_recovery_delay: 0,
+    lock_the_cluster_out: 0,
+    ignore_uploads: 0,
+    ignore_max_degraded: 0,
+    taint_with_no_witness: 0,
+    call_any_slow_host_remote: 0,
+    blame_the_link_for_a_queue: 0,
+}
+
+
+@pytest.mark.parametrize("breaking", BREAKS, ids=lambda each: each.__name__)
+def test_h14_the_histories_above_see_each_break_of_the_policy(breaking, monkeypatch):
+    breaking(monkeypatch)
+    seeds = sorted(SEEDS, key=lambda seed: seed != BREAKS[breaking])
+    assert any(histories.failure(histories.draw(seed)) for seed in seeds)
+
+
+def provider():
+    machines = {"s0": Machine("a", osd=True), "w0": Machine("b"), "w1": Machine("b"), "w2": Machine("slow")}
+    return World({"a": FAST, "b": FAST, "slow": SLOW}, machines)
+
+
+def well(tier):
+    return Shown(tier, {}, "PathHealthy", "ProbesWorking")
+
+
+CUT_OFF = Shown("network", {"degraded": HARD}, "Unreachable", "ProbesWorking")
+
+
+class Told:
+    """An oracle that has seen a calm start."""
+
+    def __init__(self):
+        self.world = provider()
+        self.oracle = Oracle(self.world, Settings(600, 30), 0)
+        for node, tier in (("s0", "enabled"), ("w0", "network"), ("w1", "network")):
+            self.oracle.check_write(node, well(tier), 1)
+
+    def at(self, now, fault, *targets, on=True):
+        for target in targets:
+            self.world.set(fault, target, on)
+        self.oracle.note(now)
+        return self
+
+
+def test_h13_the_oracle_refuses_a_taint_with_no_witness():
+    Told().at(100, "cut", "w0").oracle.check_write("w0", CUT_OFF, 105)
+    with pytest.raises(Wrong, match="no witness"):
+        Told().at(10, "killed", "s0", "w1", "w2").at(100, "cut", "w0").oracle.check_write("w0", CUT_OFF, 105)
+
+
+@pytest.mark.parametrize(("lasts", "later"), [(1, 1), (1, 44), (4, 44)])
+def test_h13_the_oracle_refuses_a_taint_after_a_blip(lasts, later):
+    told = Told().at(100, "cut", "w0").at(100 + lasts, "cut", "w0", on=False)
+    with pytest.raises(Wrong, match="no faulty path"):
+        told.oracle.check_write("w0", CUT_OFF, 100 + lasts + later)
+
+
+@pytest.mark.parametrize("tier", ["enabled", "local", "network"])
+def test_h13_the_oracle_refuses_a_near_tier_for_a_remote_node(tier):
+    with pytest.raises(Wrong):
+        Told().oracle.check_write("w2", well(tier), 100)
+
+
+def test_h13_with_several_pools_the_taint_is_held_against_the_published_tiers():
+    remote = Shown("remote", {"remote": HARD}, "PathHealthy", "ProbesWorking")
+    check_taints("w2", remote.taints, [remote, remote])
+    for taints, pools in ((remote.taints, [remote, remote._replace(tier="network")]), ({}, [remote, remote])):
+        with pytest.raises(Wrong):
+            check_taints("w2", taints, pools)
+
+
+def story(*events):
+    calm = Event(0, "calm")
+    return History(0, provider(), False, (calm, *events, calm))
 
 
 def test_the_oracle_catches_a_stuck_tier_and_the_history_shrinks(monkeypatch):

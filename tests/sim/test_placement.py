@@ -16,7 +16,7 @@ def scene():
     return Scene().settle()
 
 
-@pytest.mark.parametrize("options", [{}, {"rook": True}, {"blind": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"rook": True}, {"pingless": True}, {"bucket": 1 << 20}], ids=str)
 def test_four_tiers(options):
     scene = Scene(**options).run(120)
     assert [scene.placed(name) for name in USUAL] == [("enabled", {}), LOCAL, NETWORK, REMOTE]
@@ -31,7 +31,7 @@ def test_nothing_is_healthy_before_the_first_probe():
 @pytest.mark.parametrize(
     ("name", "to", "placed", "within"),
     [
-        ("near", "slow", REMOTE, 10),  # where large pings cannot prove it, three reads must
+        ("near", "slow", REMOTE, 4),
         ("far", "a", LOCAL, 3),
         ("far", "b", NETWORK, 5),
         ("near", "b", NETWORK, 5),
@@ -60,10 +60,7 @@ def test_a_local_node_is_judged_on_its_cohosted_osds_only():
 )
 def test_storage_hosts_stand_in_for_a_missing_agent(told):
     scene = Scene(rules=told, without_agent=["s1", "s2"], s1="a", s2="slow", near="a", other="b").run(120)
-    assert (scene["near"][:3], scene.placed("other")) == (
-        (*LOCAL, "PathHealthy"),
-        ("remote", {"remote": HARD}),
-    )
+    assert (scene["near"][:3], scene.placed("other")) == ((*LOCAL, "PathHealthy"), NETWORK)
 
 
 def test_bare_metal_is_placed_by_measurement():
@@ -74,6 +71,7 @@ def test_bare_metal_is_placed_by_measurement():
 
 def test_the_first_rollout_does_not_taint_a_node_whose_identity_is_late():
     scene = Scene(s1="a", s2="slow", near="a")
+    scene.set("frozen", "s1")
     with scene.during("nameless", "near"):
         scene.run(30)
         assert "a hypervisor's name" in scene.message("near")
@@ -82,16 +80,49 @@ def test_the_first_rollout_does_not_taint_a_node_whose_identity_is_late():
 
 def test_a_node_that_never_learns_a_name_stops_waiting_for_one():
     scene = Scene(s1="a", s2="slow", near="a")
+    scene.set("frozen", "s1")
     scene.set("nameless", "near")
     scene.until(lambda: scene.placed("near") == REMOTE, scene.rules.identity_wait + 10)
 
 
-def test_without_fio_a_path_can_be_proved_slow_but_never_fast():
+def test_without_fio_the_tiers_are_still_found_and_there_is_no_figure():
     scene = Scene()
     scene.set("fio", "*")
     scene.run(120)
-    assert (scene.placed("fast"), scene.placed("far")) == ((None, {}), REMOTE)
-    assert scene["fast"].probes == "ReadFailed" and "fio to be able to read" in scene.message("fast")
+    assert (scene.placed("fast"), scene.placed("far")) == (NETWORK, REMOTE)
+    assert scene["fast"].probes == "ReadFailed" and scene.record("fast").paths[0].speed is None
+
+
+def test_h5_a_node_beside_one_of_three_storage_vms_is_not_remote_without_a_name():
+    uplinks = dict.fromkeys("abcd", SLOW)
+    scene = Scene(s1="a", s2="b", s3="c", w1="a", w2="b", w3="c", away="d", uplinks=uplinks)
+    for machine in scene.world.machines.values():
+        machine.named = False
+    scene.run(1200)
+    for name in ("w1", "w2", "w3"):
+        assert scene[name][:3] == (*NETWORK, "PathHealthy") and not scene.ever_tainted(name)
+    assert scene.placed("away") == REMOTE
+
+
+@pytest.mark.parametrize("without_agent", [(), ("s1", "s2", "s3")])
+def test_h6_one_slow_host_of_three_makes_nobody_remote_and_the_link_is_named(without_agent):
+    scene = Scene(s1="a", s2="b", s3="slow", w="c", without_agent=without_agent).run(1200)
+    assert scene["w"][:3] == (*NETWORK, "PathHealthy") and not scene.ever_tainted("w")
+    assert "the slow link lies between OSD hosts s1 and s3" in scene.message("w")
+    assert scene.settle(1).restart().run(600).steady()
+
+
+def test_a_node_that_is_slow_to_a_host_which_its_fast_one_reaches_well_is_remote():
+    scene = Scene(s1="a", s2="b", w="c")
+    scene.world.throttled.add(("w", "s2"))
+    assert scene.run(60).placed("w") == NETWORK
+    assert scene.run(300).placed("w") == REMOTE and scene.settle(1).restart().run(600).steady()
+
+
+def test_a_node_whose_only_fast_host_leaves_the_pool_is_remote():
+    scene = Scene(s1="a", s2="slow", w="b").settle()
+    scene.set("out", "s1")
+    scene.until(lambda: scene.placed("w") == REMOTE, 1000)
 
 
 def test_a_slowdown_is_degraded_and_a_change_of_link_speed_is_remote():
@@ -130,7 +161,7 @@ def test_a_pause_holds_the_verdict_and_the_move_is_seen_afterwards(scene):
     saved = scene.record("near")
     assert (saved.place, saved.unpaused.tier, saved.paths[0].speed < 1e9) == ("slow", "remote", True)
     scene.hold("near")
-    scene.until(lambda: scene.placed("near") == REMOTE, 8)  # three reads, if large pings prove nothing
+    scene.until(lambda: scene.placed("near") == REMOTE, 4)
 
 
 def test_during_a_pause_the_others_see_where_storage_has_gone(scene):
@@ -170,7 +201,7 @@ def test_hard_taints_give_way_when_no_node_is_eligible(scene):
 
 @pytest.mark.parametrize("fault", ["down", "dead", "frozen", "sluggish"])
 def test_b1_the_slow_host_fails_and_the_node_stays_remote(fault):
-    scene = Scene(s1="a", s2="slow", w="b").settle()
+    scene = Scene(s1="a", s2="b", w="slow").settle()
     with scene.during(fault, "s2"):
         scene.run(1200).restart("w").run(600)
     scene.run(1200)
@@ -178,7 +209,9 @@ def test_b1_the_slow_host_fails_and_the_node_stays_remote(fault):
 
 
 def test_a_slow_host_that_leaves_the_pool_no_longer_counts():
-    scene = Scene(s1="a", s2="slow", w="b").settle()
+    scene = Scene(s1="a", s2="b", w="c")
+    scene.world.throttled.add(("w", "s2"))
+    assert scene.settle(400).placed("w") == REMOTE
     scene.set("out", "s2")
     scene.until(lambda: scene.placed("w") == NETWORK, 1000)
 
@@ -195,12 +228,12 @@ def test_b2_a_node_that_is_remote_by_its_round_trip_stays_so(fault):
 
 
 @pytest.mark.parametrize("rook", [False, True])
-def test_b3_a_slow_host_that_joins_makes_the_node_remote_within_a_minute(rook):
+def test_b3_a_slow_host_that_joins_is_measured_within_a_minute_and_is_no_fault(rook):
     scene = Scene(rook, s1="a", s2="slow", w="b")
     with scene.during("out", "s2"), scene.during("killed", "s2"):
         assert scene.settle().placed("w") == NETWORK
-    scene.until(lambda: scene.placed("w") == REMOTE, 60)
-    assert scene.run(60).ever("w", "path") == {"PathHealthy"}
+    scene.until(lambda: "between OSD hosts s1 and s2" in scene.message("w"), 60)
+    assert scene.run(600).ever("w", "path") == {"PathHealthy"} and scene.steady("w")
 
 
 def test_b4_a_higher_threshold_makes_nodes_remote_and_not_degraded():
@@ -213,14 +246,15 @@ def test_b4_a_higher_threshold_makes_nodes_remote_and_not_degraded():
     assert scene.restart().run(120).placed("w0") == NETWORK
 
 
-def test_b11_busy_cpus_give_a_verdict_or_the_true_reason():
-    scene = Scene()
-    scene.set("starved", "far")
-    assert scene.run(60).placed("far") == REMOTE
-    scene = Scene(blind=True)
-    with scene.during("starved", "far"):
-        assert scene.run(120).placed("far") == (None, {}) and "CPUs are saturated" in scene.message("far")
-    scene.until(lambda: scene.placed("far") == REMOTE, 180)
+@pytest.mark.parametrize("bucket", [0, 128 << 10, 1 << 20])
+def test_h1_a_node_whose_cpus_are_full_gets_its_tier_and_follows_a_move(bucket):
+    scene = Scene(bucket=bucket)
+    with scene.during("starved", "far", "fast"):
+        assert (scene.run(60).placed("far"), scene.placed("fast")) == (REMOTE, NETWORK)
+        assert scene.run(1800).ever("fast", "path") <= {"NoEvidence", "PathHealthy"}
+        assert not scene.ever_tainted("fast")
+        scene.move("fast", "slow")
+        scene.until(lambda: scene.placed("fast") == REMOTE, 60)
 
 
 def test_b12_learning_a_name_is_no_move():
@@ -244,8 +278,8 @@ def test_b13_the_live_claim_wins():
 
 
 def test_b14_storage_moves_away_while_nothing_can_be_measured():
-    scene = Scene(blind=True).settle()
-    scene.set("fio", "*")
+    scene = Scene().settle()
+    scene.set("refused", "*")
     scene.move("s1", "slow")
     scene.until(lambda: scene.placed("fast") == (None, {}), 60)
     assert scene.nodes["fast"].conditions["StorageRemote"].status == "Unknown"

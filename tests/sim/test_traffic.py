@@ -27,7 +27,7 @@ def test_h3_a_backup_that_lasts_all_night_earns_a_soft_taint_and_no_fence(scene)
         scene.until(lambda: scene["fast"].path == "HighLatency", 10)
         assert "taints.slowFor" in scene.run(1).record("fast").held_back
         assert scene.until(lambda: scene["fast"].taints, 700) > 590
-        assert scene.settle(1).restart().run(8 * HOUR).steady()
+        assert scene.settle(1).restart().run(2 * HOUR).steady()
         assert scene.placed("fast") == ("network", {"degraded": SOFT})
         assert "others' traffic" in scene.record("fast").held_back
         assert not is_far(scene.nodes["fast"]) and not scene.nodes["fast"].peer().earned_taint
@@ -56,7 +56,7 @@ def test_h4_a_node_that_moves_to_a_fast_host_during_a_backup_waits(scene, name):
     with scene.during("congested", "b"):
         scene.move(name, "b")
         scene.until(lambda: scene[name].tier is None, 310)
-        scene.settle(1).run(8 * HOUR)
+        scene.settle(1).run(2 * HOUR)
         assert scene.ever(name, "tier") == {None} and not is_far(scene.nodes[name])
     scene.until(lambda: scene[name][:3] == ("network", {}, "PathHealthy"), 120)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 FAST, SLOW, CRAWL, SAME_HOST = 9.4e9, 0.94e9, 0.094e9, 40e9
 NEAR_RTT, FAR_RTT = 0.0002, 0.005
+OF_A_HOST = ("down", "dead", "vanished", "frozen", "sluggish", "killed", "paused")
 EVERYWHERE, MAIN = "*", "default"
 
 
@@ -34,6 +35,10 @@ class Way(NamedTuple):
     def rate(self):
         return min(self.download, self.upload)
 
+    @property
+    def is_distant(self):
+        return self.rtt == FAR_RTT
+
 
 @dataclass
 class World:
@@ -41,11 +46,13 @@ class World:
     machines: dict[str, Machine]
     threshold: float = 1.5e9
     rook: bool = False  # OSDs are pods behind an overlay, and the agents watch those pods
-    blind: bool = False  # large pings show nothing
+    pingless: bool = False  # ICMP is filtered
     bucket: int = 0  # bytes that every path lets through at any speed
     share_left: float = 0.1  # of a link that others' traffic fills
     faults: dict[tuple[str, str], int] = field(default_factory=dict)  # they may overlap, so they are counted
+    pins: dict[str, str] = field(default_factory=dict)
     blocked: set[tuple[str, str]] = field(default_factory=set)  # from one node to one OSD host only
+    throttled: set[tuple[str, str]] = field(default_factory=set)  # the same, and slow instead of cut
 
     def has(self, fault, target=EVERYWHERE):
         return self.faults.get((fault, target), 0) > 0
@@ -82,7 +89,7 @@ class World:
 
         def leaving(machine):
             one_way = crossed and self.has("one-way", self.machines[machine].hypervisor)
-            return CRAWL if one_way else min(rates, default=SAME_HOST / 2)
+            return CRAWL if one_way or (node, host) in self.throttled else min(rates, default=SAME_HOST / 2)
 
         return Way(
             download=leaving(host),
@@ -99,7 +106,17 @@ class World:
 
     def is_slow(self, node, host):
         way = self.way(node, host)
-        return way.rate < self.threshold or way.rtt == FAR_RTT
+        return way.rate < self.threshold or way.is_distant
+
+    def is_troubled(self, node, host):
+        """Whether anything stands in the way of measuring that path."""
+        way = self.way(node, host)
+        of_host = any(self.has(fault, host) for fault in OF_A_HOST)
+        of_node = any(self.has(fault, node) for fault in ("killed", "dead", "loaded"))
+        return of_host or of_node or way.cut or way.lossy or way.mtu or way.congested or self.has("api")
+
+    def was_pinned(self, node):
+        return ("pinned", node) in self.faults
 
 
 class PoolWorld:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import errno
 import json
 import os
+import sys
 from typing import Any
 
 import rados
 import rbd
 
-from probes.ceph.worker import maps, spread, transfers
+from probes.ceph.worker import maps, session, spread
 
 # An option that came with aes256k keys. The bindings do not tell Ceph's own version.
 NEW_KEYS_OPTION = "mon_auth_allow_insecure_key"
@@ -39,20 +40,24 @@ def primaries(cluster: Any, dump: Any, name: str) -> list[int]:
     ]
 
 
+def serve(user: str) -> None:
+    """Answer the agent until it closes our input. Any error ends the process."""
+    _in_use.append(cluster := rados.Rados(rados_id=user, conffile=os.environ["CEPH_CONF"]))
+    cluster.connect()
+    _in_use.append(standing := session.Session(cluster))
+    verbs: dict[str, Any] = {"transfer": standing.transfer, "primary": standing.primary}
+    for line in sys.stdin:
+        verb, *arguments = json.loads(line)
+        say(**verbs[verb](*arguments))
+
+
 def work(verb: str, user: str, pool: str, subject: str, writes: str = "") -> None:
     say(stage="connect")
     _in_use.append(cluster := rados.Rados(rados_id=user, conffile=os.environ["CEPH_CONF"]))
     say(new_keys=cluster.conf_get(NEW_KEYS_OPTION) is not None)
     cluster.connect()
     say(stage="map")
-    if verb == "upload":
-        objects, depth, seconds = json.loads(subject)
-        _in_use.append(ioctx := cluster.open_ioctx(pool))
-        say(stage="image")
-        say(**transfers.upload(ioctx, objects, depth, seconds))
-        say(primary=maps.ask(cluster, "osd map", pool=pool, object=objects[0])["acting_primary"])
-        return
-    from probes.ceph.worker import images  # slow to load, and a tier waits for each upload
+    from probes.ceph.worker import images  # slow to load, and the session does without it
 
     dump, crush = maps.ask(cluster, "osd dump"), maps.ask(cluster, "osd crush dump")
     if verb == "survey":
@@ -81,6 +86,8 @@ def main(verb: str, *arguments: str) -> None:
     try:
         if verb == "options":
             options(*arguments)
+        elif verb == "session":
+            serve(*arguments)
         else:
             work(verb, *arguments)
     except (rados.Error, rbd.Error) as error:
