@@ -55,12 +55,12 @@ def run() -> None:
         }
         writes = lab.metric("agent", "node_writes_total") - writes
         figures = {
-            "CPU, children included, millicores": (2, [usage.millicores() for usage in used.values()]),
+            "CPU, children included, millicores": (4, [usage.millicores() for usage in used.values()]),
             "probe traffic, MiB/h": (
-                50,
+                250,
                 [usage.hourly(usage.storage_bytes / MIB) for usage in used.values()],
             ),
-            "resident memory, MiB": (70, [resident(process) for process in subjects.values()]),
+            "resident memory, MiB": (128, [resident(process) for process in subjects.values()]),
         }
         rows = [(name, target, a, b, a / b, c, a / c) for name, (target, (a, b, c)) in figures.items()]
         headers = ("figure", "target", "agent", "ping-and-fio loop", "ratio", "blackbox-exporter", "ratio")

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.meter import table
+from lab.history import History
 from lab.install import REPO
 from lab.network import FAST, SLOW
 from lab.provider import Provider
@@ -40,19 +41,18 @@ def real() -> Iterator[list[object]]:
                 for name, hypervisor in places.items()
             )
 
-        def runs() -> int:
-            return round(sum(lab.metric(name, "fio_runs_total") for name in places))
-
         home = "hv0"
         for _ in range(RUNS):
             lab.wait_tiers(dict.fromkeys((name for name in places if places[name] == home), "local"), 400)
             wait_for(
                 "all to read", lambda: all(v.evidence.get("measured") for v in lab.nodes().values()), 400, 2
             )
-            home, before, start = {"hv0": "hv1"}.get(home, "hv0"), runs(), time.monotonic()
+            home, history, start = {"hv0": "hv1"}.get(home, "hv0"), History(lab.kube), time.monotonic()
             lab.move("s1", home)
             wait_for("all to be placed", lambda home=home: placed(home), 400, 0.5)  # type: ignore[misc]
-            yield [time.monotonic() - start, runs() - before, ""]
+            took, near = time.monotonic() - start, [name for name in places if places[name] != "hv4"]
+            yield [took, "", sum(any(view.taints for view in history.of(name)) for name in near)]
+            history.close()
 
 
 def rows() -> Iterator[list[object]]:
@@ -63,5 +63,5 @@ def rows() -> Iterator[list[object]]:
 
 
 def run() -> None:
-    headers = ("", "nodes", "on a hypervisor", "OSD hosts", "seconds", "fio runs", "longest overlap")
+    headers = ("", "nodes", "on a hypervisor", "OSD hosts", "seconds", "speed checks", "near nodes tainted")
     table("From a storage VM's move until all are placed (target: 60 s)", headers, rows())

@@ -1,10 +1,13 @@
 """What a process costs, and how to print it."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
+
+import psutil
 
 from lab.network import Machine
 from lab.sandbox import Process
@@ -12,10 +15,18 @@ from lab.sandbox import Process
 MIB = 2**20
 
 
+def _with_children(process: Process, figure: Callable[[psutil.Process], float]) -> float:
+    total = figure(process.handle)
+    for child in process.handle.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += figure(child)
+    return total
+
+
 @dataclass(frozen=True)
 class Usage:
     seconds: float
-    cpu: float  # seconds, finished children included
+    cpu: float  # seconds, children included
     storage_bytes: int  # both directions, on the storage network
     api_bytes: int  # both directions, on the management network
 
@@ -26,7 +37,10 @@ class Usage:
             for fields in map(str.split, machine.run("cat", "/proc/net/dev").splitlines()[2:])
         }
         return cls(
-            time.monotonic(), sum(process.handle.cpu_times()[:4]), counters["eth0:"], counters["eth1:"]
+            time.monotonic(),
+            _with_children(process, lambda each: sum(each.cpu_times()[:4])),
+            counters["eth0:"],
+            counters["eth1:"],
         )
 
     def __sub__(self, earlier: "Usage") -> "Usage":
@@ -42,14 +56,14 @@ class Usage:
 
 
 def resident(process: Process) -> float:
-    return process.handle.memory_info().rss / MIB
+    return _with_children(process, lambda each: each.memory_info().rss) / MIB
 
 
 def accelerated(factor: int) -> dict[str, Any]:
     """The default intervals and budget on a faster clock."""
-    defaults = {"ping": 1, "check": 20, "speed": 50, "map": 900, "heartbeat": 300}
+    defaults = {"ping": 1, "check": 20, "speed": 70, "latency": 5, "map": 900, "heartbeat": 300}
     intervals = {name: f"{seconds * 1000 / factor:g}ms" for name, seconds in defaults.items()}
-    return {"intervals": intervals, "probes": {"budget": f"{50 * factor}MiB/h"}}
+    return {"intervals": intervals, "probes": {"budget": f"{250 * factor}MiB/h"}}
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -32,4 +32,4 @@ def run() -> None:
         round(after[1] - before[1]),
         round(after[2] - before[2]),
     )
-    table("Probe traffic (target: 50 MiB/h)", ("hours' worth", "MiB/h", "fio runs", "volume runs"), [row])
+    table("Probe traffic (target: 250 MiB/h)", ("hours' worth", "MiB/h", "fio runs", "volume runs"), [row])

@@ -1,13 +1,50 @@
-"""In a VM on a busy host, a sleeping CPU can take milliseconds to wake, which skews timings."""
+"""The lab's CPUs: kept awake for timings, or filled by other pods."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from lab.sandbox import LabError, Sandbox
+
+BUSY_PODS = 3
 
 
 @contextmanager
 def kept_awake() -> Iterator[None]:
-    """Idle CPUs poll, and still count as idle. The kernel drops the request when the file is closed."""
+    """In a VM on a busy host, a sleeping CPU can take milliseconds to wake, so idle ones poll meanwhile."""
     with ExitStack() as stack:
         with suppress(OSError):  # a container may have no such device
             stack.enter_context(open("/dev/cpu_dma_latency", "r+b", buffering=0)).write(bytes(4))
         yield
+
+
+def _pod_cgroup(box: Sandbox, name: str, millicores: int) -> Path:
+    """With the weight that a kubelet gives a pod that requests so much."""
+    shares = max(millicores * 1024 // 1000, 2)
+    for cgroup in box.cgroups(name):
+        for setting, value in (("cpu.shares", shares), ("cpu.weight", 1 + (shares - 2) * 9999 // 262142)):
+            if (cgroup / setting).exists():
+                (cgroup / setting).write_text(str(value))
+                return cgroup
+    raise LabError("this machine has no cgroup with CPU weights")
+
+
+@contextmanager
+def full_node(box: Sandbox, millicores: int) -> Iterator[list[str]]:
+    """A node of one core, which other pods have requested the rest of and keep full.
+
+    Gives the words that run a command there, in a pod with that request.
+    """
+    core, unique = str(max(os.sched_getaffinity(0))), os.urandom(3).hex()
+
+    def in_pod(name: str, request: int) -> list[str]:
+        members = _pod_cgroup(box, f"{name}-{unique}", request) / "cgroup.procs"
+        return ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(members), "taskset", "--cpu-list", core]
+
+    with ExitStack() as stack:
+        for number in range(BUSY_PODS):
+            pod = in_pod(f"busy{number}", (1000 - millicores) // BUSY_PODS)
+            stack.callback(box.spawn(f"busy{number}", *pod, sys.executable, "-c", "while True: pass").kill)
+        yield in_pod("ours", millicores)

@@ -11,9 +11,8 @@ from lab.sandbox import Namespace, Process, Sandbox, run
 
 # Scaled down so that two shared cores can tell them apart with a wide margin.
 FAST, SLOW, THRESHOLD = "1000mbit", "100mbit", "300Mbit/s"
-# Token buckets. A fast link needs a shaper's, which may hide a slow one from large pings. Only fio can then
-# prove it slow, and not while the CPUs are saturated. So a link that is simply slow has next to none.
-SHAPER, WIRE = "128k", "16k"
+# Token buckets: the least that a shaper needs for a fast link, that of Proxmox's `rate=`, and next to none.
+SHAPER, PROXMOX, WIRE = "128k", "1m", "16k"
 CONTROL_ADDRESS = "198.19.0.1"
 
 

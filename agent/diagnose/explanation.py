@@ -118,7 +118,7 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
         None: f"It gets a tier when it is found beside storage, or is measured against {fast}.",
         Tier.ENABLED: "It stays enabled for as long as it runs an OSD of the pool.",
         Tier.LOCAL: "It is measured afresh if it or its storage VM migrates.",
-        Tier.NETWORK: f"It becomes local on {homes}. If it misses {fast} it becomes remote after a "
-        "migration, a change of link speed or `reassess`, and degraded otherwise.",
-        Tier.REMOTE: f"Migrate it to {homes} to make it local, or have all its paths meet {fast}.",
+        Tier.NETWORK: f"It becomes local on {homes}. If all its paths miss {fast} it becomes "
+        "remote after a migration, a change of link speed, `reassess` or six hours, and degraded until then.",
+        Tier.REMOTE: f"Migrate it to {homes} to make it local, or have its paths meet {fast}.",
     }[saved.tier]

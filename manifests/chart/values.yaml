@@ -46,10 +46,10 @@ agent:
   maxUnavailable: 51%
   nodeSelector:
     kubernetes.io/os: linux
-  # From docs/performance.md, with fio at its peak. Set no CPU limit: a throttled fio reads as a slow path.
+  # From docs/performance.md. The CPU request is the agent's weight on a full node. Set no CPU limit.
   resources:
     requests:
-      cpu: 10m
+      cpu: 100m
       memory: 128Mi
     limits:
       memory: 256Mi

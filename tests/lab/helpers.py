@@ -12,8 +12,15 @@ from lab.sandbox import wait_for
 # The same rules on a faster clock. The ping interval stays, since the blip rule is about real seconds.
 BRISK = {
     "recoveryDelay": "1s",
-    "probes": {"budget": "2200MiB/h"},
-    "intervals": {"check": "2s", "speed": "2s", "map": "8s", "heartbeat": "2s", "turn": "400ms"},
+    "probes": {"budget": "6GiB/h"},
+    "intervals": {
+        "check": "2s",
+        "speed": "8s",
+        "latency": "1s",
+        "map": "8s",
+        "heartbeat": "2s",
+        "turn": "400ms",
+    },
 }
 
 

@@ -109,9 +109,9 @@ def test_probe_table_needs_no_kubernetes(lab):
 
 @pytest.mark.parametrize(
     ("name", "address", "status", "tier"),
-    [("worker-c", "{v4}", 1, "remote"), ("worker-b", "{v4}:6800", 3, None), ("worker-a", "{v4}", 0, "local")],
+    [("worker-c", "{v4}", 3, None), ("worker-b", "{v4}:6800", 3, None), ("worker-a", "{v4}", 0, "local")],
 )
-def test_probe_without_a_key_can_prove_slow_but_not_fast(lab, name, address, status, tier):
+def test_probe_without_a_key_can_tell_local_and_proves_no_speed(lab, name, address, status, tier):
     osd = address.format(v4=lab.machines["storage"].address)
     no_key = {"ceph": {"conf": "/nonexistent", "keyring": "/nonexistent"}}
     code, found = probe_json(lab, name, "--osd", osd, "--kubeconfig", lab.kube.kubeconfig, settings=no_key)

@@ -161,8 +161,6 @@ def test_slow_osd(lab, history):
 
     stall(1)
     try:
-        for name in ("s1", "near", "fast"):
-            lab.start_agent(name)  # a start measures at once, where the routine would take minutes
         reported(lab, "OSDSlow", ["s1", "near", "fast"])
     finally:
         stall(0)

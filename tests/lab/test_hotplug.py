@@ -1,9 +1,10 @@
-"""A NIC that is removed and added again, as when a VM's network device is edited."""
+"""Which of a machine's interfaces are its NICs, as those come and go and a CNI adds its own."""
 
 import sys
 
 from lab.network import Hypervisor, Machine, Network
 from lab.sandbox import Sandbox, wait_for
+from probes.network import links
 
 LISTENING = """
 import threading
@@ -35,5 +36,24 @@ def test_h11_lldp_is_heard_on_a_nic_that_was_removed_and_added_again():
         )
         second.ip(f"link set {vm.port} master vmbr0 up")
         wait_for("the second host", lambda: "pve2" in listener.output(), 30)
+    finally:
+        box.close()
+
+
+def test_h12_the_nics_beneath_are_found_where_the_route_names_no_tunnel():
+    """Cilium routes pods to one end of a veth pair, and its eBPF takes them from there to its tunnel."""
+    box = Sandbox()
+    try:
+        vm = Machine(Network(box), "vm")
+        vm.ip(
+            "link add cilium_host type veth peer name cilium_net",
+            "link set cilium_net up",
+            "link set cilium_host up",
+            "addr add 198.18.2.1/32 dev cilium_host",
+            "route add 198.18.3.0/24 dev cilium_host",
+        )
+        with vm.entered():
+            link = links.routes(["198.18.3.7"])["198.18.3.7"]
+        assert (link.interface, link.nics) == ("cilium_host", ("eth0", "eth1"))
     finally:
         box.close()

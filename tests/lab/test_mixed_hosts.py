@@ -6,7 +6,7 @@ import pytest
 
 from lab.provider import Provider
 from lab.sandbox import wait_for
-from tests.lab.helpers import BRISK, assert_steady, assert_untroubled, burning_cpus, more_reads, proximity
+from tests.lab.helpers import BRISK, assert_steady, assert_untroubled, more_reads, proximity
 
 pytestmark = pytest.mark.long
 
@@ -66,30 +66,18 @@ def test_reassess_turns_a_lasting_slowdown_into_remote_with_no_gap(lab, history)
     assert "no node" in proximity(lab, "reassess", "w9").stderr.lower()
 
 
-def test_b11_busy_cpus_give_a_verdict_or_the_true_reason(lab):
-    lab.add_machine("busy", "pve2")
-    lab.kube.add_node("busy")
-
-    def answered(view):
-        return view.tier == "remote" or "CPUs are saturated" in view.evidence.get("waitingFor", "")
-
-    with burning_cpus(lab):
-        lab.start_agent("busy", {"thresholds": {"minThroughput": "1.5Gbit/s"}})
-        assert lab.wait("busy", answered, timeout=180).tier != "network"
-    lab.wait_tiers({"busy": "remote"})
-    lab.agents.pop("busy").kill()
+def names_the_link(view):
+    return "lies between OSD hosts s1 and s2" in view.conditions["StorageRemote"]["message"]
 
 
-def test_b3_a_slow_host_joins(lab, history):
+def test_b3_h6_a_slow_host_joins_and_makes_nobody_remote(lab, history):
     lab.ceph.add_osd(lab.machines["s2"])
     lab.ceph.wait_up()
     lab.ceph.run("storage-proximity", "prepare", "--config", lab.admin_config, "--wait=60")
     lab.wait("s2", lambda view: view.tier == "enabled")
     for name in WORKERS:
-        lab.wait(name, lambda view: view.tier == "remote")
-        assert paths_of(history, name) == {"PathHealthy"}
-    lab.wait_tiers({"near": "local", **dict.fromkeys(WORKERS, "remote")})
-    assert_untroubled(history, ["s1", "near"])
+        lab.wait(name, names_the_link)
+    assert_untroubled(history, ["s1", "near", *WORKERS])
 
 
 def test_b1_the_slow_hosts_osd_stops_and_returns(lab, history):
@@ -99,16 +87,16 @@ def test_b1_the_slow_hosts_osd_stops_and_returns(lab, history):
     lab.start_agent("w2", UNHURRIED)
     lab.wait_heartbeats("w2", 5)
     lab.ceph.start_osd(1)
-    lab.wait_tiers({"near": "local", **dict.fromkeys(WORKERS, "remote")})
+    lab.wait_tiers({"near": "local", **dict.fromkeys(WORKERS, "network")})
     assert_untroubled(history, MACHINES)
 
 
 def test_b3_a_slow_host_goes_out_and_comes_back_in(lab, history):
     lab.ceph.do("osd", "out", "1")
-    lab.wait_tiers(dict.fromkeys(WORKERS, "network"))
+    lab.wait("w1", lambda view: view.evidence["osdHostCount"] == 1)
     lab.ceph.do("osd", "in", "1")
-    lab.wait_tiers(dict.fromkeys(WORKERS, "remote"))
-    assert paths_of(history, "w1") == paths_of(history, "w2") == {"PathHealthy"}
+    lab.wait("w1", names_the_link)
+    assert_untroubled(history, WORKERS)
 
 
 def test_b5_a_read_counts_only_for_the_host_that_served_it(lab, history):

@@ -23,8 +23,6 @@ def lab():
     with Provider({**BRISK, "taints": {"effect": "NoSchedule"}, "identity": {"wait": "5s"}}) as lab:
         lab.add_hypervisor("pve4", FAST)
         lab.build({**MACHINES, "neighbour": "pve2", "spare": "pve4"}, osds=[])
-        # Through a tunnel, large pings cannot tell 100M from the threshold, and nor can fio on busy CPUs.
-        lab.hypervisors["pve3"].set_rate("30mbit")
         everyone = [lab.ceph.machine, *lab.machines.values()]
         for machine in everyone:
             machine.join_overlay(everyone)

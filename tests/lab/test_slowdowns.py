@@ -1,27 +1,31 @@
-"""Slowdowns that large pings cannot show, and a fleet that is a crowd."""
+"""Slow links of each kind, full CPUs and a stalling OSD, as the standing session sees them; and a crowd."""
 
+import os
+import re
+import sys
 from contextlib import contextmanager
 
+import psutil
 import pytest
+import yaml
 
-from lab.ceph import TENANT_POOL
-from lab.network import FAST, SHAPER, SLOW, shape
-from lab.provider import Provider
+from lab.cpus import full_node
+from lab.network import FAST, PROXMOX, SHAPER, SLOW, shape
+from lab.provider import CHART, Provider
 from lab.sandbox import wait_for
-from tests.lab.helpers import BRISK, assert_untroubled, doctor, dropping
+from tests.lab.helpers import BRISK, answer, assert_steady, assert_untroubled, dropping, frozen
 
-# Only fio can prove these, and a slow read proves nothing while the CPUs are saturated.
+# Some of these fill a core, which another lab's agents would have to share.
 pytestmark = pytest.mark.alone
 
 TIERS = {"s1": "enabled", "w1": "network", "w2": "network"}
 IDLE = [f"idle{number:02}" for number in range(38)]  # Nodes with no agent
+FRAGMENTS, ICMP = "ip frag-off & 0x3fff != 0", "ip protocol icmp"
 
 
 @pytest.fixture(scope="module")
 def built():
-    # Routine runs of fio are hours apart, so none of them finds anything here.
-    settings = {**BRISK, "probes": {"budget": "300MiB/h"}}
-    with Provider(settings | {"intervals": BRISK["intervals"] | {"turn": "100ms"}}) as lab:
+    with Provider(BRISK | {"probes": {**BRISK["probes"], "writes": True}}) as lab:
         lab.add_hypervisor("pve4", FAST)
         lab.start({"s1": "pve1", "w1": "pve2", "w2": "pve4"}, osds=["s1"])
         lab.hypervisors["pve1"].set_rate(None)  # its bucket would hide a deeper one
@@ -34,100 +38,150 @@ def lab(built):
     return built
 
 
-def watched_by(lab, *means, **probes):
-    """Restart w1, and wait until it has calibrated its path."""
-    agent = lab.start_agent("w1", {"probes": probes}, "--log-level=debug")
-    wait_for("a read", lambda: "Fio of s1 gave Read" in agent.output())
-    if not probes:
-        wait_for("a calibration", lambda: "gave Calibration" in agent.output())
-    lab.wait_heartbeats("w1", 1)
-    lab.wait("w1", lambda view: view.evidence.get("means") == [*means, "tenants"])
-    return agent
+@pytest.mark.parametrize(
+    ("dropped", "directions", "bucket", "told"),
+    [
+        pytest.param(FRAGMENTS, ["down"], SHAPER, "s1 reads at", id="h2 a download"),
+        pytest.param(ICMP, ["up"], SHAPER, "s1 takes uploads at", id="an upload with no pings"),
+        pytest.param("ip protocol udp", ["down", "up"], PROXMOX, "s1 reads at", id="a deep bucket"),
+    ],
+)
+def test_a_fall_to_a_twentieth_is_seen(lab, history, dropped, directions, bucket, told):
+    host = lab.hypervisors["pve2"]
+    ends = {"down": (host.core, host.port), "up": (host, "uplink")}
+    with dropping(lab.machines["w1"], dropped):
+        lab.wait_heartbeats("w1", 2)
+        try:
+            for direction in directions:
+                shape(*ends[direction], "50mbit", bucket)
+            view = lab.wait("w1", lambda view: view.path == "LowThroughput")
+        finally:
+            host.set_rate(FAST)
+    assert told in view.conditions["StoragePathDegraded"]["message"]
+    assert_untroubled(history, ["s1", "w2"])
+
+
+def test_we_send_no_udp_and_no_fragments(lab):
+    counted = "; ".join(f"{match} counter" for match in ("ip protocol udp", FRAGMENTS, "ip protocol tcp"))
+    rules = f"table ip sent {{ chain out {{ type filter hook postrouting priority 0; {counted}; }}; }}\n"
+    machine = lab.machines["w1"]
+    machine.run("nft", "-f", "-", stdin=rules)
+    lab.start_agent("w1")
+    wait_for("fio", lambda: lab.metric("w1", "fio_runs_total"))
+    lab.wait_heartbeats("w1", 2)
+    udp, fragments, tcp = map(int, re.findall(r"packets (\d+)", machine.run("nft", "list", "ruleset")))
+    machine.heal()
+    assert (udp, fragments) == (0, 0) and tcp > 100
+
+
+def session_of(lab, name):
+    def find():
+        children = psutil.Process(lab.agents[name].popen.pid).children()
+        return next((each for each in children if "session" in each.cmdline()), None)
+
+    return wait_for("the session", find)
+
+
+def more_timings(lab, name):
+    before = lab.metric(name, "read_duration_seconds_count")
+    wait_for("4k reads", lambda: lab.metric(name, "read_duration_seconds_count") > before + 1)
+
+
+@pytest.mark.parametrize("mishap", ["killed", "new monitors", pytest.param("hung", marks=pytest.mark.long)])
+def test_one_session_stands_and_is_opened_again_after(lab, history, mishap):
+    more_timings(lab, "w1")
+    first = session_of(lab, "w1")
+    more_timings(lab, "w1")
+    assert session_of(lab, "w1") == first
+    if mishap == "new monitors":
+        conf = lab.ceph.conf.read_text()
+        lab.ceph.conf.write_text(re.sub(r"(mon.host *=)", r"\1 v2:198.18.0.251:3300,", conf, count=1))
+    else:
+        first.kill() if mishap == "killed" else first.suspend()
+    wait_for("a new session", lambda: not first.is_running() and session_of(lab, "w1"))
+    if mishap == "new monitors":
+        lab.ceph.conf.write_text(conf)
+    more_timings(lab, "w1")
+    assert_steady(history, TIERS)
+
+
+STALLING = """
+import os, signal, sys, time
+osd = int(sys.argv[1])
+while True:
+    os.kill(osd, signal.SIGSTOP); time.sleep(0.045); os.kill(osd, signal.SIGCONT); time.sleep(0.005)
+"""
 
 
 @contextmanager
-def slowed(lab, bucket):
-    lab.hypervisors["pve2"].set_rate("50mbit", bucket)
-    try:
-        yield
-    finally:
-        lab.hypervisors["pve2"].set_rate(FAST)
+def stalling(lab):
+    with frozen(lab.ceph.osds[0]):  # so that it runs again at the end
+        staller = lab.box.spawn("staller", sys.executable, "-c", STALLING, lab.ceph.osds[0].popen.pid)
+        try:
+            yield
+        finally:
+            staller.kill()
 
 
-@pytest.mark.parametrize(
-    ("dropped", "means"),
-    [
-        ("ip frag-off & 0x3fff != 0", ["ballast"]),
-        pytest.param("ip protocol icmp", ["ballast", "tcp"], marks=pytest.mark.long),
-    ],
-)
-def test_f4_ballast_sees_a_slowdown_where_large_pings_are_dropped(lab, dropped, means):
-    with dropping(lab.machines["w1"], dropped):
-        agent = watched_by(lab, *means)
-        with slowed(lab, SHAPER):
-            lab.wait("w1", lambda view: view.path == "LowThroughput")
-    assert "there is a hint of a slowdown" in agent.output()
+def test_h9_h10_a_stalling_osd_is_reported_and_a_volume_figure_from_then_does_not_stand(lab, history):
+    def volume_read(view):
+        return view.evidence.get("volume", {}).get("readBitsPerSecond")
 
+    def over_10_ms():
+        bucket = 'read_duration_seconds_bucket{host="s1",le="0.01"'
+        return lab.metric("w1", "read_duration_seconds_count") - lab.metric("w1", bucket)
 
-def test_long_ballast_sees_one_behind_a_deep_bucket_and_doctor_says_so(lab):
-    lab.hypervisors["pve2"].set_rate(FAST, "1m")
-    agent = watched_by(lab, "deep-ballast")
-    said = [each["message"] for each in doctor(lab) if each["check"] == "slowdowns"]
-    assert any(each.startswith("On w1, a slowdown is noticed by deep UDP ballast") for each in said), said
-    with slowed(lab, "1m"):
-        lab.wait("w1", lambda view: view.path == "LowThroughput")
-    assert "there is a hint of a slowdown" in agent.output()
-
-
-@pytest.mark.long
-def test_a_tenants_writes_give_one_away_that_nothing_else_shows(lab):
-    lab.ceph.add_pool(TENANT_POOL)
-    lab.ceph.run("rbd", "create", f"{TENANT_POOL}/volume", "--size=32M", "--image-feature=layering")
-    agent = watched_by(lab, "large-pings", ballast="never")
-    tenant = lab.machines["w1"].spawn(
-        "tenant", "fio", "--ioengine=rbd", "--clientname=admin", f"--pool={TENANT_POOL}", "--rbdname=volume",
-        "--name=tenant", "--rw=write", "--bs=3m", "--rate_iops=1", "--time_based", "--runtime=600",
-        env=lab.ceph.env,
-    )  # fmt: skip
-    try:
-        shape(lab.hypervisors["pve2"], "uplink", SLOW, "1m")
-        wait_for("the hint", lambda: "there is a hint of a slowdown" in agent.output(), 120)
-        lab.wait("w1", lambda view: view.path == "LowThroughput")
-    finally:
-        tenant.kill()
-        lab.hypervisors["pve2"].set_rate(FAST)
-
-
-@pytest.fixture(scope="module")
-def crowd(built):
-    for name in IDLE:
-        built.kube.add_node(name)
-    built.move("w2", "pve2")
-    for name in TIERS:
-        built.start_agent(name, None, "--log-level=debug")
-    built.wait("w2", lambda view: view.hypervisor == "pve2")
-    return built
-
-
-@pytest.mark.long
-def test_in_a_crowd_one_node_reads_for_its_hypervisor_after_storage_moves(crowd, lab, history):
-    def proof(view):
-        home = view.evidence.get("homes", {}).get("s1", {}).get("name")
-        return home == "pve4" and view.evidence.get("proofs", {}).get("s1", {}).get("grade")
-
-    for name in ("w1", "w2"):  # a turn of its own would come too soon to tell
-        lab.start_agent(name, {"intervals": {"turn": "400ms"}})
-        lab.wait_heartbeats(name, 2)
-    lab.move("s1", "pve4")
-    for name in ("w1", "w2"):
-        lab.wait(name, lambda view: proof(view) == "fast")
-    assert "borrowed" in map(proof, history.of("w2"))
-    assert "borrowed" not in map(proof, history.of("w1"))
+    before = over_10_ms()
+    with stalling(lab):
+        view = lab.wait("w1", lambda view: view.probes == "OSDSlow")
+        assert "s1 takes" in view.conditions["StorageProbeFailed"]["message"]
+        assert over_10_ms() >= before + 4 and lab.metric("w1", "write_duration_seconds_count")
+        during = volume_read(lab.wait("w1", lambda view: view.probes == "OSDSlow" and volume_read(view)))
+    assert "OSDSlow" in str(answer(lab, "history", "w1"))
+    lab.wait("w1", lambda view: view.probes == "ProbesWorking" and (volume_read(view) or 0) > 1.5 * during)
     assert_untroubled(history, TIERS)
 
 
+@contextmanager
+def on_the_other_cores(*processes):
+    """In a cluster, Ceph and the API server are not on the node that is full."""
+    cores = os.sched_getaffinity(0)
+
+    def allow(allowed):
+        for process in processes:
+            for thread in psutil.Process(process.popen.pid).threads():
+                os.sched_setaffinity(thread.id, allowed)
+
+    allow(cores - {max(cores)})
+    try:
+        yield
+    finally:
+        allow(cores)
+
+
+def test_h1_with_the_charts_cpu_request_a_full_node_gets_its_tier_and_follows_a_move(lab, history):
+    request = yaml.safe_load((CHART / "values.yaml").read_text())["agent"]["resources"]["requests"]["cpu"]
+    lab.hypervisors["pve3"].set_rate(SLOW, SHAPER)
+    lab.add_machine("busy", "pve3")
+    lab.kube.add_node("busy")
+    with on_the_other_cores(lab.ceph.osds[0]), full_node(lab.box, int(request.removesuffix("m"))) as in_pod:
+        lab.start_agent("busy", program=(*in_pod, "storage-proximity"))
+        lab.wait("busy", lambda view: view.tier == "remote" and view.taints, 180)
+        lab.move("busy", "pve2")
+        lab.wait("busy", lambda view: view.tier == "network", 180)
+        lab.wait_heartbeats("busy", 5)
+        lab.agents.pop("busy").kill()
+    tiers = [view.tier for view in history.of("busy") if view.tier]
+    assert tiers == sorted(tiers, reverse=True)
+    assert not any("degraded" in view.taints for view in history.of("busy"))
+    lab.kube.request("DELETE", "/api/v1/nodes/busy")
+
+
 @pytest.mark.long
-def test_a_degraded_crowd_is_counted_and_not_watched(crowd, lab):
+def test_a_degraded_crowd_is_counted_and_not_watched(lab):
+    for name in IDLE:
+        lab.kube.add_node(name)
+
     def degrade(names, value="true"):
         for name in names:
             labels = {"storage.node/degraded": value}

@@ -66,7 +66,10 @@ def test_routine_runs_keep_to_the_budget_even_after_a_restart():
         1e5 + DONE.moved / 1e3
     )
     assert runs.scheduler.map_prompt == "a volume run failed, as it does in a full pool"
-    assert (runs.run(2e5, standing._replace(measured_at=2e5)), runs.scheduler.runs) == (2e5 + DONE.moved / 1e3, 3)
+    assert (runs.run(2e5, standing._replace(measured_at=2e5)), runs.scheduler.runs) == (
+        2e5 + DONE.moved / 1e3,
+        3,
+    )
 
 
 def test_runs_on_a_flapping_path_get_further_apart_until_it_has_rested():

@@ -7,7 +7,6 @@ choices:
   rook.keyType: ["", aes, aes256k]
   gpu.whenFenced: [decline, allow]
   config.taints.effect: [PreferNoSchedule, NoSchedule, None]
-  config.probes.ballast: [auto, deep, never]
   config.identity.sources: [lldp, fw-cfg, hyperv, file, node-label, proxmox, vsphere]
 
 # A value must match `pattern` as a whole. A `quantity` is short, and a `positive` one has a digit other than 0.
@@ -22,7 +21,7 @@ formats:
     quantity: true
     pattern: '\s*(\d+\.?\d*|\.\d+)\s*(?i:([kmgt]\s*i?)?\s*(bits?|bytes?|b)\s*/\s*h(our)?)\s*'
     positive: true
-    example: 50MiB/h
+    example: 250MiB/h
     keys: [config.probes.budget]
   duration:
     quantity: true
@@ -53,6 +52,7 @@ formats:
       - config.intervals.ping
       - config.intervals.check
       - config.intervals.speed
+      - config.intervals.latency
       - config.intervals.map
       - config.intervals.heartbeat
       - config.intervals.turn
