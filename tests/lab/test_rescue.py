@@ -209,7 +209,7 @@ def test_with_the_target_cordoned_it_runs_again_where_it_was_and_only_its_worklo
     db = evicted(scene)
     scene.cordon("near")
     db.stick(None)
-    db.told("RescueFailed", "so it runs on mover")
+    db.told("RescueFailed", "on mover")  # the fence gives way too, so the scheduler may be quicker than steer
     wait_for("it to be Ready", db.ready)
     assert db.pods()["db-0"]["metadata"]["labels"]["topology.kubernetes.io/zone"] == "one"
     assert (db.nodes(), scene.node_of("rival-mover")) == ([SOURCE], None)
@@ -245,6 +245,7 @@ def test_a_second_copy_carries_a_rescue_on_when_the_leader_is_frozen_and_the_fir
     bed.options = {"copies": 2}
     db = evicted(scene)
     first, second = leader(lab)
+    place = lab.steer.copies.index(first)
     with frozen(first):
         db.stick(None)
         db.told("Rescued")
@@ -252,7 +253,7 @@ def test_a_second_copy_carries_a_rescue_on_when_the_leader_is_frozen_and_the_fir
     holder = lab.kube.get(LEADER)["spec"]["holderIdentity"]
     assert second.stop() == 0
     assert lab.kube.get(LEADER)["spec"].get("holderIdentity") != holder
-    wait_for("the first to lead again", lambda: first.output().count("now leads") == 2)
+    wait_for("the first to lead again", lambda: "steer_leader 1.0" in lab.steer.get("/metrics", place))
 
 
 def test_if_steer_never_returns_the_hold_expires_and_the_pod_lands(lab, scene):
@@ -371,13 +372,12 @@ def test_steer_may_evict_storage_pods_and_make_dry_runs_and_nothing_else(lab, sc
 
 def test_steer_outlives_an_outage_of_the_api_server_and_leads_again(lab, scene):
     scene.migrate()
-    (steer,) = lab.steer.copies
     lab.kube.api_server.kill()
     try:
-        wait_for("steer to give up the lead", lambda: "no longer leads" in steer.output())
+        wait_for("steer to give up the lead", lambda: lab.steer.metric("steer_leader") == 0)
     finally:
         lab.kube.api_server = lab.kube.start_api_server(ZONES_ON_BINDINGS)
         lab.kube.wait_ready()
-    wait_for("steer to lead again", lambda: steer.output().count("now leads") == 2)
+    wait_for("steer to lead again", lambda: lab.steer.metric("steer_leader"))
     lab.kube.request("DELETE", OURS + "fence")
     wait_for("the fence", lambda: scene.ours("fence") == [SOURCE])

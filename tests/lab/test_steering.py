@@ -11,7 +11,7 @@ from lab.install import REPO
 from lab.kube import NAMESPACE, Refused
 from lab.provider import Provider
 from lab.runner import PodRunner
-from lab.sandbox import fetch, wait_for
+from lab.sandbox import wait_for
 from lab.steer import Steer, chart_config
 from lab.tenants import CEPH, OTHER, Tenant, add_storage_classes, label_for_akash, mount
 from tests.lab.helpers import dropping, frozen, proximity
@@ -124,10 +124,7 @@ def run_scenes(lab, preset):
     ).most_common(1)[0]
     lab.move(mover, "pve3")
     wave(lab, preset, 40)[0].remove()
-    series = f'storage_proximity_stranded_pod{{node="{mover}"'
-    wait_for(
-        "the metric", lambda: fetch(lab.kube.core, "http://127.0.0.1:9848/metrics").count(series) == count
-    )
+    wait_for("the metric", lambda: lab.steer.metric(f'stranded_pod{{node="{mover}"') == count)
     wait_for(
         "events",
         lambda: len(lab.kube.get(f"{first.api}/events?fieldSelector=reason=Stranded")["items"]) == count,
