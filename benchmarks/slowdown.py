@@ -74,11 +74,14 @@ def _first_verdicts(lab: Provider, hypervisor: str) -> list[float]:
     """From the start of an agent that has the chart's CPU request, on a node that other pods fill."""
     request = yaml.safe_load((CHART / "values.yaml").read_text())["agent"]["resources"]["requests"]["cpu"]
     watch = Stopwatch(lab)
-    with full_node(lab.box, int(request.removesuffix("m"))) as in_pod:
+    with full_node(lab.box, int(request.removesuffix("m"))) as admit:
+
+        def start(name: str) -> None:
+            admit(lab.start_agent(name))
+
         for number in range(RUNS):
             lab.kube.add_node(name := lab.add_machine(f"busy-{hypervisor}-{number}", hypervisor).name)
-            start = partial(lab.start_agent, name, program=(*in_pod, "storage-proximity"))
-            watch.time(name, start, {"": lambda view: view.tier})
+            watch.time(name, partial(start, name), {"": lambda view: view.tier})
             assert lab.node(name).tier == ("remote" if hypervisor == "pve3" else "network")
             lab.agents.pop(name).kill()
     return watch.times[""]

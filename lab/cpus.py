@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from lab.sandbox import LabError, Sandbox
+from lab.sandbox import LabError, Process, Sandbox
 
 BUSY_PODS = 3
 
@@ -32,19 +32,21 @@ def _pod_cgroup(box: Sandbox, name: str, millicores: int) -> Path:
 
 
 @contextmanager
-def full_node(box: Sandbox, millicores: int) -> Iterator[list[str]]:
+def full_node(box: Sandbox, millicores: int) -> Iterator[Callable[[Process], None]]:
     """A node of one core, which other pods have requested the rest of and keep full.
 
-    Gives the words that run a command there, in a pod with that request.
+    Gives a function that puts a process there, in a pod with that request. It must have only just started.
     """
-    core, unique = str(max(os.sched_getaffinity(0))), os.urandom(3).hex()
+    core = max(os.sched_getaffinity(0))
 
-    def in_pod(name: str, request: int) -> list[str]:
-        members = _pod_cgroup(box, f"{name}-{unique}", request) / "cgroup.procs"
-        return ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(members), "taskset", "--cpu-list", core]
+    def admit(process: Process, request: int = millicores) -> None:
+        pid = process.popen.pid
+        (_pod_cgroup(box, f"pod{pid}", request) / "cgroup.procs").write_text(str(pid))
+        os.sched_setaffinity(pid, {core})
 
     with ExitStack() as stack:
-        for number in range(BUSY_PODS):
-            pod = in_pod(f"busy{number}", (1000 - millicores) // BUSY_PODS)
-            stack.callback(box.spawn(f"busy{number}", *pod, sys.executable, "-c", "while True: pass").kill)
-        yield in_pod("ours", millicores)
+        for _ in range(BUSY_PODS):
+            busy = box.spawn("busy-pod", sys.executable, "-c", "while True: pass")
+            stack.callback(busy.kill)
+            admit(busy, (1000 - millicores) // BUSY_PODS)
+        yield admit

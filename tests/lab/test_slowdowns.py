@@ -164,11 +164,11 @@ def test_h1_with_the_charts_cpu_request_a_full_node_gets_its_tier_and_follows_a_
     lab.hypervisors["pve3"].set_rate(SLOW, SHAPER)
     lab.add_machine("busy", "pve3")
     lab.kube.add_node("busy")
-    with on_the_other_cores(lab.ceph.osds[0]), full_node(lab.box, int(request.removesuffix("m"))) as in_pod:
-        lab.start_agent("busy", program=(*in_pod, "storage-proximity"))
-        lab.wait("busy", lambda view: view.tier == "remote" and view.taints, 180)
+    with on_the_other_cores(lab.ceph.osds[0]), full_node(lab.box, int(request.removesuffix("m"))) as admit:
+        admit(lab.start_agent("busy"))
+        lab.wait("busy", lambda view: view.tier == "remote" and view.taints, 120)
         lab.move("busy", "pve2")
-        lab.wait("busy", lambda view: view.tier == "network", 180)
+        lab.wait("busy", lambda view: view.tier == "network", 120)
         lab.wait_heartbeats("busy", 5)
         lab.agents.pop("busy").kill()
     tiers = [view.tier for view in history.of("busy") if view.tier]

@@ -99,6 +99,9 @@ def draw(seed):
         # Some begin while the agents are still starting.
         events += [Event(0, "calm")] * (number == 0 and random.random() < 0.7)
         events += [*(draw_event(random, world) for _ in range(random.randint(1, 3))), Event(0, "calm")]
+    if random.random() < 0.05:  # a switch fails, and takes every worker with it
+        workers = [name for name in world.nodes if name not in world.hosts]
+        events += [*(Event(0.1, "cut", name, FOR_GOOD) for name in workers), Event(0, "calm")]
     if seed % 2 == 0:
         return History(seed, world, True, tuple(events))
     # With a crowd of one, these few nodes overflow as a thousand would.

@@ -56,19 +56,14 @@ def call_any_slow_host_remote(patch):
     ])  # fmt: skip
 
 
-def blame_the_link_for_a_queue(patch):
-    patch.setattr(health, "_blamed", lambda each, sign: each)
-
-
 # Each with a seed that sees it, which is only to save searching.
 BREAKS = {
-    skip_recovery_delay: 0,
-    lock_the_cluster_out: 0,
-    ignore_uploads: 0,
-    ignore_max_degraded: 0,
-    taint_with_no_witness: 0,
-    call_any_slow_host_remote: 0,
-    blame_the_link_for_a_queue: 0,
+    skip_recovery_delay: 7,
+    lock_the_cluster_out: 3,
+    ignore_uploads: 63,
+    ignore_max_degraded: 2,
+    taint_with_no_witness: 7,
+    call_any_slow_host_remote: 5,
 }
 
 
@@ -137,6 +132,13 @@ def test_h13_with_several_pools_the_taint_is_held_against_the_published_tiers():
 def story(*events):
     calm = Event(0, "calm")
     return History(0, provider(), False, (calm, *events, calm))
+
+
+def test_the_oracle_catches_a_hard_taint_for_a_neighbours_traffic(monkeypatch):
+    history = story(Event(1, "move", "w1", to="a"), Event(1, "congested", "b", 60))
+    assert histories.failure(history) is None
+    monkeypatch.setattr(health, "_blamed", lambda each, sign: each)
+    assert "only others' traffic" in histories.failure(history)
 
 
 def test_the_oracle_catches_a_stuck_tier_and_the_history_shrinks(monkeypatch):
