@@ -110,7 +110,9 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
     if saved.waiting_for:
         yield f"A new verdict waits for {saved.waiting_for}."
     if saved.degraded:
-        cure = CURES.get(saved.degraded.reason, "").format(address=saved.degraded.address)
+        cure = CURES.get(saved.degraded.reason, "").format(
+            address=saved.degraded.address or saved.degraded.host
+        )
         yield f"{cure} It recovers after {limits.recovery_delay_seconds:g} s of good probes."
     if saved.fault:
         yield "The probe failure keeps the tier as it is; its message above has the cure."

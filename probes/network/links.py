@@ -4,7 +4,6 @@ import errno
 import socket
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import psutil
@@ -34,8 +33,8 @@ def routes(addresses: Iterable[str]) -> dict[str, Link]:
             if route["type"] == RTN_LOCAL:
                 found[address] = Link(interface, mtu, speed, True, (interface,), leaves_machine=False)
                 continue
-            beneath, tunnelled = devices.beneath(route.get("oif"), route.get("gateway"))
-            # Where the way down is not known, as when eBPF does the routing, any NIC may be on it.
+            beneath, tunnelled = devices.beneath(route.get("oif"))
+            # Beneath a tunnel or eBPF any NIC may be on the way, and the speed checks show which is.
             names = tuple(sorted(beneath or devices.nics.values()))
             found[address] = Link(interface, mtu, speed, False, names, bool(beneath) or tunnelled)
     return found
@@ -43,9 +42,8 @@ def routes(addresses: Iterable[str]) -> dict[str, Link]:
 
 class _Devices:
     def __init__(self, netlink: Any) -> None:
-        self._netlink = netlink
         self._links = {link["index"]: link for link in netlink.get_links()}
-        self._addresses = [a for a in netlink.get_addr() if a["scope"] == RT_SCOPE_UNIVERSE]
+        addresses = [a for a in netlink.get_addr() if a["scope"] == RT_SCOPE_UNIVERSE]
         ethernet = {
             index: _kind(link) for index, link in self._links.items() if link["ifi_type"] == ARPHRD_ETHER
         }
@@ -54,40 +52,25 @@ class _Devices:
         # Cilium has such a veth too, but both its ends are here.
         veths = [
             index
-            for index in (address["index"] for address in self._addresses)
+            for index in (address["index"] for address in addresses)
             if ethernet.get(index) == "veth" and self._links[index].get("link_netnsid") is not None
         ]
         self.nics: dict[int, str] = {index: self._links[index].get("ifname") for index in hardware or veths}
 
-    def beneath(self, top: int, gateway: str | None) -> tuple[set[str], bool]:
-        """The NICs that a device's traffic goes out by, and whether it passes a tunnel on its way."""
+    def beneath(self, top: int) -> tuple[set[str], bool]:
+        """The NICs that a device is known to go out by, and whether it leads into a tunnel."""
         layer, names, tunnelled = {top}, set(), False
         for _ in range(MOST_LAYERS):
             links = [self._links[index] for index in layer if index in self._links and index not in self.nics]
             names |= {self.nics[index] for index in layer if index in self.nics}
             tunnelled = tunnelled or any(_kind(link) in TUNNELS for link in links)
-            layer = {lower for link in links for lower in self._lower(link, gateway)} - layer
+            layer = {lower for link in links for lower in self._lower(link)} - layer
         return names, tunnelled
 
-    def _lower(self, link: Any, gateway: str | None) -> list[int]:
-        kind = _kind(link)
-        if kind == "vxlan":
-            data = link.get(("linkinfo", "data"))
-            ends = [data.get(f"vxlan_{name}{family}") for name in ("group", "local") for family in ("", "6")]
-            return [data.get("vxlan_link")] if data.get("vxlan_link") else self._towards([*ends, gateway])
-        if kind in TUNNELS:
-            return self._towards([gateway])  # Calico routes into its tunnel by the far node's own address
-        if kind in ("vlan", "macvlan", "macvtap", "ipvlan"):
+    def _lower(self, link: Any) -> list[int]:
+        if _kind(link) in ("vlan", "macvlan", "macvtap", "ipvlan"):
             return [link.get("link")]
         return [index for index, port in self._links.items() if port.get("master") == link["index"]]
-
-    def _towards(self, addresses: list[str | None]) -> list[int]:
-        for address in filter(None, addresses):
-            if holders := [each["index"] for each in self._addresses if each.get("address") == address]:
-                return holders
-            with suppress(NetlinkError):
-                return [self._netlink.route("get", dst=address)[0].get("oif")]
-        return []
 
 
 def _kind(link: Any) -> str | None:
