@@ -23,7 +23,8 @@ OVERHEAD = 1.8 * MIB
 RUN = 0.25
 # In MiB. The first is for a path so slow that a usual run would take seconds.
 LEAST_SIZE, USUAL_SIZE, MOST_SIZE, VERY_SLOW = 2, 8, 64, 50e6
-UPLOAD_SHARE = 4  # an upload is so many times shorter, since the session is connected already
+# The session is connected already, so an upload is so many times shorter, or so long at the threshold.
+UPLOAD_SHARE, UPLOAD_RUN = 4, 0.1
 
 
 def transfer_size(rate: float | None) -> int:
@@ -92,13 +93,12 @@ class FioScheduler:
             0 if rested or past.started is None or past.started < request.after else past.repeats + 1
         )
         size = transfer_size(reads[-1].download.total if reads else None)
+        # Behind a queue, a short upload would be over before it had shown the threshold.
         upload_size = max(
-            transfer_size(reads[-1].slower.total if reads else None) // UPLOAD_SHARE, LEAST_SIZE * MIB
+            size // UPLOAD_SHARE, int(self._rules.min_throughput / 8 * UPLOAD_RUN), LEAST_SIZE * MIB
         )
-        self.running, self._started_at = (
-            Fio(request.why, *self._store.target(name), size, upload_size),
-            agenda.now,
-        )
+        self._started_at = agenda.now
+        self.running = Fio(request.why, *self._store.target(name), size, upload_size)
         self.bytes += size
         agenda.start.append(self.running)
 

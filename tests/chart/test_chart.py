@@ -168,14 +168,14 @@ def test_only_the_uninstall_is_a_hook_and_no_pod_stops_a_drain():
 
 
 @pytest.mark.parametrize("version", released.COMMITS)
-def test_an_earlier_releases_values_give_todays_defaults_but_for_memory(tmp_path, version):
+def test_an_earlier_releases_values_give_todays_defaults_but_for_requests(tmp_path, version):
     """--reuse-values puts the old chart's values in place of the new chart's."""
     chart = shutil.copytree(CHART, tmp_path / "chart")
     shutil.copy(released.tree(version) / "manifests/chart/values.yaml", chart)
 
     def rendered(path, *flags):
         text = run("helm", "template", "x", path, "--namespace=n", *flags)
-        return [re.sub(r"\d+Mi", "", line) for line in text.splitlines() if "checksum" not in line]
+        return [re.sub(r"\d+(Mi|m)", "", line) for line in text.splitlines() if "checksum" not in line]
 
     assert rendered(chart, "--set=steer.enabled=true") == rendered(CHART, "--set=steer.enabled=true")
 

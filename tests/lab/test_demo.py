@@ -123,19 +123,19 @@ def test_probe_of_an_unreachable_osd_is_degraded(lab):
     assert (status, found["tier"], found["reasons"]["StoragePathDegraded"]) == (1, None, "Unreachable")
 
 
-def fails_with(lab, reason, cure, status=3, **options):
+def fails_with(lab, reason, cure, status=3, tier=None, **options):
     done = probe(lab, "worker-b", "-o", "json", "--wait", "0", **options)
     found = json.loads(done.stdout)
     (line,) = done.stderr.splitlines()
     assert line.startswith("error: ") and cure in line
-    assert (done.returncode, found["tier"], found["conditions"][2]["reason"]) == (status, None, reason)
+    assert (done.returncode, found["tier"], found["conditions"][2]["reason"]) == (status, tier, reason)
     return done
 
 
 def test_missing_fio(lab, tmp_path):
     for tool in ("ip", "unshare", "sh", "hostname", "storage-proximity"):
         (tmp_path / tool).symlink_to(shutil.which(tool, path=ENV["PATH"]))
-    fails_with(lab, "FioMissing", "install fio", env={"PATH": str(tmp_path)})
+    fails_with(lab, "FioMissing", "install fio", tier="network", env={"PATH": str(tmp_path)})
 
 
 def test_wrong_key_is_named_and_never_shown(lab):

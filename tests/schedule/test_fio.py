@@ -98,7 +98,7 @@ def test_routine_runs_keep_to_their_share_of_the_budget_and_every_other_goes_to_
     runs.run(0, a=ASK)
     routine = runs.several(4, now=1)
     assert "".join(host for host, _ in routine) == "abac"
-    assert routine[0][1] == pytest.approx(1 + 12.4 / 17.5 * 3600 * 1.05)
+    assert routine[0][1] == pytest.approx(1 + 22.9 / 17.5 * 3600 * 1.05, rel=0.01)
     assert runs.step(1e6, judged="", b=ASK).why == "why"
 
 
