@@ -53,10 +53,8 @@ def run() -> None:
                     lab.box.write("hypervisor", hypervisor)
 
                 watch.time("by-file", rename, {f"hypervisor change known -> {tier}": _placed(tier)})
-                lab.wait_tiers({"by-file": tier})
                 move = lambda hypervisor=hypervisor: lab.move("by-lldp", hypervisor)  # noqa: E731
                 watch.time("by-lldp", move, {f"VM resumes, over LLDP -> {tier}": _placed(tier)})
-                lab.wait_tiers({"by-lldp": tier})
         victim = lab.machines["victim"]
         for _ in range(8):
             goals: dict[str, Goal] = {

@@ -112,9 +112,15 @@ class Provider:
         self.keyring = self.ceph.add_client(user.removeprefix("client."), mon, osd)
         return printed
 
-    def grant(self, *flags: str) -> None:
-        """Apply the chart's accounts, roles and policies, and none of its pods."""
+    def grant(self, *flags: str, runs_steer: bool = True) -> None:
+        """Apply the chart's accounts, roles and policies, and of its workloads only the fences' owner.
+
+        Unless that `runs_steer`, its pod fits no node, and so takes none of the room that a test counts on.
+        """
         objects = render("--no-hooks", *flags)
+        for each in objects:
+            if each["kind"] == "Deployment" and not runs_steer:
+                each["spec"]["template"]["spec"]["nodeSelector"] = {"lab/nowhere": "true"}
         self.kube.apply(
             *(
                 o

@@ -31,7 +31,7 @@ class Steer:
         self.stop()
         lab, command = self._lab, [*(program or self._program), "steer"]
         if flags != self._flags:
-            lab.grant(*flags)
+            lab.grant(*flags, runs_steer=False)
             lab.box.write("steer.yaml", json.dumps(chart_config("steer.yaml", *flags)))
             self._flags = flags
         kubeconfig = lab.kube.write_kubeconfig("steer", {"token": lab.kube.token("storage-proximity-steer")})

@@ -97,6 +97,7 @@ class Read:
     worst_rtt: float = 0.0
     load: float = 0.0  # the NICs' other traffic, in the busier direction
     nics: tuple[str, ...] = ()  # those on whose counters the bytes showed
+    size: int = 0  # the bytes that a speed check moved
     by_fio: bool = False
 
     @property

@@ -6,7 +6,7 @@ from lab.provider import Provider
 # The two that build images come first, so that no build starves another lab's agents.
 LONGEST_FIRST = (
     "install", "upgrade", "image", "rook", "demo", "faults", "operator", "pools", "steering", "rescue",
-    "kubernetes", "volumes", "doctor", "topologies", "room", "live_migration",
+    "kubernetes", "slowdowns", "volumes", "doctor", "topologies", "room", "live_migration",
 )  # fmt: skip
 
 settings.register_profile(

@@ -116,8 +116,9 @@ def glance(order: Glance, access: Access, session: Session) -> float | None:
 
 def check_speed(order: SpeedCheck, access: Access, session: Session) -> Read | None:
     ping = partial(reach.sample, order.endpoint, order.by_tcp, QUEUE_PINGS)
+    band = speed.Bounds(order.slow_below, order.fast_above)
     with session.use(access) as ceph:
-        found = speed.check(ceph, order.extent.object, order.nics, order.slow_below, ping)
+        found = speed.check(ceph, order.extent.object, order.nics, band, ping)
         # A read counts for the host that served it, and for no other.
         return found if ceph.primary(order.extent.object) in order.osds else None
 
@@ -139,7 +140,7 @@ def read(order: Fio, access: Access, session: Session) -> Read | None:
     return Read(
         at=start,
         download=Transfer(down.own, down.total, math.inf if starved else down.own),
-        upload=speed.transfer(up, others.sent),
+        upload=speed.transfer([up], others.sent),
         latency=down.latency,
         least_rtt=min(rtts, default=None),
         usual_rtt=statistics.median(rtts) if rtts else None,

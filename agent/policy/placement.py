@@ -147,7 +147,9 @@ def settle(
     why = obstacles[0] if obstacles else _why(lacking)
     if stale:  # the tier rests on that host until it is shown otherwise
         return placement, "" if placement.phase is Phase.SETTLED else why
-    return _waiting(placement, why, gives_up=bool(obstacles), clock=clock)
+    # The tier of another place must not stand for minutes because this node's CPUs are full.
+    unclear = any(each.stays_unclear for each in lacking)
+    return _waiting(placement, why, gives_up=bool(obstacles) or unclear, clock=clock)
 
 
 def _waiting(placement: Placement, why: str, gives_up: bool, clock: Clock) -> tuple[Placement, str]:

@@ -11,8 +11,6 @@ from agent.policy.state import Degradation, Grade, HealthPhase, Proof
 
 # Between bursts to a host whose delay is not yet known to be distance or a queue.
 CLOUDED_PAUSE = 10.0
-# After so many speed checks that proved nothing, fio is asked.
-UNCLEAR_CHECKS = 3
 
 
 class Host(NamedTuple):
@@ -115,7 +113,7 @@ def _for_proof(host: Host) -> ProbeRequest | None:
         return ProbeRequest("it no longer looks slow")
     if reading.throughput is Speed.SUSPECT:
         return ProbeRequest("to confirm a slow read", urgent=host.hurried)
-    if reading.throughput is Speed.UNCLEAR and len(reading.slow_reads) < UNCLEAR_CHECKS:
+    if reading.throughput is Speed.UNCLEAR and not reading.stays_unclear:
         return ProbeRequest("the last read proved nothing", urgent=host.hurried)
     if reading.throughput is Speed.OSD_SLOW:
         return ProbeRequest("to learn when the OSD is fast again")
@@ -140,8 +138,9 @@ def for_fio(host: Host, rules: Rules) -> ProbeRequest | None:
         return ProbeRequest(why, ripe_at) if runs[-1].at < ripe_at else ProbeRequest(why)
     if speed.contradicts(runs[-1], reading, rules):
         return ProbeRequest("speed checks show that the figure is out of date")
-    unclear = reading.throughput is Speed.UNCLEAR and len(reading.slow_reads) >= UNCLEAR_CHECKS
     unconfirmed = runs[-1].slower.most < rules.min_throughput and host.proof.current is not Grade.SLOW
-    if unclear and (host.unproven or host.faults or unconfirmed or runs[-1] not in reading.slow_reads):
+    if reading.stays_unclear and (
+        host.unproven or host.faults or unconfirmed or runs[-1] not in reading.slow_reads
+    ):
         return ProbeRequest("speed checks prove nothing")
     return None

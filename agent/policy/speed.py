@@ -16,6 +16,8 @@ DEAD_BAND = 0.15
 CONFIRMING_WINDOW, CONFIRMING_READS = 1000.0, 2
 # A long speed check is twice the deepest bucket, so it reads at most twice the shaper's rate.
 MOST_FLATTERY = 2
+# After so many speed checks that proved nothing, fio is asked.
+UNCLEAR_READS = 3
 
 
 class Speed(Enum):
@@ -56,6 +58,10 @@ class Reading(NamedTuple):
     @property
     def last_read_at(self) -> float:
         return self.reads[-1].at if self.reads else -math.inf
+
+    @property
+    def stays_unclear(self) -> bool:
+        return self.throughput is Speed.UNCLEAR and len(self.slow_reads) >= UNCLEAR_READS
 
 
 def read(path: Path, standing: Standing, rules: Rules) -> Reading:

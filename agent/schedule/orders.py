@@ -118,6 +118,7 @@ class SpeedCheck(CephOrder):
     """A full one, which is long in both directions. Gives a Read."""
 
     slow_below: float
+    fast_above: float
 
 
 @dataclass(frozen=True, eq=False)

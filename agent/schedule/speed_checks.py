@@ -96,7 +96,9 @@ class SpeedScheduler:
 
     def _full_check(self, name: str, why: str, now: float) -> SpeedCheck:
         self._past[name].started = self._checked_at = now
-        return SpeedCheck(why, *self._store.target(name), speed.clearly_slow(self._rules))
+        return SpeedCheck(
+            why, *self._store.target(name), speed.clearly_slow(self._rules), self._rules.min_throughput
+        )
 
     def _glance(self, plan: Plan, agenda: Agenda) -> Glance | None:
         if not plan.glanced or not agenda.is_due(self._glanced_at + self._pace.speed / GLANCES_PER_ROUND):
@@ -127,7 +129,7 @@ class SpeedScheduler:
             past = self._past.setdefault(order.host, _Past())
             past.ended, past.jitter = now, self._random.uniform(1, 1.5)
             if isinstance(result, Read):
-                self._account.spend(2 * LONG if result.upload else LONG, self._budget, now)
+                self._account.spend(result.size, self._budget, now)
         if not isinstance(result, float | int):
             self._store.note_speed_check(order.host, result)
         elif speed.hints_slow(result, self._rules):

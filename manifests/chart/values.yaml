@@ -49,7 +49,7 @@ agent:
   # From docs/performance.md. The CPU request is the agent's weight on a full node. Set no CPU limit.
   resources:
     requests:
-      cpu: 100m
+      cpu: 200m
       memory: 128Mi
     limits:
       memory: 256Mi

@@ -277,7 +277,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
             failureThreshold: 300
-          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"200m","memory":"128Mi"}}
           securityContext:
             # Kubernetes gives an added capability only to root. fw_cfg is readable only by root, too.
             runAsUser: 0

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from probes.ceph.session import Answers, Connection
 from probes.network.counters import Traffic
@@ -21,6 +21,8 @@ HEAD = BUCKET + 2 * PIECE
 BREATH = 0.01
 # If our threads waited for a CPU for this share of a transfer, fio's figure says nothing of the path.
 STARVED = 0.1
+# Such a transfer is made up to so many times. A rest between them earns our threads their next turn at a CPU.
+MOST_TRIES, LONGEST_REST = 3, 0.1
 
 
 class Bounds(NamedTuple):
@@ -83,22 +85,22 @@ def seeming_rate(answers: Answers, overhead: float) -> float:
 
 
 def check(
-    ceph: Connection, name: str, nics: tuple[str, ...], slow_below: float, ping: Callable[[], list[float]]
+    ceph: Connection, name: str, nics: tuple[str, ...], band: Bounds, ping: Callable[[], list[float]]
 ) -> Read:
     """A long transfer each way, between pings that show a queue and 4k reads that show a stalling OSD.
 
-    A download that is under `slow_below` is answer enough, and no upload follows it.
+    A path is slow under `band`, and fast over it. A slow download is answer enough, and no upload follows it.
     """
     start, traffic = time.monotonic(), Traffic(nics)
     before = ping()
     waits = [latency(small_read(ceph, name))]
-    down, up = ceph.transfer("read", [name] * (LONG // PIECE), PIECE), None
-    if bounds(down).most >= slow_below:
-        up = ceph.transfer("upload", [name] * (LONG // PIECE), PIECE)
+    down, up = _until_clear(ceph, "read", name, band), []
+    if _narrowest(down).most >= band.least:
+        up = _until_clear(ceph, "upload", name, band)
     time.sleep(BREATH)
     waits.append(latency(small_read(ceph, name)))
     after = ping()
-    others = traffic.besides(down.size, up.size if up else 0)
+    others = traffic.besides(len(down) * LONG, len(up) * LONG)
     return Read(
         at=start,
         download=transfer(down, others.received),
@@ -109,10 +111,28 @@ def check(
         worst_rtt=max(before + after, default=0.0),
         load=max(others.received, others.sent),
         nics=others.nics,
+        size=(len(down) + len(up)) * LONG,
     )
 
 
-def transfer(answers: Answers, other_traffic: float) -> Transfer:
-    least, most = bounds(answers)
+def _until_clear(ceph: Connection, kind: Literal["read", "upload"], name: str, band: Bounds) -> list[Answers]:
+    """On a busy node it is luck whether a transfer gets a CPU, so one that has waited is tried again."""
+    tries = [ceph.transfer(kind, [name] * (LONG // PIECE), PIECE)]
+    while len(tries) < MOST_TRIES and tries[-1].waited > STARVED * tries[-1].elapsed:
+        least, most = _narrowest(tries)
+        if most < band.least or least >= band.most:
+            break
+        time.sleep(min(tries[-1].waited, LONGEST_REST))
+        tries.append(ceph.transfer(kind, [name] * (LONG // PIECE), PIECE))
+    return tries
+
+
+def _narrowest(tries: Sequence[Answers]) -> Bounds:
+    least = max(bounds(each).least for each in tries)
+    return Bounds(least, max(least, min(bounds(each).most for each in tries)))
+
+
+def transfer(tries: Sequence[Answers], other_traffic: float) -> Transfer:
+    least, most = _narrowest(tries)
     # Other flows give way to ours, so the two rates cannot be added. The path has carried each.
     return Transfer(least, max(least, other_traffic), most)

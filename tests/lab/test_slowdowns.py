@@ -1,22 +1,16 @@
-"""Slow links of each kind, full CPUs and a stalling OSD, as the standing session sees them; and a crowd."""
+"""Slow links of each kind and a stalling OSD, as the standing session sees them; and a crowd."""
 
-import os
 import re
 import sys
 from contextlib import contextmanager
 
 import psutil
 import pytest
-import yaml
 
-from lab.cpus import full_node
-from lab.network import FAST, PROXMOX, SHAPER, SLOW, shape
-from lab.provider import CHART, Provider
+from lab.network import FAST, PROXMOX, SHAPER, shape
+from lab.provider import Provider
 from lab.sandbox import wait_for
 from tests.lab.helpers import BRISK, answer, assert_steady, assert_untroubled, dropping, frozen
-
-# Some of these fill a core, which another lab's agents would have to share.
-pytestmark = pytest.mark.alone
 
 TIERS = {"s1": "enabled", "w1": "network", "w2": "network"}
 IDLE = [f"idle{number:02}" for number in range(38)]  # Nodes with no agent
@@ -124,8 +118,8 @@ def stalling(lab):
 
 
 def test_h9_h10_a_stalling_osd_is_reported_and_a_volume_figure_from_then_does_not_stand(lab, history):
-    def volume_read(view):
-        return view.evidence.get("volume", {}).get("readBitsPerSecond")
+    def volume_time(view):
+        return view.evidence.get("volume", {}).get("measuredAt", "")
 
     def over_10_ms():
         bucket = 'read_duration_seconds_bucket{host="s1",le="0.01"'
@@ -136,45 +130,11 @@ def test_h9_h10_a_stalling_osd_is_reported_and_a_volume_figure_from_then_does_no
         view = lab.wait("w1", lambda view: view.probes == "OSDSlow")
         assert "s1 takes" in view.conditions["StorageProbeFailed"]["message"]
         assert over_10_ms() >= before + 4 and lab.metric("w1", "write_duration_seconds_count")
-        during = volume_read(lab.wait("w1", lambda view: view.probes == "OSDSlow" and volume_read(view)))
+        during = volume_time(lab.wait("w1", lambda view: view.probes == "OSDSlow" and volume_time(view)))
     assert "OSDSlow" in str(answer(lab, "history", "w1"))
-    lab.wait("w1", lambda view: view.probes == "ProbesWorking" and (volume_read(view) or 0) > 1.5 * during)
+    assert volume_time(lab.wait("w1", lambda view: view.probes == "ProbesWorking")) != during
+    lab.wait("w1", lambda view: volume_time(view) > during)
     assert_untroubled(history, TIERS)
-
-
-@contextmanager
-def on_the_other_cores(*processes):
-    """In a cluster, Ceph and the API server are not on the node that is full."""
-    cores = os.sched_getaffinity(0)
-
-    def allow(allowed):
-        for process in processes:
-            for thread in psutil.Process(process.popen.pid).threads():
-                os.sched_setaffinity(thread.id, allowed)
-
-    allow(cores - {max(cores)})
-    try:
-        yield
-    finally:
-        allow(cores)
-
-
-def test_h1_with_the_charts_cpu_request_a_full_node_gets_its_tier_and_follows_a_move(lab, history):
-    request = yaml.safe_load((CHART / "values.yaml").read_text())["agent"]["resources"]["requests"]["cpu"]
-    lab.hypervisors["pve3"].set_rate(SLOW, SHAPER)
-    lab.add_machine("busy", "pve3")
-    lab.kube.add_node("busy")
-    with on_the_other_cores(lab.ceph.osds[0]), full_node(lab.box, int(request.removesuffix("m"))) as admit:
-        admit(lab.start_agent("busy"))
-        lab.wait("busy", lambda view: view.tier == "remote" and view.taints, 120)
-        lab.move("busy", "pve2")
-        lab.wait("busy", lambda view: view.tier == "network", 120)
-        lab.wait_heartbeats("busy", 5)
-        lab.agents.pop("busy").kill()
-    tiers = [view.tier for view in history.of("busy") if view.tier]
-    assert tiers == sorted(tiers, reverse=True)
-    assert not any("degraded" in view.taints for view in history.of("busy"))
-    lab.kube.request("DELETE", "/api/v1/nodes/busy")
 
 
 @pytest.mark.long

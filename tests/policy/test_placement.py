@@ -194,6 +194,11 @@ def test_identity_decides_before_any_measurement():
             300,
         ),
         (
+            (good(reads=slow_reads(3, most=9e9)),),
+            "a clear result from a, since this node's CPUs are busy or it is near the threshold",
+            10,
+        ),
+        (
             (good(reads=slow_reads(load=900 * M)),),
             "a quiet moment, since a reads slowly while this node's own traffic fills its NIC",
             300,

@@ -45,6 +45,19 @@ def test_one_pause_that_is_not_ours_makes_a_link_neither_slow_nor_fast():
     assert speed.bounds(answers(100 * M, pause=(0.09, 0.2), ours=False)).least < 100 * M
 
 
+@pytest.mark.parametrize(
+    ("rate", "waits", "transfers", "upload"),
+    [(1000 * M, [0, 0], 2, True), (100 * M, [0], 1, False), (1000 * M, [0.2, 0.2, 0, 0.2, 0], 5, True)],
+)
+def test_a_check_repeats_only_a_direction_that_a_wait_for_a_cpu_left_unclear(rate, waits, transfers, upload):
+    def transfer(kind, objects, piece):
+        return answers(rate, pause=(0.001, waits.pop(0))) if len(objects) > 1 else Answers(piece, [0.0004], 0)
+
+    found = speed.check(SimpleNamespace(transfer=transfer), "a", (), speed.Bounds(255 * M, 300 * M), list)
+    assert (found.size, bool(found.upload)) == (transfers * speed.LONG, upload)
+    assert found.slower.own == pytest.approx(rate, rel=0.05)
+
+
 def test_a_short_check_sees_a_tenth_through_a_shapers_bucket_but_not_through_proxmoxs():
     def seeming(bucket, size=speed.SHORT):
         return speed.seeming_rate(answers(100 * M, bucket, size=size), 0.0006)

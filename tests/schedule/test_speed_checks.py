@@ -29,7 +29,7 @@ class Checks:
         while not (order := self.step(**plan)):
             assert self.now < self.agenda.deadline < math.inf
             self.now = self.agenda.deadline
-        usual = 9e9 if isinstance(order, Glance) else read(self.now)
+        usual = 9e9 if isinstance(order, Glance) else read(self.now, size=2 * LONG)
         self.scheduler.finish(order, usual if gives is ... else gives, self.now)
         return order
 

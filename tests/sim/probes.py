@@ -219,8 +219,20 @@ class Probes:
     def _read(self, node, host, now, download, upload, latency, by_fio):
         rtt, jitter = self._round_trip(node, host)
         load = self._world.way(node, host).download * 0.9 * self._is_loaded(node, host)
+        size = speed.LONG * (2 if upload else 1)
         download, upload = (each and each._replace(total=max(each.own, load)) for each in (download, upload))
-        return Read(now, download, upload, latency, rtt, rtt + jitter, rtt + 2 * jitter, load, by_fio=by_fio)
+        return Read(
+            now,
+            download,
+            upload,
+            latency,
+            rtt,
+            rtt + jitter,
+            rtt + 2 * jitter,
+            load,
+            size=size,
+            by_fio=by_fio,
+        )
 
     def check_speed(self, node, order, now):
         if failure := self._obstacle(node, order, now):
@@ -229,8 +241,8 @@ class Probes:
             return 0.1, None
         host = order.host
         down, up = (self._answers(node, host, rate, speed.LONG) for rate in self._rates(node, host, now))
-        download = speed.transfer(down, 0)
-        upload = speed.transfer(up, 0) if download.most >= order.slow_below else None
+        download = speed.transfer([down], 0)
+        upload = speed.transfer([up], 0) if download.most >= order.slow_below else None
         took = down.elapsed + up.elapsed * bool(upload)
         self._reading.append((now + took, self._world.crossed(node, host), 1))
         latency = max(self._small(node, host), self._small(node, host))
@@ -251,7 +263,7 @@ class Probes:
         self._reading.append((now + took, world.crossed(node, host), 0.3))
         download = Transfer(own, own, math.inf if starved else own)
         return took, self._read(
-            node, host, now, download, speed.transfer(sent, 0), self._small(node, host), True
+            node, host, now, download, speed.transfer([sent], 0), self._small(node, host), True
         )
 
     def volume(self, node, pool, order, now):
