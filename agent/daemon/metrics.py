@@ -139,6 +139,7 @@ class AgentMetrics(Collector):
             ("migrations_total", "Changes of hypervisor.", self._migrations),
             ("node_writes_total", "Writes to the Node.", publisher.writes),
             ("write_errors_total", "Writes to the API server that failed.", publisher.errors),
+            ("speed_checks_total", "Routine and full speed checks.", sum(loop.speed.runs for loop in loops)),
             ("fio_runs_total", "Runs of fio against one host.", sum(loop.fio.runs for loop in loops)),
             ("fio_bytes_total", "Bytes that those were to read.", sum(loop.fio.bytes for loop in loops)),
             ("volume_runs_total", "Runs of fio over all hosts.", sum(loop.volume.runs for loop in loops)),

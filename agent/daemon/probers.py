@@ -108,7 +108,7 @@ def _timed(
 
 def glance(order: Glance, access: Access, session: Session) -> float | None:
     with session.use(access) as ceph:
-        most = speed.glance(ceph, order.extent.object, order.download, order.upload)
+        most = speed.glance(ceph, order.extent.object, order.download, order.upload, order.rtt)
         # Asking the monitors each time would be most of their work in a large cluster.
         is_long = speed.LONG in (order.download, order.upload)
         return None if is_long and ceph.primary(order.extent.object) not in order.osds else most
@@ -140,7 +140,7 @@ def read(order: Fio, access: Access, session: Session) -> Read | None:
     return Read(
         at=start,
         download=Transfer(down.own, down.total, math.inf if starved else down.own),
-        upload=speed.transfer([up], others.sent),
+        upload=speed.long_upload(up, others.sent),
         latency=down.latency,
         least_rtt=min(rtts, default=None),
         usual_rtt=statistics.median(rtts) if rtts else None,

@@ -25,6 +25,7 @@ RUN = 0.25
 LEAST_SIZE, USUAL_SIZE, MOST_SIZE, VERY_SLOW = 2, 8, 64, 50e6
 # The session is connected already, so an upload is so many times shorter, or so long at the threshold.
 UPLOAD_SHARE, UPLOAD_RUN = 4, 0.1
+LEAST_UPLOAD = 4  # MiB, of which a bucket may let one through at any speed
 
 
 def transfer_size(rate: float | None) -> int:
@@ -95,7 +96,7 @@ class FioScheduler:
         size = transfer_size(reads[-1].download.total if reads else None)
         # Behind a queue, a short upload would be over before it had shown the threshold.
         upload_size = max(
-            size // UPLOAD_SHARE, int(self._rules.min_throughput / 8 * UPLOAD_RUN), LEAST_SIZE * MIB
+            size // UPLOAD_SHARE, int(self._rules.min_throughput / 8 * UPLOAD_RUN), LEAST_UPLOAD * MIB
         )
         self._started_at = agenda.now
         self.running = Fio(request.why, *self._store.target(name), size, upload_size)

@@ -111,6 +111,7 @@ class Glance(CephOrder):
 
     download: int
     upload: int
+    rtt: float  # the path's usual round trip
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,6 +47,7 @@ class SpeedScheduler:
         self.running: Glance | SpeedCheck | None = None
         self.wanted = False  # a verdict waits for a check that is due, or soon will be
         self.has_news = False  # one is due that must not even wait for fio to end
+        self.runs = 0
         self.map_prompt = ""
 
     def step(self, plan: Plan, nodes: int, may_start: bool, agenda: Agenda) -> None:
@@ -109,7 +110,9 @@ class SpeedScheduler:
         turn, sizes = self._glances - rounds, (SHORT, SHORT)
         if place == 0:
             turn, sizes = rounds // 2, (LONG, SHORT) if rounds % 2 else (SHORT, LONG)
-        return Glance("routine", *self._store.target(plan.glanced[turn % len(plan.glanced)]), *sizes)
+        name = plan.glanced[turn % len(plan.glanced)]
+        rtt = min((check.rtt for check in self._store.paths[name].checks if check.rtt), default=0.0)
+        return Glance("routine", *self._store.target(name), *sizes, rtt)
 
     def _recheck(self, plan: Plan, agenda: Agenda) -> SpeedCheck | None:
         rounds = ROUNDS_PER_RECHECK if plan.glanced else 1
@@ -119,6 +122,7 @@ class SpeedScheduler:
 
     def finish(self, order: Glance | SpeedCheck, result: Read | float | Fault | None, now: float) -> None:
         self.running = None
+        self.runs += 1
         if result is None:
             self.map_prompt = f"another host now serves what was to be read from {order.host}"
         elif isinstance(result, Fault):

@@ -70,18 +70,18 @@ def small_read(ceph: Connection, name: str) -> Answers:
     return ceph.transfer("read", [name], SMALL)
 
 
-def glance(ceph: Connection, name: str, download: int, upload: int) -> float:
+def glance(ceph: Connection, name: str, download: int, upload: int, rtt: float) -> float:
     """The most that the slower direction seems to carry. It proves nothing, and may call for a full check."""
-    overhead = 2 * latency(small_read(ceph, name))  # the OSD's own time, and TCP's slow start
     down = ceph.transfer("read", [name] * (download // PIECE), PIECE)
     up = ceph.transfer("upload", [name] * (upload // PIECE), PIECE)
-    return min(seeming_rate(down, overhead), seeming_rate(up, overhead))
+    return min(seeming_rate(down, rtt), seeming_rate(up, rtt))
 
 
-def seeming_rate(answers: Answers, overhead: float) -> float:
+def seeming_rate(answers: Answers, rtt: float) -> float:
     if answers.size >= LONG:
         return bounds(answers).most
-    return _rate(answers.size, answers.elapsed - answers.waited - overhead)
+    # The first piece only drains a small bucket, and TCP's slow start may cost the rest a round trip.
+    return _rate(answers.size - answers.piece, answers.elapsed - answers.times[0] - answers.waited - rtt)
 
 
 def check(
@@ -130,6 +130,13 @@ def _until_clear(ceph: Connection, kind: Literal["read", "upload"], name: str, b
 def _narrowest(tries: Sequence[Answers]) -> Bounds:
     least = max(bounds(each).least for each in tries)
     return Bounds(least, max(least, min(bounds(each).most for each in tries)))
+
+
+def long_upload(answers: Answers, other_traffic: float) -> Transfer:
+    """Beside fio's download, and long enough for its plain rate to be the figure."""
+    least, most = bounds(answers)
+    own = max(least, min(_rate(answers.size, answers.elapsed), most))
+    return Transfer(own, max(own, other_traffic), most)
 
 
 def transfer(tries: Sequence[Answers], other_traffic: float) -> Transfer:

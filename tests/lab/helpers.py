@@ -140,7 +140,11 @@ def burning_cpus(lab):
 
 
 def more_reads(lab, name, count):
-    """Wait for that many more runs of fio, and for the agent to have its say about them."""
-    before = lab.metric(name, "fio_runs_total")
-    wait_for("fio", lambda: lab.metric(name, "fio_runs_total") >= before + count, 120, every=0.5)
+    """Wait for that many more speed checks or runs of fio, and for the agent to have its say about them."""
+
+    def made():
+        return lab.metric(name, "speed_checks_total") + lab.metric(name, "fio_runs_total")
+
+    before = made()
+    wait_for("a measurement", lambda: made() >= before + count, 120, every=0.5)
     return lab.wait_heartbeats(name, 1)

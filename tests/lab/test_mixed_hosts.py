@@ -14,7 +14,6 @@ MACHINES = {"s1": "pve1", "s2": "pve3", "near": "pve1", "w1": "pve2", "w2": "pve
 WORKERS = ("w1", "w2")
 # Ceph's map is read as seldom as by default, so that a change must be found out in another way.
 UNHURRIED = {"intervals": {"map": "15m"}}
-READING_OFTEN = {**UNHURRIED, "probes": {"budget": "80GiB/h"}}
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +100,7 @@ def test_b3_a_slow_host_goes_out_and_comes_back_in(lab, history):
 
 def test_b5_a_read_counts_only_for_the_host_that_served_it(lab, history):
     for name in ("near", "w1"):
-        lab.start_agent(name, READING_OFTEN)
+        lab.start_agent(name, UNHURRIED)
         wait_for("fio", lambda name=name: lab.metric(name, "fio_runs_total") >= 2)
     lab.ceph.do("osd", "set-require-min-compat-client", "luminous")
     swaps = []
@@ -112,7 +111,7 @@ def test_b5_a_read_counts_only_for_the_host_that_served_it(lab, history):
     lab.ceph.run("ceph", stdin="\n".join(dict.fromkeys(swaps)))
     assert lab.ceph.ask("osd", "dump")["pg_upmap"]
     for name in ("near", "w1"):
-        more_reads(lab, name, 4)
+        more_reads(lab, name, 10)
     assert_steady(history, MACHINES)
     assert paths_of(history, "near") == {"PathHealthy"}
     for view in history.of("w1"):

@@ -13,7 +13,6 @@ pytestmark = pytest.mark.long
 
 MACHINES = {"box": "pve1", "w": "pve2", "witness": "pve4", "node1": "pve3", "next-door": "pve3"}
 TIERS = {"w": "network", "witness": "network", "node1": "remote", "next-door": "remote"}
-READING_OFTEN = {"probes": {"budget": "30GiB/h"}}
 # 0.1.0 tainted within half of this.
 FLOOD_SECONDS = 60
 
@@ -33,7 +32,7 @@ def lab():
         for name in TIERS:
             lab.kube.add_node(name)
         for name in TIERS:
-            lab.start_agent(name, READING_OFTEN if name == "w" else None)
+            lab.start_agent(name)
         yield lab
 
 
@@ -58,7 +57,7 @@ def test_b7_a_neighbour_that_fills_the_shared_uplink_taints_nobody(lab, history)
 
 
 def test_h3_a_backup_that_outlasts_slow_for_earns_no_hard_taint_or_fence(lab, history):
-    lab.start_agent("w", {**READING_OFTEN, "taints": {"slowFor": "5s"}})
+    lab.start_agent("w", {"taints": {"slowFor": "5s"}})
     more_reads(lab, "w", 1)
     with flooding(lab.ceph.machine, lab.machines["neighbour"]) as seconds:
         lab.wait("w", lambda view: view.path in ("HighLatency", "LowThroughput", "PacketLoss"))
@@ -68,7 +67,7 @@ def test_h3_a_backup_that_outlasts_slow_for_earns_no_hard_taint_or_fence(lab, hi
         degraded = view.evidence.get("degraded", {})
         assert view.tier == "network" and "NoSchedule" not in view.taints.values()
         assert degraded.get("othersTraffic") or not degraded.get("confirmed")
-    lab.start_agent("w", READING_OFTEN)
+    lab.start_agent("w")
 
 
 def test_b9_a_node_that_starts_from_anothers_evidence_or_loses_its_osds_is_placed_afresh(lab):

@@ -60,9 +60,9 @@ def test_a_check_repeats_only_a_direction_that_a_wait_for_a_cpu_left_unclear(rat
 
 def test_a_short_check_sees_a_tenth_through_a_shapers_bucket_but_not_through_proxmoxs():
     def seeming(bucket, size=speed.SHORT):
-        return speed.seeming_rate(answers(100 * M, bucket, size=size), 0.0006)
+        return speed.seeming_rate(answers(100 * M, bucket, size=size), 0.0002)
 
-    assert seeming(128 * KIB) < 250 * M < 1000 * M < seeming(1024 * KIB)
+    assert seeming(128 * KIB) < 105 * M < 1000 * M < seeming(1024 * KIB)
     assert seeming(1024 * KIB, speed.LONG) == pytest.approx(100 * M)
 
 

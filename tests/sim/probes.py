@@ -210,10 +210,9 @@ class Probes:
         sizes, rates = (order.download, order.upload), self._rates(node, order.host, now)
         if speed.LONG in sizes and self._has_moved(order):
             return 0.02, None
-        overhead = 2 * self._small(node, order.host)
         answers = [self._answers(node, order.host, *each) for each in zip(rates, sizes, strict=True)]
         return sum(each.elapsed for each in answers), min(
-            speed.seeming_rate(each, overhead) for each in answers
+            speed.seeming_rate(each, order.rtt) for each in answers
         )
 
     def _read(self, node, host, now, download, upload, latency, by_fio):
@@ -263,7 +262,7 @@ class Probes:
         self._reading.append((now + took, world.crossed(node, host), 0.3))
         download = Transfer(own, own, math.inf if starved else own)
         return took, self._read(
-            node, host, now, download, speed.transfer([sent], 0), self._small(node, host), True
+            node, host, now, download, speed.long_upload(sent, 0), self._small(node, host), True
         )
 
     def volume(self, node, pool, order, now):
