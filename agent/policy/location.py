@@ -48,8 +48,9 @@ def _is_own(path: Path, site: Site, node: str, fleet: Fleet) -> bool:
         return True
     if pods := [fleet.osd_pods[osd] for osd in path.osds if osd in fleet.osd_pods]:
         return any(pod.here for pod in pods)
-    # A pod that is being replaced is nowhere for a moment. Its host is ours until it is elsewhere.
-    if fleet.has_rook and path.host in site.own_hosts:
+    # A pod that is being replaced is nowhere for a moment, and an OSD that is down may have lost its address.
+    # Its host is ours until it is elsewhere.
+    if (fleet.has_rook or not path.up) and path.host in site.own_hosts:
         return True
     # Rook names a CRUSH host after its node, with dashes for dots. Such an OSD's pod is behind a veth.
     named = path.host == node.replace(".", "-") or same_host(path.host, node)

@@ -32,6 +32,7 @@ def locate(*paths, was=None, here=PVE1, node="me", rules=RULES, now=100, **fleet
         (path(), {"has_rook": True, "was": Site(own_hosts=("a",))}, True),
         (path(), {"has_rook": True}, False),
         (path(), {"was": Site(own_hosts=("a",))}, False),
+        (down(), {"was": Site(own_hosts=("a",))}, True),
         (path(link=VETH), {"node": "a.example.com"}, True),
         (path("a-example-com", link=VETH), {"node": "a.example.com"}, True),
         (path(link=VETH), {"node": "b"}, False),
