@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from probes.secrets import redacted
@@ -100,7 +101,7 @@ class Read:
     size: int = 0  # the bytes that a speed check moved
     by_fio: bool = False
 
-    @property
+    @cached_property
     def slower(self) -> Transfer:
         """Each figure, for the direction in which it is lower."""
         return Transfer(*map(min, self.download, self.upload or self.download))

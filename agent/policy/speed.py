@@ -110,10 +110,12 @@ def _streak(verdicts: list[bool], of: bool) -> int:
 
 
 def _by_slow_reads(path: Path, slow: Sequence[Read], needed: int, limit: float, rules: Rules) -> Speed:
+    most_load = reach.load_limit(path, rules)
+
     def judged(read: Read) -> Speed:
         if read.slower.own >= limit:
             return Speed.UNCLEAR
-        if read.slower.total >= limit or read.load > reach.load_limit(path, rules):
+        if read.slower.total >= limit or read.load > most_load:
             return Speed.LOADED
         # A speed check is brief, so only fio may find a path slow by a narrow margin.
         if read.slower.most >= (limit if read.by_fio else clearly_slow(rules)):

@@ -1,12 +1,13 @@
 """`python -m tests.sim COUNT [FIRST_SEED]`: play that many histories on every core."""
 
+import gc
 import multiprocessing
 import sys
 import time
 
 from tests.sim import histories
 
-PROGRESS_EVERY, MOST_REPORTED = 1000, 3
+PROGRESS_EVERY, MOST_REPORTED = 500, 3
 
 
 def play(seed):
@@ -14,6 +15,7 @@ def play(seed):
 
 
 def main(count, first=0):
+    gc.freeze()  # or each collection would go through all that the imports have made
     started, failed = time.monotonic(), {}
     with multiprocessing.Pool() as pool:
         for done, (seed, problem) in enumerate(pool.imap(play, range(first, first + count), 10), 1):

@@ -209,7 +209,7 @@ class Play:
         hold = max(fleet.pace.speed * 1.5, fleet.pace.map * 1.1 * self._map_changed) + 20
         self._map_changed = False
         while fleet.now < agreed_at + hold:
-            fleet.run(10)
+            fleet.run(20)
             if problem := "; ".join(f"{p}: {d}" for p, o in self._oracles.items() if (d := o.disagreement())):
                 agreed_at = fleet.now
                 if fleet.now > start + LONGEST_CALM:
