@@ -19,15 +19,21 @@ def bytes_per_second(pace: Pace, rules: Rules, nodes: int, hosts: int) -> float:
 
 
 class Account:
-    """A check that a verdict waits for is never put off, and the routine ones that follow pay for it."""
+    """It may go into debt, so that an incident does not blind the routine checks that follow it."""
 
     def __init__(self, now: float) -> None:
         self._clear_at = now  # when all that was spent will have been earned
 
     @property
     def open_at(self) -> float:
+        """For routine checks."""
         return self._clear_at - OVERDRAFT
+
+    @property
+    def open_to_repeats_at(self) -> float:
+        """Those of a lasting fault leave half of the overdraft."""
+        return self._clear_at - OVERDRAFT / 2
 
     def spend(self, size: int, budget: float, now: float) -> None:
         seconds = size * HEADERS / (budget * SPEED_CHECKS)
-        self._clear_at = min(max(self._clear_at, now - SAVINGS), now + 2 * OVERDRAFT) + seconds
+        self._clear_at = min(max(self._clear_at, now - SAVINGS), now + OVERDRAFT) + seconds

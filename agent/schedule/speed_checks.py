@@ -47,6 +47,7 @@ class SpeedScheduler:
         self.running: Glance | SpeedCheck | None = None
         self.wanted = False  # a verdict waits for a check that is due, or soon will be
         self.has_news = False  # one is due that must not even wait for fio to end
+        self._is_free = False  # the running check is not charged to the budget
         self.runs = 0
         self.map_prompt = ""
 
@@ -68,8 +69,12 @@ class SpeedScheduler:
             name = min(asked, key=lambda name: (name not in plan.judged, self._past[name].ended))
             past, request = self._past[name], plan.speed_checks[name]
             past.repeats = 0 if self._is_news(name, request) else past.repeats + 1
+            # The budget is for steady traffic. What a move or a fault calls for is not, until it has lasted.
+            recurs = request.patient or request.after == self._store.paths[name].slow_glance_at > NEVER
+            self._is_free = past.repeats < FREE_REPEATS and not recurs
             self.running = self._full_check(name, request.why, agenda.now)
         elif agenda.is_due(self._account.open_at):
+            self._is_free = False
             self.running = self._glance(plan, agenda) or self._recheck(plan, agenda)
         agenda.start += filter(None, [self.running])
 
@@ -93,7 +98,7 @@ class SpeedScheduler:
             past.ended
             + min(first * 2.0 ** min(past.repeats, 20), max(self._pace.speed / 2, APART)) * past.jitter
         )
-        return at if past.repeats < FREE_REPEATS else max(at, self._account.open_at)
+        return at if past.repeats < FREE_REPEATS else max(at, self._account.open_to_repeats_at)
 
     def _full_check(self, name: str, why: str, now: float) -> SpeedCheck:
         self._past[name].started = self._checked_at = now
@@ -132,7 +137,7 @@ class SpeedScheduler:
         else:
             past = self._past.setdefault(order.host, _Past())
             past.ended, past.jitter = now, self._random.uniform(1, 1.5)
-            if isinstance(result, Read):
+            if isinstance(result, Read) and not self._is_free:
                 self._account.spend(result.size, self._budget, now)
         if not isinstance(result, float | int):
             self._store.note_speed_check(order.host, result)

@@ -194,6 +194,15 @@ def test_f4_a_slowdown_is_seen_soon_on_every_kind_of_path(path, fault, within, p
     scene.until(lambda: scene["fast"].path == "LowThroughput", within)
 
 
+def test_the_tenth_slowdown_of_an_hour_is_seen_as_soon_as_the_first():
+    scene = Scene(s1="a", s2="a", s3="a", w="b").settle()
+    for _ in range(10):
+        with scene.during("slowed", "b"):
+            scene.until(lambda: scene["w"].path == "LowThroughput", 20)
+            scene.run(30)
+        scene.until(lambda: scene["w"].path == "PathHealthy", 150)
+
+
 def test_h2_a_download_that_falls_by_itself_is_seen(scene):
     scene.set("one-way", "a")
     scene.until(lambda: scene["fast"].path == "LowThroughput", 20)
