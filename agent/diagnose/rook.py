@@ -180,9 +180,6 @@ def key_type(doctor: DoctorContext) -> Iterator[Finding]:
     elif asked and asked not in (allowed := cluster.ciphers or ("aes", "aes256k")):
         message = f"rook.keyType is {asked}, and this cluster allows only {' and '.join(allowed)}."
         yield Finding("error", message, settings={KEY_TYPE: allowed[-1]})
-    elif doctor.foreseeing and doctor.values.image.tag == "0.1.0" and new and asked != "aes":
-        message = "This cluster makes aes256k keys, and the Ceph client of image 0.1.0 is too old for them."
-        yield Finding("error", message, settings={("image", "tag"): ""})
     elif doctor.foreseeing:
         yield Finding(
             "ok", f"The keys will be {asked or ('aes256k' if new else 'aes')}, which the image reads."

@@ -111,7 +111,6 @@ class Publisher:
         self._pretended: Node | None = None
         self._wake = threading.Event()
         self._backoff = Backoff("write this node", clock)
-        self._history_after = 0.0
         self.writes = self.errors = 0
         self.written_at = self._clock.monotonic()
 
@@ -157,16 +156,9 @@ class Publisher:
         desired, now = self._desired, self._clock.now()
         annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": now}).text()}
         past = history.extended(node, desired.record, now, keys.SILENT_BEATS * self._heartbeat).text()
-        if past != node.annotations.get(keys.HISTORY) and self._clock.monotonic() >= self._history_after:
-            try:
-                return self._publish(node, desired, annotations | {keys.HISTORY: past})
-            except ApiError as error:
-                if error.status != 422:
-                    raise
-                # An older chart's policy does not know that annotation, and the verdict must get through.
-                log.warning("keeping no history for now; upgrade the chart: %s", error)
-                self._history_after = self._clock.monotonic() + self._heartbeat * keys.SILENT_BEATS
-        return self._publish(node, desired, annotations)
+        if past != node.annotations.get(keys.HISTORY):
+            annotations[keys.HISTORY] = past
+        self._publish(node, desired, annotations)
 
     def _publish(self, node: Node, desired: Desired, annotations: writes.Changes) -> None:
         labels, taints = desired.label_changes(node), writes.pending(node.taints, desired.taints)

@@ -64,8 +64,7 @@ def tenant_pools(pools: Sequence[BlockPool]) -> list[BlockPool]:
 def requested(values: Rook, pools: Sequence[BlockPool]) -> Request:
     """What the chart would ask for with these values."""
     given = {} if tenant_pools(pools) else values.placement.model_dump(exclude_defaults=True)
-    unchosen = given == {"failure_domain": "host", "replicas": 3}  # chart 0.1.0's defaults
-    return Request(tenant_pool=values.tenant_pool, **({} if unchosen else given))
+    return Request(tenant_pool=values.tenant_pool, **given)
 
 
 def tenant_pool(

@@ -8,6 +8,8 @@ import yaml
 
 from agent.config.load import load
 from agent.config.values import Values
+from agent.kube.blockpools import Request
+from agent.provisioning.placement import requested
 from lab import plain, released
 from lab.provider import CHART, render
 from lab.sandbox import LabError, run
@@ -155,6 +157,13 @@ def test_a_placement_that_is_given_is_rendered_and_holds_nothing_that_rook_would
     )
 
 
+def test_i2_three_replicas_by_host_is_a_placement_like_any_other():
+    pool = one(render("--set=rook.placement.replicas=3,rook.placement.failureDomain=host"), "CephBlockPool")
+    assert (pool["spec"]["replicated"], pool["spec"]["failureDomain"]) == ({"size": 3}, "host")
+    values = Values.model_validate({"rook": {"placement": {"failureDomain": "host", "replicas": 3}}})
+    assert requested(values.rook, []) == Request(failure_domain="host", replicas=3)
+
+
 def test_rook_may_destroy_a_pools_images_only_if_its_name_shows_that_it_is_ours():
     for name, force in (("storage-proximity", "true"), ("replicapool", None)):
         pool = one(render(f"--set=config.ceph.pool={name}"), "CephBlockPool", name)
@@ -168,7 +177,7 @@ def test_only_the_uninstall_is_a_hook_and_no_pod_stops_a_drain():
 
 
 @pytest.mark.parametrize("version", released.COMMITS)
-def test_an_earlier_releases_values_give_todays_defaults_but_for_requests(tmp_path, version):
+def test_an_earlier_releases_values_give_todays_defaults_but_for_requests_and_placement(tmp_path, version):
     """--reuse-values puts the old chart's values in place of the new chart's."""
     chart = shutil.copytree(CHART, tmp_path / "chart")
     shutil.copy(released.tree(version) / "manifests/chart/values.yaml", chart)
@@ -177,16 +186,10 @@ def test_an_earlier_releases_values_give_todays_defaults_but_for_requests(tmp_pa
         text = run("helm", "template", "x", path, "--namespace=n", *flags)
         return [re.sub(r"\d+(Mi|m)", "", line) for line in text.splitlines() if "checksum" not in line]
 
-    assert rendered(chart, "--set=steer.enabled=true") == rendered(CHART, "--set=steer.enabled=true")
-
-
-def test_values_that_pin_the_first_image_ask_nothing_of_it_that_it_lacks():
-    objects = render("--set=image.tag=0.1.0")
-    spec = one(objects, "CephBlockPool")["spec"]
-    assert (spec["replicated"], spec["parameters"]["pg_num"]) == ({"size": 3}, "32")
-    assert "--keep" not in json.dumps(objects)
-    steer = one(render("--set=image.tag=0.1.0,preset=akash"), "ConfigMap")["data"]["steer.yaml"]
-    assert set(yaml.safe_load(steer)["steering"]) == {"namespace", "storagePods", "reserve", "fence"}
+    flags = ["--set=steer.enabled=true"]
+    placement = yaml.safe_load((chart / "values.yaml").read_text())["rook"]["placement"] or {}
+    flags += [f"--set=rook.placement.{key}={value}" for key, value in placement.items() if value]
+    assert rendered(chart, *flags) == rendered(CHART, *flags)
 
 
 def test_steer_may_evict_or_bind_only_if_that_is_asked_for():

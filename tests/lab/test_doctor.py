@@ -233,7 +233,6 @@ def test_more_replicas_than_hosts(lab):
             {"rook": {"keyType": "aes"}},
             "allows only aes256k",
         ),
-        ("19.2.6", {}, {"image": {"tag": "0.1.0"}}, "image 0.1.0 is too old"),
     ],
 )
 def test_key_types(lab, version, spec, values, words):

@@ -229,22 +229,6 @@ def test_the_maintenance_runbook(lab):
     assert "paused until" not in paste(lab, finish)
 
 
-@pytest.mark.long
-def test_an_older_charts_policy_costs_the_history_and_not_the_verdict(lab):
-    policy = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/storage-proximity"
-    older = json.dumps(lab.kube.get(policy)).replace(", 'storage.node/history'", "")
-    lab.kube.request("PUT", policy, json.loads(older))
-    agent = lab.agents["near"]
-
-    def refused():
-        for hypervisor, tier in (("pve3", "remote"), ("pve1", "local")):
-            lab.move("near", hypervisor)
-            lab.wait_tiers({"near": tier})
-        return "keeping no history for now" in agent.output()
-
-    wait_for("the policy to take effect", refused)
-
-
 def test_doctor_finds_each_problem_with_its_cure(lab):
     rook.install_crds(lab.kube)
     rook.create(lab.kube, "CephCluster", "rook-ceph", {})

@@ -13,9 +13,6 @@ app.kubernetes.io/component: {{ . }}
 {{- if ternary (first .) (last .) (kindIs "bool" (first .)) }}true{{ end }}
 {{- end }}
 
-{{/* Image 0.1.0 has no `prepare --keep`. Values that pin it get a pool that needs none. */}}
-{{- define "sp.firstImage" -}}{{ if eq (.Values.image.tag | default "") "0.1.0" }}true{{ end }}{{- end }}
-
 {{- define "sp.preset" -}}{{ include "sp.choice" (list . "preset" .Values.preset) }}{{- end }}
 
 {{- define "sp.logFormat" -}}{{ include "sp.choice" (list . "agent.logFormat" .Values.agent.logFormat) }}{{- end }}

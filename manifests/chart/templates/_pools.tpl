@@ -42,7 +42,7 @@ storage class. agent/provisioning/discovery.py finds the same.
 {{- $listed = concat $listed $classes }}
 {{- end }}
 {{- $main := "" }}
-{{- if and .Values.rook.enabled (not (include "sp.firstImage" .)) }}
+{{- if .Values.rook.enabled }}
 {{- $root := include "sp.crushRoot" . }}
 {{- $blockPools := (include "sp.lookup" (list . "CephBlockPool") | fromJson).items }}
 {{- $kinds := list }}
@@ -97,7 +97,6 @@ storage class. agent/provisioning/discovery.py finds the same.
 {{- define "sp.checkPools" -}}
 {{- $seen := dict "name default" true (printf "pool %s" (include "sp.pool" .)) true }}
 {{- range include "sp.pools" . | fromJsonArray }}
-{{- if include "sp.firstImage" $ }}{{ fail "Image 0.1.0 knows only one pool: clear image.tag or config.pools." }}{{ end }}
 {{- if not (regexMatch "^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$" .name) }}
 {{- fail (printf "A name in config.pools cannot be %q: write up to 40 small letters, digits and dashes, like hdd." .name) }}
 {{- end }}

@@ -48,8 +48,7 @@ agent/provisioning/placement.py makes the same choice as these do.
 
 {{- $given := dict }}
 {{- range $key, $value := .Values.rook.placement }}{{ if $value }}{{ $_ := set $given $key $value }}{{ end }}{{ end }}
-{{- /* Chart 0.1.0's defaults, which --reuse-values and copies of its values.yaml bring along, are no choice. */}}
-{{- if or $wanted (eq (toJson $given) `{"failureDomain":"host","replicas":3}`) }}{{ $given = dict }}{{ end }}
+{{- if $wanted }}{{ $given = dict }}{{ end }}
 
 {{- $found := dict }}
 {{- $ours := dict }}
@@ -88,8 +87,8 @@ agent/provisioning/placement.py makes the same choice as these do.
 {{- $result = dict "placement" (first (values $found)).placement "copied" true }}
 {{- else if and $wanted (or $pools $cluster) }}
 {{- fail (printf "There is no CephBlockPool %s in namespace %s: correct rook.tenantPool." $wanted .Release.Namespace) }}
-{{- else if or $given.replicas (include "sp.firstImage" .) }}
-{{- $spec := merge (dict "replicated" (dict "size" ($given.replicas | default 3))) $given }}
+{{- else if $given.replicas }}
+{{- $spec := merge (dict "replicated" (dict "size" $given.replicas)) $given }}
 {{- $result = dict "placement" (include "sp.placement" $spec | fromJson) }}
 {{- end }}
 

@@ -21,7 +21,7 @@
 {{- end }}
 
 {{- define "sp.bids" -}}
-{{- $preset := and (eq (include "sp.preset" .) "akash") (not (include "sp.firstImage" .)) (ne (toString .Values.steer.enabled) "false") }}
+{{- $preset := and (eq (include "sp.preset" .) "akash") (ne (toString .Values.steer.enabled) "false") }}
 {{- include "sp.switch" (list (.Values.bids | default dict).enabled $preset) }}
 {{- end }}
 
@@ -48,7 +48,6 @@
 {{- .Values.fence.storagePods | default $preset | toJson }}
 {{- end }}
 
-{{/* A duty that is off adds no key, since an older image would refuse it. */}}
 {{- define "sp.steerConfig" -}}
 intervals:
   heartbeat: {{ dig "intervals" "heartbeat" "5m" .Values.config | quote }}

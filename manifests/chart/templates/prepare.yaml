@@ -51,12 +51,8 @@ spec:
                 matchExpressions: [{key: storage.node/degraded, operator: DoesNotExist}]
       containers:
         - {{ include "sp.container" (list $ "prepare") | indent 10 | trim }}
-          {{- if include "sp.firstImage" $ }}
-          command: [sh, -ec, "storage-proximity prepare --wait=300; touch /dev/shm/ready; exec sleep infinity"]
-          {{- else }}
           # /dev/shm, because a pod with an emptyDir stops `kubectl drain`.
           args: [prepare, --keep, --wait=300, --ready-file=/dev/shm/ready]
-          {{- end }}
           startupProbe:
             exec: {command: [test, -e, /dev/shm/ready]}
             periodSeconds: 2

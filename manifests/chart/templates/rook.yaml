@@ -2,8 +2,7 @@
 {{- $pool := include "sp.pool" . }}
 {{- $probe := include "sp.probePool" . | fromJson }}
 {{- /* `prepare` owns pg_num, so that it can raise it with no GitOps tool putting it back. */}}
-{{- $parameters := dict "pg_autoscale_mode" "off" }}
-{{- if include "sp.firstImage" . }}{{ $_ := set $parameters "pg_num" (toString $probe.request.placementGroups) }}{{ end -}}
+{{- $parameters := dict "pg_autoscale_mode" "off" -}}
 # A pool of its own, so that the key on every node opens no tenant's data.
 apiVersion: ceph.rook.io/v1
 kind: CephBlockPool
