@@ -16,7 +16,7 @@ from probes.text import printable
 
 COMMANDS = (
     "status", "explain", "history", "capacity", "plan", "survey", "doctor", "pin", "pause", "reassess",
-    "akash", "price-script", "probe", "config", "prepare", "cleanup", "run", "steer",
+    "price-script", "probe", "config", "prepare", "cleanup", "run", "steer",
 )  # fmt: skip
 FILE_FLAGS = ("--config", "--kubeconfig", "-f", "--values")
 

@@ -1,15 +1,12 @@
-"""Facts about what else is installed in the cluster, for `doctor` and `akash`."""
+"""Facts about what else is installed in the cluster, for `doctor`."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote
 
-import yaml
-
 from agent.kube import fences
 from agent.kube.api import Api, Json
-from agent.kube.errors import ApiError
 from agent.kube.rook import dig
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
@@ -27,15 +24,6 @@ class Permission:
 class Release:
     helm_name: str  # empty if it was not installed by Helm itself
     files: Mapping[str, str]  # the config files
-
-
-@dataclass(frozen=True)
-class Inventory:
-    """The Akash inventory operator's config."""
-
-    name: str
-    classes: tuple[str, ...]
-    excluded: tuple[tuple[str, tuple[str, ...]], ...]  # a regular expression for node names, and classes
 
 
 def allowed(api: Api, permission: Permission, account: tuple[str, str] | None = None) -> bool:
@@ -100,21 +88,3 @@ def has_policy(api: Api, name: str) -> bool:
 def has_fences(api: Api, namespace: str) -> bool:
     path = f"/api/v1/namespaces/{namespace}/pods"
     return any(api.items(path, metadata_only=True, labelSelector=fences.SELECTOR))
-
-
-def akash_inventory(api: Api, namespace: str) -> Inventory | None:
-    """Found by its content, since the ConfigMap's name differs between versions of Akash's chart."""
-    for raw in api.items(f"/api/v1/namespaces/{namespace}/configmaps"):
-        text, name = raw.get("data", {}).get("config.yaml", ""), raw["metadata"]["name"]
-        if "cluster_storage" not in text:
-            continue
-        try:
-            config = yaml.safe_load(text)
-            rules = (config.get("exclude") or {}).get("node_storage") or []
-            excluded = tuple((str(rule["node_filter"]), tuple(rule.get("classes") or ())) for rule in rules)
-            return Inventory(name, tuple(config["cluster_storage"] or ()), excluded)
-        except (yaml.YAMLError, AttributeError, KeyError, TypeError) as error:
-            raise ApiError(
-                0, f"ConfigMap {namespace}/{name} is not a valid inventory config; repair it"
-            ) from error
-    return None

@@ -253,10 +253,6 @@ def test_the_commands_and_metrics_work_by_class(lab):
     explained = " ".join(proximity(lab, "explain", "c").stdout.split())
     assert "Pool default, for every other Ceph class Tier remote" in explained
     assert "Pool hdd, for beta1 Tier local" in explained
-    excluded = yaml.safe_load(proximity(lab, "akash").stdout)["exclude"]["node_storage"]
-    assert {e["node_filter"]: e["classes"] for e in excluded} == {
-        f"^{node}$": [name for name in CLASSES if node not in APART[name]] for node in MACHINES
-    }
     assert any(
         "Pool hdd: A preset would keep its tenants off a, b, nvme" in f["message"] for f in doctor(lab)
     )

@@ -1,7 +1,6 @@
 """The real scheduler, twelve nodes with real agents, and each preset. The tests run in order."""
 
 import json
-import re
 from collections import Counter
 
 import pytest
@@ -13,7 +12,7 @@ from lab.provider import Provider
 from lab.runner import PodRunner
 from lab.sandbox import wait_for
 from lab.steer import Steer, chart_config
-from lab.tenants import CEPH, OTHER, Tenant, add_storage_classes, label_for_akash, mount
+from lab.tenants import CEPH, Tenant, add_storage_classes, label_for_akash, mount
 from tests.lab.helpers import dropping, frozen, proximity
 
 EXAMPLES = REPO / "manifests/examples"
@@ -266,33 +265,6 @@ def test_a_silent_agents_conditions_become_unknown_and_its_fence_stays(lab):
         assert {condition["status"] for condition in view.conditions.values()} == {"Unknown"}
         assert view.tier == "remote" and "c0" in fenced(lab)
     lab.wait_tiers({"c0": "remote"})
-
-
-def test_akash_command_prints_the_block_and_reports_drift(lab):
-    def publish(exclude):
-        config = {"version": "v1", "cluster_storage": ["default", CEPH, OTHER, "ram"], "exclude": exclude}
-        metadata = {"name": "operator-inventory", "namespace": "akash-services"}
-        lab.kube.apply(
-            {
-                "apiVersion": "v1",
-                "kind": "ConfigMap",
-                "metadata": metadata,
-                "data": {"config.yaml": yaml.safe_dump(config)},
-            }
-        )
-
-    lab.kube.kubectl("create", "namespace", "akash-services")
-    publish({"nodes": [], "node_storage": [{"node_filter": "c[012]|a0", "classes": [CEPH]}]})
-    done = proximity(lab, "akash")
-    block = yaml.safe_load(done.stdout)["exclude"]
-    assert block == {"node_storage": [{"node_filter": f"^c{n}$", "classes": [CEPH]} for n in range(4)]}
-    assert (done.returncode, re.findall(r"drift: (\w+) is (\w+)", done.stderr)) == (
-        1,
-        [("a0", "local"), ("c3", "remote")],
-    )
-    publish(block)
-    done = proximity(lab, "akash")
-    assert (done.returncode, done.stderr) == (0, "The live config matches.\n")
 
 
 def test_affinity_example_orders_the_tiers(lab):
