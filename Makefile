@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON ?= python3
 UNIT_TESTS := tests/sim tests/policy tests/schedule tests/config tests/provisioning tests/steering \
 	tests/diagnose tests/odd tests/probes/test_identity_parsers.py tests/probes/test_speed.py \
-	tests/probes/test_watch.py tests/kube/test_record.py tests/kube/test_tenants.py \
+	tests/probes/test_text.py tests/probes/test_watch.py tests/kube/test_record.py tests/kube/test_tenants.py \
 	tests/kube/test_informer.py tests/kube/test_publisher.py tests/test_docs.py
 
 .PHONY: demo lab picture check test test-long lint mutants bench manifests lock clean

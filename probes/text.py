@@ -1,34 +1,48 @@
-"""Text from outside: files as people save them, and strings that are safe to show."""
+"""Text from outside: the small files that users name, and strings that are safe to show."""
 
-import codecs
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from probes.secrets import redacted
 
-MAX_FILE_BYTES = 1 << 20
+MAX_FILE_SIZE = 1 << 20
 
 
 class UnreadableFile(Exception):
-    """The message names the file and what is wrong with it."""
+    """A file that the user named cannot be used. The message names the file and what is wrong with it."""
 
 
-def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
-    """Read a small file, whatever its byte-order mark and line endings."""
+def read_text(path: str | Path) -> str:
+    """Read a small UTF-8 file, with or without a byte-order mark, and with any line endings."""
+    with _explaining_errors(path), open(path, encoding="utf-8-sig") as file:
+        text = file.read(MAX_FILE_SIZE + 1)
+    _check_size(path, len(text))
+    return text
+
+
+def read_bytes(path: str | Path) -> bytes:
+    """Read a small file for a parser that knows its format's encodings, as YAML's does."""
+    with _explaining_errors(path), open(path, "rb") as file:
+        data = file.read(MAX_FILE_SIZE + 1)
+    _check_size(path, len(data))
+    return data
+
+
+@contextmanager
+def _explaining_errors(path: str | Path) -> Iterator[None]:
+    # The original error is left out, since it may quote a secret from the file.
     try:
-        with open(path, "rb") as file:
-            data = file.read(limit + 1)
+        yield
     except OSError as error:
         raise UnreadableFile(f"cannot read {redacted(str(path))}: {error.strerror}") from None
-    if len(data) > limit:
-        raise UnreadableFile(f"{path} is over {limit >> 20} MiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError:
-        # A legacy code page, which in these files can only matter inside a comment.
-        text = data.decode("cp1252", errors="replace")
-    # Old DOS editors end a file with Ctrl-Z.
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        raise UnreadableFile(f"{path} is not UTF-8 text, so save it as UTF-8") from None
+
+
+def _check_size(path: str | Path, size: int) -> None:
+    if size > MAX_FILE_SIZE:
+        raise UnreadableFile(f"{path} is over {MAX_FILE_SIZE >> 20} MiB")
 
 
 def printable(text: str, limit: int = 600) -> str:

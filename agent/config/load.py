@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 
 from agent.config import quantities
 from agent.config.schema import Config, Section
-from probes.text import UnreadableFile, printable, read_text
+from probes.text import UnreadableFile, printable, read_bytes
 
 DEFAULT_PATH = "/etc/storage-proximity/config.yaml"
 MAX_DEPTH, MAX_VALUES, MAX_LENGTH = 8, 5000, 4096
@@ -53,10 +53,7 @@ class _Document:
             cure = "write the character itself, or put the text in single quotes"
             raise ConfigError(f"{path}:{line}: a backslash escape names no character; {cure}") from error
         except yaml.reader.ReaderError as error:
-            line = text.count("\n", 0, error.position) + 1
-            raise ConfigError(
-                f"{path}:{line}: it has a control character; save it as plain UTF-8 text"
-            ) from error
+            raise ConfigError(not_plain_text(path, text.encode(errors="replace"), error)) from None
 
     def _error(self, event: Any, message: str) -> ConfigError:
         return ConfigError(f"{self.path}:{_line(event)}: {message}")
@@ -155,9 +152,22 @@ def load(path: str | None) -> Config:
             return Config()
         path = DEFAULT_PATH
     try:
-        return parse(read_text(path), path)
+        data = read_bytes(path)
     except UnreadableFile as error:
         raise ConfigError(f"{error}; pass --config the right YAML file") from error
+    try:
+        # YAML's own reader knows the byte-order marks, and ends the text with a null character.
+        text = yaml.reader.Reader(data).prefix(len(data)).removesuffix("\0")
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(not_plain_text(path, data, error)) from None
+    return parse(text, path)
+
+
+def not_plain_text(path: str, data: bytes, error: yaml.reader.ReaderError) -> str:
+    """The message for a YAML file that has a control character, or is in a legacy code page."""
+    line = data.count(b"\n", 0, error.position) + 1
+    problem = "it has a control character" if error.encoding == "unicode" else "it is not UTF-8"
+    return f"{path}:{line}: {problem}; save it as plain UTF-8 text"
 
 
 def parse(text: str, path: str) -> Config:

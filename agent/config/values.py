@@ -7,9 +7,9 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from agent.config.load import ConfigError
+from agent.config.load import ConfigError, not_plain_text
 from agent.policy.inputs import Effect
-from probes.text import UnreadableFile, read_text
+from probes.text import UnreadableFile, read_bytes
 
 
 class Part(BaseModel):
@@ -95,10 +95,13 @@ def load(paths: Sequence[str]) -> Values:
     document: dict[str, Any] = {}
     for path in paths:
         try:
-            for each in yaml.safe_load_all(read_text(path)):
+            data = read_bytes(path)
+            for each in yaml.safe_load_all(data):
                 document = merged(document, each or {})
         except UnreadableFile as error:
             raise ConfigError(f"{error}; pass --values the file that you give Helm") from None
+        except yaml.reader.ReaderError as error:
+            raise ConfigError(not_plain_text(path, data, error)) from None
         except (yaml.YAMLError, AttributeError, ValueError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
             where = f"{path}:{mark.line + 1}" if mark else path

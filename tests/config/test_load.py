@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from agent.config import quantities
+from agent.config import quantities, values
 from agent.config.load import ConfigError, effective, load, parse
 
 CLEAN = """\
@@ -37,13 +37,21 @@ def test_values_come_in_base_units_and_names_stay_text(read):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.encode("utf-16"),
         CLEAN.replace(" ", "\xa0"),
-        CLEAN.replace("Lab", "Büro").encode("cp1252"),
+        CLEAN.replace("Lab", "Büro").encode(),
         f"---\n{CLEAN}ceph:\n  # pool: x\n...\n",
         CLEAN.replace("1600Mbit/s", "200MB/s").replace("0.5ms", '"500 µs"'),
     ],
 )
 def test_files_as_people_save_them(read, content):
     assert read(content) == read(CLEAN)
+
+
+def test_a_file_in_a_legacy_code_page_is_refused_with_its_line_and_the_cure(read, tmp_path):
+    content = "probes:\n  # Büro\n".encode("cp1252")
+    (tmp_path / "values.yaml").write_bytes(content)
+    for attempt in (lambda: read(content), lambda: values.load([str(tmp_path / "values.yaml")])):
+        with pytest.raises(ConfigError, match=":2: it is not UTF-8; save it as plain UTF-8 text"):
+            attempt()
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def access(tmp_path, conf="[global]\nmon host = 10.0.0.1\n", keyring=f"[client.m
         ("mon host = 10.0.0.1", "10.0.0.1"),
         ("```\n[global]\nmon host = 10.0.0.1\n```\n", "10.0.0.1"),
         ("[global]\nmon dns srv name = ceph-mon\n", ""),
-        ("[global]\nmon host = 10.0.0.1\n".encode("utf-16"), "10.0.0.1"),
+        ("[global]\r\nmon host = 10.0.0.1\r\n".encode("utf-8-sig"), "10.0.0.1"),
     ],
 )
 def test_every_way_to_name_monitors(tmp_path, conf, monitors):
