@@ -1,6 +1,5 @@
 """/metrics, /healthz and /readyz, for the agent and the controller alike. None of them depends on Ceph."""
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 
@@ -14,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from agent.config.load import ConfigError
 from agent.config.quantities import host_and_port
-from agent.listener import Listener, Reply
+from agent.http_server import HttpServer, Reply
 
 STALLED_AFTER = 120.0
 Route = Callable[[str, bytes | None], Reply | None]  # it is given the path, and the body of a POST
@@ -45,8 +44,8 @@ class Endpoints:
         """The main loop is alive."""
         self._beat = time.monotonic()
 
-    def _answer(self, target: str, body: bytes | None) -> Reply:
-        match path := target.partition("?")[0]:
+    def _answer(self, path: str, body: bytes | None) -> Reply:
+        match path:
             case "/metrics":
                 return Reply(200, generate_latest(self._registry))
             case "/healthz":
@@ -59,9 +58,8 @@ class Endpoints:
     def _serve(self, listen: str) -> None:
         host, port = host_and_port(listen)
         try:
-            server = Listener(host, port or 0, self._answer)
+            HttpServer(host, port or 0, self._answer).start()
         except OSError as error:
             raise ConfigError(
                 f"cannot listen on {listen} ({error.strerror}); change metrics.listen"
             ) from error
-        threading.Thread(target=server.serve_forever, args=(3600,), name="http", daemon=True).start()

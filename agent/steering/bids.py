@@ -8,11 +8,11 @@ from typing import NamedTuple
 from prometheus_client import Metric
 
 from agent.config.schema import Steering
+from agent.http_server import Reply
 from agent.kube import keys, resources
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.kube.selectors import Toleration
-from agent.listener import Reply
 from agent.policy.inputs import Effect
 from agent.serving import family
 from agent.steering import gpus, labels, room

@@ -2,13 +2,12 @@
 
 import json
 import subprocess
-import threading
 
 import pytest
 
 from agent.config.schema import Config
+from agent.http_server import HttpServer
 from agent.kube.clock import SYSTEM
-from agent.listener import Listener
 from agent.steering.bids import BidGate
 from agent.steering.duty import Environment
 from lab.sandbox import ENV, run
@@ -22,19 +21,17 @@ def bid(tmp_path_factory):
     gate = BidGate(Environment(config, None, SYSTEM, lambda: False))
     own, gated = (tmp_path_factory.mktemp("scripts") / name for name in ("own.sh", "gated.sh"))
     own.write_text('#!/bin/sh\nprintf %s "$PRICE"\n')
-    with Listener("127.0.0.1", 0, gate.answer) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_address[1]}"
-        gated.write_text(run("storage-proximity", "price-script", own, f"--steer={url}"))
+    server = HttpServer("127.0.0.1", 0, gate.answer)
+    server.start()
+    gated.write_text(run("storage-proximity", "price-script", own, f"--steer=http://127.0.0.1:{server.port}"))
 
-        def ask(given, price, **env):
-            gate.step(cluster(node("a")), 0)
-            options = {"capture_output": True, "text": True, "env": ENV | {"PRICE": price} | env}
-            done = subprocess.run(["bash", gated], input=json.dumps(given), **options)
-            return done.stderr.strip() if done.returncode else done.stdout
+    def ask(given, price, **env):
+        gate.step(cluster(node("a")), 0)
+        options = {"capture_output": True, "text": True, "env": ENV | {"PRICE": price} | env}
+        done = subprocess.run(["bash", gated], input=json.dumps(given), **options)
+        return done.stderr.strip() if done.returncode else done.stdout
 
-        yield ask
-        server.shutdown()
+    return ask
 
 
 @pytest.mark.parametrize(

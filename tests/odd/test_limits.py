@@ -11,19 +11,24 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from agent import listener
+from agent import http_server
 from agent.config.load import parse
 from agent.diagnose import attention
 from agent.diagnose.situation import Situation
 from tests.steering.given import cluster, node
 
 SERVER = """
-import sys
-from agent import listener
-listener.PATIENCE = float(sys.argv[1])
-server = listener.Listener("127.0.0.1", 0, lambda path, body: listener.Reply(200, b"%d" % len(body or b"")))
-print(server.server_address[1], flush=True)
-server.serve_forever()
+import sys, threading
+from agent import http_server
+from agent.cli.process import log_to_stderr
+log_to_stderr("text")
+http_server.CONNECTION_SECONDS = float(sys.argv[1])
+def answer(path, body):
+    return http_server.Reply(200, b"%d" % (1 / 0 if path == "/broken" else len(body or b"")))
+server = http_server.HttpServer("127.0.0.1", 0, answer)
+server.start()
+print(server.port, flush=True)
+threading.Event().wait()
 """
 
 
@@ -83,16 +88,19 @@ def test_f2_a_pin_that_cannot_be_is_ignored_and_named(fields):
 
 
 @pytest.fixture
-def server(request):
+def server(request, tmp_path):
     command = [sys.executable, "-c", SERVER, str(getattr(request, "param", 600))]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=capped) as process:
+    with (
+        open(tmp_path / "log", "w") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, preexec_fn=capped) as process,
+    ):
         yield psutil.Process(process.pid), ("127.0.0.1", int(process.stdout.readline()))
         process.kill()
 
 
-def ask(address, body=None):
+def ask(address, body=None, path="/healthz", headers=None):
     connection = http.client.HTTPConnection(*address, timeout=60)
-    connection.request("POST" if body else "GET", "/healthz", body)
+    connection.request("POST" if body else "GET", path, body, headers or {})
     with connection.getresponse() as response:
         return response.status, response.read()
 
@@ -103,13 +111,22 @@ def is_hung_up(connection):
     return True
 
 
-def test_f1_large_heads_are_cut_off(server):
+def test_f1_large_heads_are_refused_and_not_logged(server, tmp_path):
     for _ in range(40):
-        with socket.create_connection(server[1], 60) as connection:
-            with suppress(ConnectionError):
-                connection.sendall(b"GET / HTTP/1.1\r\n" + (b"a: " + b"x" * 60_000 + b"\r\n") * 99 + b"\r\n")
-            assert is_hung_up(connection)
-    assert ask(server[1], bytes(listener.LARGEST_BODY)) == (200, b"65536")
+        with socket.create_connection(server[1], 60) as connection, suppress(ConnectionError):
+            connection.sendall(b"GET / HTTP/1.1\r\n" + (b"a: " + b"x" * 60_000 + b"\r\n") * 99 + b"\r\n")
+            assert connection.recv(12)[9:] in (b"", b"400")
+    assert ask(server[1], headers={f"h{number}": "x" * 6000 for number in range(3)})[0] == 431
+    assert ask(server[1], bytes(http_server.MAX_BODY_BYTES)) == (200, b"65536")
+    assert ask(server[1], bytes(http_server.MAX_BODY_BYTES + 1))[0] == 413
+    assert (tmp_path / "log").read_text() == ""
+
+
+def test_i3_a_handler_that_raises_gives_status_500_and_a_log_line(server, tmp_path):
+    assert ask(server[1], path="/broken")[0] == 500
+    (line,) = (tmp_path / "log").read_text().splitlines()
+    assert line.endswith("error GET /broken failed: ZeroDivisionError: division by zero")
+    assert ask(server[1])[0] == 200
 
 
 def test_f1_a_probe_that_began_before_a_flood_of_slow_clients_is_answered(server):
@@ -119,7 +136,7 @@ def test_f1_a_probe_that_began_before_a_flood_of_slow_clients_is_answered(server
         for _ in range(800):
             stack.enter_context(socket.create_connection(address, 60, ("127.0.0.2", 0))).sendall(b"GET /")
         assert ask(address)[0] == 200
-        assert process.num_fds() < listener.MOST_CONNECTIONS + 10
+        assert process.num_fds() < http_server.MAX_CONNECTIONS + 10
         probe.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
         assert probe.recv(100).startswith(b"HTTP/1.0 200")
 
