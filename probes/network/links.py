@@ -2,17 +2,16 @@
 
 import errno
 import socket
-import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import psutil
 from pyroute2 import IPRoute, NetlinkError
+from pyroute2.netlink.rtnl import RTMGRP_IPV4_IFADDR, RTMGRP_IPV6_IFADDR, RTMGRP_LINK
 
 from probes.results import Link
 
 RTN_LOCAL, RT_SCOPE_UNIVERSE, ARPHRD_ETHER = 2, 0, 1
-RTMGRP_LINK, RTMGRP_ADDRESSES, RTM_NEWLINK, RTM_DELLINK = 0x1, 0x110, 16, 17
 TUNNELS = ("vxlan", "geneve", "ipip", "ip6tnl", "sit", "gre", "gretap", "ip6gre", "wireguard", "tun")
 MOST_LAYERS = 6
 
@@ -85,25 +84,27 @@ def nics() -> dict[int, str]:
 
 
 def changes() -> Iterator[None]:
-    """Yields whenever one of this machine's NICs comes, goes or reports a change, as when a VM resumes."""
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as events:
-        events.bind((0, RTMGRP_LINK | RTMGRP_ADDRESSES))
+    """Yield whenever one of this machine's NICs comes, goes or reports a change, as when a VM resumes."""
+    with IPRoute() as netlink:
+        netlink.bind(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR)
         watched = nics()
-        most = len(watched)
+        usual_count = len(watched)
         while True:
             try:
-                message = events.recv(16384)
+                messages = list(netlink.get())
             except OSError as error:
                 if error.errno != errno.ENOBUFS:
                     raise
                 watched = nics()
-                yield  # events were dropped, and one may have been ours
+                yield  # The kernel dropped some events, and one of them may have been about a NIC.
                 continue
-            # Pods come and go all day, so only the header is decoded, and their veths cause no listing.
-            kind, index = struct.unpack_from("=4xH14xi", message)
-            ours = index in watched and kind in (RTM_NEWLINK, RTM_DELLINK)
-            may_be_new = len(watched) < most or (kind == RTM_NEWLINK and b"veth\0" not in message)
-            before, watched = watched, nics() if ours or may_be_new else watched
-            most = max(most, len(watched))
-            if ours or watched != before:
+            links = [each for each in messages if each["event"] in ("RTM_NEWLINK", "RTM_DELLINK")]
+            concerns_a_nic = any(link["index"] in watched for link in links)
+            # Pods come and go all day, so an event about a veth is no reason to list the NICs again.
+            may_be_a_new_nic = len(watched) < usual_count or any(_kind(link) != "veth" for link in links)
+            before = watched
+            if concerns_a_nic or may_be_a_new_nic:
+                watched = nics()
+                usual_count = max(usual_count, len(watched))
+            if concerns_a_nic or watched != before:
                 yield

@@ -1,10 +1,12 @@
 """Which of a machine's interfaces are its NICs, as those come and go and a CNI adds its own."""
 
+import itertools
 import sys
 
 from lab.network import Hypervisor, Machine, Network
 from lab.sandbox import Sandbox, wait_for
 from probes.network import links
+from tests.lab.helpers import frozen
 
 LISTENING = """
 import threading
@@ -36,6 +38,40 @@ def test_h11_lldp_is_heard_on_a_nic_that_was_removed_and_added_again():
         )
         second.ip(f"link set {vm.port} master vmbr0 up")
         wait_for("the second host", lambda: "pve2" in listener.output(), 30)
+    finally:
+        box.close()
+
+
+COUNTING = """
+from probes.network import links
+for _ in links.changes():
+    print("changed", flush=True)
+"""
+
+
+def test_link_events_go_on_after_the_kernel_has_dropped_some():
+    box = Sandbox()
+    try:
+        vm = Machine(Network(box), "vm")
+        listener = vm.spawn("listener", sys.executable, "-c", COUNTING)
+        sizes = itertools.count(1400)
+
+        def hears_a_change():
+            heard = listener.output().count("changed")
+            wait_for(
+                "a change",
+                lambda: (
+                    vm.ip(f"link set eth0 mtu {next(sizes)}") or listener.output().count("changed") > heard
+                ),
+            )
+
+        hears_a_change()
+        vm.ip("link add pod type veth peer name peer", "link set pod up")
+        with frozen(listener):
+            vm.ip(*(f"link set pod mtu {1000 + number % 2}" for number in range(2000)))
+            heard = listener.output().count("changed")
+        wait_for("the news of dropped events", lambda: listener.output().count("changed") > heard)
+        hears_a_change()
     finally:
         box.close()
 
