@@ -24,6 +24,7 @@ from agent.kube import keys
 from agent.policy.inputs import Effect, Tier
 
 LARGEST = 128 << 10  # of an annotation; half of what Kubernetes allows all of an object's
+STORED = "stored"  # The validation context for text that some release wrote, as opposed to what we build.
 EARLIEST, LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 # Near either end of the calendar, arithmetic on a time overflows.
 Moment = Annotated[AwareDatetime, AfterValidator(lambda at: min(max(at, EARLIEST), LATEST).astimezone(UTC))]
@@ -38,7 +39,7 @@ class Stored(BaseModel):
     def parse(cls, text: str | None) -> Self | None:
         """None for what is absent or unreadable: one node's bad annotation must not stop another's agent."""
         try:
-            return cls.model_validate_json(text) if text and len(text) <= LARGEST else None
+            return cls.model_validate_json(text, context=STORED) if text and len(text) <= LARGEST else None
         except ValidationError:
             return None
 
@@ -188,12 +189,12 @@ class Record(Stored):
     def _pass_over_novelty(
         cls, value: object, validate: Callable[[object], object], info: ValidationInfo
     ) -> object:
-        """A value from a later release costs its own field, and not the rest."""
+        """A stored value from a later release costs only its own field. What we build is checked strictly."""
         try:
             return validate(value)
         except ValidationError:
             field = cls.model_fields[str(info.field_name)]
-            if field.is_required():
+            if field.is_required() or info.context != STORED:
                 raise
             return field.get_default()
 

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from pydantic import ValidationError
 
 from agent.kube import checkpoint
 from agent.kube.node import Node
@@ -66,6 +67,17 @@ def test_b18_a_reason_from_a_later_release_costs_nothing_else():
     )
     assert (found.peer().hypervisor.name, found.peer().osd_hosts) == ("pve1", ("s1",))
     assert checkpoint.recall(found, now=5).pool.placement.tier is Tier.LOCAL
+
+
+def test_i5_a_record_that_we_build_with_a_misspelt_tier_is_refused():
+    with pytest.raises(ValidationError, match="tier"):
+        Record(schema_version=1, time="2026-01-01T00:00:00Z", tier="remoet")
+
+
+def test_a_tier_from_a_later_release_costs_nothing_else_in_an_additional_pool():
+    later = json.loads(VERSION_1) | {"pools": {"hdd": json.loads(VERSION_1) | {"tier": "novelty"}}}
+    pool = Record.parse(json.dumps(later)).pools["hdd"]
+    assert (pool.tier, pool.hypervisor.name) == (None, "pve1")
 
 
 def test_another_nodes_evidence_is_no_evidence():
