@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from http import HTTPStatus
 
 from agent.config import values as chart_values
 from agent.config.schema import Config
@@ -46,10 +47,7 @@ def examine(
         try:
             found.extend((name, finding) for finding in check(doctor))
         except ApiError as error:
-            message = (
-                f"The {name} check needs a cluster administrator's context: {str(error).partition(';')[0]}."
-            )
-            found.append((name, Finding("warning", message, "kubectl config get-contexts")))
+            found.append((name, _could_not_check(name, error)))
     # One command with every change of values, since an install that lacks any of them would fail.
     together = doctor.apply({key: value for _, each in found for key, value in each.settings.items()})
     return [
@@ -59,3 +57,13 @@ def examine(
         )
         for name, each in found
     ]
+
+
+def _could_not_check(name: str, error: ApiError) -> Finding:
+    """A check that the user may not run is only a warning. A failure of the API server is an error."""
+    if error.status == HTTPStatus.FORBIDDEN:
+        message = f"The {name} check needs a cluster administrator's context: {str(error).partition(';')[0]}."
+        return Finding("warning", message, "kubectl config get-contexts")
+    return Finding(
+        "error", f"The {name} check could not run: {error}.", "kubectl get --raw '/readyz?verbose'"
+    )
