@@ -13,7 +13,7 @@ from agent.config.schema import Config
 from agent.kube import keys
 from agent.policy.inputs import Symptom
 from lab.install import REPO
-from lab.provider import CHART, render
+from lab.provider import CHART
 from lab.qemu import FW_CFG
 from probes.ceph.image import agent_caps
 from probes.results import Cause
@@ -85,14 +85,6 @@ def test_links_lead_somewhere_and_commands_parse(path, tmp_path, monkeypatch):
         cli.get_command(click.Context(cli), name).make_context(name, arguments)
 
 
-def rendered(file, name):
-    """The agents' config under the first values on that page."""
-    file.write_text(re.search(r"```yaml\n(.*?)```", page(name), re.S)[1])
-    (settings,) = [each for each in render("-f", file) if each["kind"] == "ConfigMap"]
-    file.write_text(settings["data"]["agent.yaml"])
-    return load(str(file))
-
-
 def test_examples_are_the_ones_that_are_tested(tmp_path):
     assert FW_CFG in page("platforms")
     assert agent_caps("storage-proximity", writes=True)["osd"] in page("install")
@@ -102,5 +94,3 @@ def test_examples_are_the_ones_that_are_tested(tmp_path):
     example = tmp_path / "example.yaml"
     example.write_text(re.search(r"```yaml\n(.*?)```", page("configuration"), re.S)[1])
     assert load(str(example)).thresholds.min_throughput == 5e9
-    assert rendered(example, "platforms").identity.sources == ("lldp", "proxmox")
-    assert rendered(example, "pools").classes() == {"hdd": ("beta1",)}

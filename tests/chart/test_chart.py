@@ -11,6 +11,7 @@ from agent.config.values import Values
 from agent.kube.blockpools import Request
 from agent.provisioning.placement import requested
 from lab import plain, released
+from lab.install import REPO
 from lab.provider import CHART, render
 from lab.sandbox import LabError, run
 from probes.ceph.image import agent_caps
@@ -213,3 +214,14 @@ def test_the_right_to_make_dry_runs_never_comes_without_its_policy():
     ]
     assert policies == ["storage-proximity-dry-runs"] * 2
     assert "secrets" not in json.dumps([each for each in render("--set=preset=akash") if "rules" in each])
+
+
+def test_the_values_in_the_manual_give_the_config_that_it_describes(tmp_path):
+    def agents_config(page):
+        file = tmp_path / "values.yaml"
+        file.write_text(re.search(r"```yaml\n(.*?)```", (REPO / "docs" / page).read_text(), re.S)[1])
+        file.write_text(one(render("-f", file), "ConfigMap")["data"]["agent.yaml"])
+        return load(str(file))
+
+    assert agents_config("platforms.md").identity.sources == ("lldp", "proxmox")
+    assert agents_config("pools.md").classes() == {"hdd": ("beta1",)}
