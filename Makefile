@@ -1,10 +1,10 @@
 BIN := .venv/bin
 # The lab needs Python 3.11 or later, which Debian has from release 12.
 PYTHON ?= python3
-UNIT_TESTS := tests/sim tests/policy tests/schedule tests/config tests/provisioning tests/steering \
-	tests/diagnose tests/odd tests/probes/test_identity_parsers.py tests/probes/test_speed.py \
-	tests/probes/test_text.py tests/probes/test_watch.py tests/kube/test_record.py tests/kube/test_tenants.py \
-	tests/kube/test_informer.py tests/kube/test_publisher.py tests/test_docs.py
+# The tests that need a program which only `make test` installs.
+NEEDS_TOOLS := tests/lab tests/chart tests/kube/test_kubeconfig.py tests/cli/test_price_script.py \
+	tests/probes/test_ceph_access.py tests/probes/test_fio.py tests/probes/test_proxmox.py \
+	tests/probes/test_vsphere.py
 
 .PHONY: demo lab picture check test test-long lint mutants bench manifests lock clean
 
@@ -21,7 +21,7 @@ picture: $(BIN)/storage-proximity ## The demo, and the README's picture of it
 	@$(BIN)/python -m lab.demo --picture
 
 check: lint ## Lint, unit tests and the simulator; needs no root and no lab
-	$(BIN)/pytest --numprocesses=2 -q --durations=0 --durations-min=10 $(UNIT_TESTS)
+	$(BIN)/pytest --numprocesses=2 -q --durations=0 --durations-min=10 $(addprefix --ignore=,$(NEEDS_TOOLS))
 
 test: lint ## All of check, and the lab's tests but for the long ones; ARGS goes to pytest
 	@$(BIN)/python -m lab.install test

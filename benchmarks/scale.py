@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import cycle
 
 from agent.config.values import merged
-from agent.policy.sampling import MEASURED
+from agent.rules.sampling import MEASURED
 from benchmarks.meter import MIB, Usage, accelerated, resident, table
 from lab.provider import Provider
 from lab.sandbox import wait_for

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from agent.config.load import load
-from agent.policy.inputs import MAIN_POOL
+from agent.rules.inputs import MAIN_POOL
 from benchmarks.meter import MIB, table
 from lab.ceph import PROBE_POOL, TENANT_POOL
 from lab.network import shape

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from agent.kube.blockpools import Placement
+from agent.rook.blockpools import Placement
 from lab import rook
 from lab.kube import NAMESPACE, Kube
 from lab.network import Network

@@ -7,11 +7,11 @@ import click
 import pytest
 import yaml
 
+from agent.api import keys
 from agent.cli.main import cli
 from agent.config.load import effective, known_keys, load
 from agent.config.schema import Config
-from agent.kube import keys
-from agent.policy.inputs import Symptom
+from agent.rules.inputs import Symptom
 from lab.install import REPO
 from lab.provider import CHART
 from lab.qemu import FW_CFG
@@ -50,7 +50,7 @@ def test_every_key_is_documented_with_its_default():
 
 
 def test_every_metric_reason_and_node_key_is_documented():
-    files = REPO / "agent/daemon/metrics.py", *(REPO / "agent/steering").rglob("*.py")
+    files = REPO / "agent/node/metrics.py", *(REPO / "agent/controller").rglob("*.py")
     source = "".join(file.read_text() for file in files)
     metrics = set(re.findall(r'\(\s*(?:PREFIX \+ )?"([a-z_]+)",\s+"[A-Z1]', source))
     table = page("runbooks").partition("| metric |")[2].partition("\n\n")[0]

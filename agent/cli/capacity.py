@@ -2,13 +2,12 @@ from typing import Any
 
 import click
 
-from agent.cli import options, terminal
-from agent.diagnose import situation
+from agent.cli.shared import options, situation, terminal
+from agent.controller import capacity, room
 from agent.kube import resources
 from agent.kube.node import fetch_all
 from agent.kube.resources import CPU, GPUS, MEMORY, PODS, Amounts
-from agent.policy import units
-from agent.steering import capacity, room
+from agent.rules import units
 
 
 def _amounts(some: Amounts) -> dict[str, float]:

@@ -3,7 +3,7 @@ import os
 import click
 import yaml
 
-from agent.cli import options
+from agent.cli.shared import options
 from agent.config import load
 from agent.config.schema import Config
 
@@ -41,7 +41,7 @@ def check(common: options.Common, installed: bool) -> None:
 
 
 def _installed(common: options.Common) -> Config:
-    from agent.kube import installation
+    from agent.cli.shared import installation
 
     for namespace in installation.installed_in(common.api):
         if (release := installation.release(common.api, namespace)) and "agent.yaml" in release.files:

@@ -7,17 +7,33 @@ from importlib import import_module
 
 import click
 
-from agent.cli.options import Family
+from agent.cli.shared.options import Family
 from agent.config.load import ConfigError
 from agent.kube.errors import ApiError
 from probes.results import Cause, ProbeError
 from probes.secrets import redacted
 from probes.text import printable
 
-COMMANDS = (
-    "status", "explain", "history", "capacity", "plan", "survey", "doctor", "pin", "pause", "reassess",
-    "price-script", "probe", "config", "prepare", "cleanup", "run", "steer",
-)  # fmt: skip
+# Each command, in the order of --help, and the module under agent.cli that defines it.
+COMMANDS = {
+    "status": "status",
+    "explain": "explain.command",
+    "history": "history.command",
+    "capacity": "capacity",
+    "plan": "plan.command",
+    "survey": "survey.command",
+    "doctor": "doctor.command",
+    "pin": "pin",
+    "pause": "pause",
+    "reassess": "reassess",
+    "price-script": "price_script.command",
+    "probe": "probe",
+    "config": "config",
+    "prepare": "prepare",
+    "cleanup": "cleanup.command",
+    "run": "run",
+    "steer": "steer",
+}
 FILE_FLAGS = ("--config", "--kubeconfig", "-f", "--values")
 
 
@@ -26,8 +42,10 @@ class Commands(Family):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = f"agent.cli.{cmd_name.replace('-', '_')}"
-        return import_module(module).command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"agent.cli.{COMMANDS[cmd_name]}").command
+        return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

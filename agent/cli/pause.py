@@ -1,12 +1,12 @@
 import click
 
-from agent.cli import holds, options
-from agent.kube import keys, record
+from agent.api import keys, timestamps
+from agent.cli.shared import options, overrides
 from agent.kube.errors import ApiError
 
 
 @click.command("pause")
-@holds.hold_options
+@overrides.hold_options
 @options.common
 def command(common: options.Common, reason: str | None, duration: str, undo: bool) -> None:
     """Hold every node's verdict, for maintenance.
@@ -16,16 +16,16 @@ def command(common: options.Common, reason: str | None, duration: str, undo: boo
       kubectl proximity pause --reason "switch upgrade" --for 30m
       kubectl proximity pause --undo
     """
-    hold = None if undo else holds.new_hold(reason, duration)
+    hold = None if undo else overrides.new_hold(reason, duration)
     from agent.kube.node import fetch_all
 
     for node in fetch_all(common.api):
         try:
             if hold or keys.PAUSE in node.annotations:
-                holds.store(common, node.name, keys.PAUSE, hold)
+                overrides.store(common, node.name, keys.PAUSE, hold)
         except ApiError as error:
             if error.status != 404:
                 raise ApiError(error.status, f"stopped at {node.name}, so run it again: {error}") from error
     click.echo(
-        f"Verdicts are paused until {record.stamp(hold.until)}." if hold else "Verdicts are not paused."
+        f"Verdicts are paused until {timestamps.stamp(hold.until)}." if hold else "Verdicts are not paused."
     )

@@ -1,14 +1,14 @@
 import click
 
-from agent.cli import holds, options
-from agent.kube import keys, record
-from agent.policy.inputs import Tier
+from agent.api import keys, timestamps
+from agent.cli.shared import options, overrides
+from agent.rules.inputs import Tier
 
 
 @click.command("pin")
 @click.argument("name", metavar="NODE", shell_complete=options.node_names)
 @click.argument("tier", required=False, metavar="[TIER]", type=options.choice("local", "network", "remote"))
-@holds.hold_options
+@overrides.hold_options
 @options.storage_class
 @options.common
 def command(
@@ -32,17 +32,17 @@ def command(
     """
     if undo == bool(tier):
         raise click.UsageError("give either a TIER or --undo")
-    hold = holds.new_hold(reason, duration, Tier(tier)) if tier else None
+    hold = overrides.new_hold(reason, duration, Tier(tier)) if tier else None
     node = options.named_node(common, name)
     pools = options.chosen_pools(common, [node], storage_class)
     if hold and len(pools) < len(node.pools):
         hold = hold.model_copy(update={"pool": pools[0]})
     if hold and all(node.for_pool(pool).tier is Tier.ENABLED for pool in pools):
         raise click.ClickException(f"{name} runs OSDs, so it stays enabled; cordon it to keep pods away")
-    holds.store(common, name, keys.PIN, hold)
+    overrides.store(common, name, keys.PIN, hold)
     if hold:
         which = f" for pool {hold.pool}" if hold.pool else ""
-        click.echo(f"{name} is pinned to {tier}{which} until {record.stamp(hold.until)}.")
+        click.echo(f"{name} is pinned to {tier}{which} until {timestamps.stamp(hold.until)}.")
     else:
         click.echo(f"{name} is not pinned.")
     if not node.record or node.silent:

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import click
 
-from agent.cli import options, process
+from agent.cli.shared import options, process
 from agent.config.load import ConfigError
 from agent.kube.errors import ApiError
-from agent.policy.units import listed
+from agent.rules.units import listed
 from probes.ceph import image
 from probes.ceph.access import Access
 from probes.ceph.client import NotOurs, Splitting
@@ -53,7 +53,7 @@ def _each(attempts: Sequence[Callable[[], None]]) -> None:
 
 
 def _keep(common: options.Common, wait: int, ready_file: Path | None) -> None:
-    from agent.provisioning import keeper, placement
+    from agent.rook import keeper, placement
 
     process.supervise(on_signal=0, on_crash=1)
     process.log_to_stderr("text")

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agent.cli import options, process, terminal
+from agent.cli.shared import options, process, terminal
 from agent.config import quantities
 from agent.kube.errors import ApiError
-from agent.policy import units
-from agent.policy.inputs import MAIN_POOL, Evidence, Tier
-from agent.policy.outputs import Verdict
+from agent.rules import units
+from agent.rules.inputs import MAIN_POOL, Evidence, Tier
+from agent.rules.outputs import Verdict
 from probes.ceph.osdmap import Osd, OsdHost
 from probes.results import Cause, Endpoint
 from probes.text import printable
 
 if TYPE_CHECKING:
-    from agent.daemon.oneshot import Found
+    from agent.node.oneshot import Found
 
 NEAR_AND_HEALTHY, REMOTE_OR_DEGRADED, BAD_CONFIG, CANNOT_TELL = range(4)
 FIRST_OSD_PORT = 6800
@@ -170,7 +170,7 @@ def command(
         process.log_to_stderr("text", log_level)
     config, hosts = common.config, _hosts(osds)
     in_agent_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "NODE_NAME" in os.environ
-    from agent.daemon import oneshot
+    from agent.node import oneshot
 
     try:
         api = common.api if common.kubeconfig or common.context or in_agent_pod else None

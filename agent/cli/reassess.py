@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agent.cli import options, terminal
-from agent.kube import keys
+from agent.api import keys
+from agent.api.overrides import Reassess
+from agent.cli.shared import options, terminal
 from agent.kube.errors import ApiError
-from agent.kube.record import Reassess
-from agent.policy.units import listed
+from agent.rules.units import listed
 from probes.text import printable
 
 if TYPE_CHECKING:

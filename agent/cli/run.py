@@ -1,6 +1,6 @@
 import click
 
-from agent.cli import options, process
+from agent.cli.shared import options, process
 
 
 @click.command("run")
@@ -22,6 +22,6 @@ def command(
     process.supervise(on_signal=0, on_crash=1)
     process.log_to_stderr(log_format, log_level)
     config = options.with_listen(common.config, listen)
-    from agent.daemon.service import Service
+    from agent.node.service import Service
 
     Service(config, common.api, node_name, dry_run).run()

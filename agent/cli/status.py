@@ -7,17 +7,16 @@ from typing import Any, NoReturn
 
 import click
 
-from agent.cli import options, process, terminal
-from agent.diagnose import attention, situation
-from agent.diagnose.situation import Situation
-from agent.kube import keys, record
+from agent.api import keys, record, timestamps
+from agent.cli.shared import attention, options, process, situation, terminal
+from agent.cli.shared.situation import Situation
 from agent.kube.api import NODES
 from agent.kube.errors import ApiError
 from agent.kube.informer import Informer
 from agent.kube.node import Node, fetch_all
-from agent.policy import units
-from agent.policy.inputs import Tier
-from agent.policy.outputs import DEGRADED, PROBE_FAILED, Status
+from agent.rules import units
+from agent.rules.inputs import Tier
+from agent.rules.outputs import DEGRADED, PROBE_FAILED, Status
 
 log = logging.getLogger(__name__)
 HEADERS = ("HYPERVISOR/NODE", "TIER", "HEALTH", "RTT", "THROUGHPUT", "AGE", "STRANDED")
@@ -57,10 +56,10 @@ def summary(node: Node, found: Situation) -> dict[str, Any]:
         ),
         "uploadBitsPerSecond": min(filter(None, (p.upload_bits_per_second for p in paths)), default=None),
         "volume": volume.model_dump(mode="json", by_alias=True, exclude={"problem", "replicas"}),
-        "evidenceAgeSeconds": (record.now() - saved.time).total_seconds() if saved else None,
+        "evidenceAgeSeconds": (timestamps.now() - saved.time).total_seconds() if saved else None,
         "strandedPods": [pod.title for pod in found.stranded_on(node)] if found.sees_pods else None,
         **{
-            kind: hold and {"reason": hold.reason, "until": record.stamp(hold.until)}
+            kind: hold and {"reason": hold.reason, "until": timestamps.stamp(hold.until)}
             for kind, hold in holds.items()
         },
         "unpaused": would and {"tier": would.tier, "degraded": would.degraded or None},

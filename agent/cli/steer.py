@@ -1,6 +1,6 @@
 import click
 
-from agent.cli import options, process
+from agent.cli.shared import options, process
 
 
 @click.command("steer")
@@ -20,7 +20,7 @@ def command(common: options.Common, listen: str | None, log_format: str) -> None
     process.supervise(on_signal=0, on_crash=1)
     process.log_to_stderr(log_format)
     config = options.with_listen(common.config, listen)
-    from agent.steering.controller import Controller
+    from agent.controller.service import Controller
 
     controller = Controller(config, common.api)
     process.supervise(on_signal=0, on_crash=1, farewell=controller.leadership.resign)

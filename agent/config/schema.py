@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from agent.api import migrations
 from agent.config import quantities
-from agent.policy.inputs import MAIN_POOL, Effect, Rules
-from agent.schedule.orders import Pace
+from agent.config.intervals import Pace
+from agent.rules.inputs import MAIN_POOL, Effect, Rules
 from probes.ceph.access import Access
 
 
@@ -209,13 +210,8 @@ class Probes(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_0_2(cls, stored: object) -> object:
-        """0.2.0 had `ballast`, which chose among speed checks that are gone."""
-        return (
-            {key: value for key, value in stored.items() if key != "ballast"}
-            if isinstance(stored, dict)
-            else stored
-        )
+    def _migrate(cls, stored: object) -> object:
+        return migrations.probes_config(stored)
 
 
 class Intervals(Section):

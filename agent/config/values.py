@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic.alias_generators import to_camel
 
 from agent.config.load import ConfigError, not_plain_text
-from agent.policy.inputs import Effect
+from agent.rules.inputs import Effect
 from probes.text import UnreadableFile, read_bytes
 
 

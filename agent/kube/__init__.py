@@ -1,1 +1,1 @@
-"""The only code that speaks to Kubernetes. No API object leaves this package as a dict."""
+"""A thin layer over the `kubernetes` package: the client, watches, and the fields that we use."""

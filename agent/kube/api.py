@@ -25,6 +25,13 @@ AT_ONCE = "500"  # a page for a command, which ends soon
 WATCH_TIMEOUT = 5, 90
 
 
+def dig(raw: Json | None, *path: str) -> Json:
+    """The object at that path, or an empty one. Most of a custom resource may be absent or null."""
+    for key in path:
+        raw = (raw or {}).get(key)
+    return raw or {}
+
+
 class Api:
     """Objects stay plain JSON: the package's models drop a newer server's fields, and are slow to build."""
 

@@ -3,7 +3,7 @@
 import time
 from datetime import datetime
 
-from agent.kube import record
+from agent.api import timestamps
 
 
 class Clock:
@@ -11,7 +11,7 @@ class Clock:
         return time.monotonic()
 
     def now(self) -> datetime:
-        return record.now()
+        return timestamps.now()
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from urllib.parse import quote
 
-from agent.kube import keys, resources
+from agent.api import keys
+from agent.api.overrides import Hold, Reassess
+from agent.api.record import Record
+from agent.api.timestamps import stamp
+from agent.kube import resources
 from agent.kube.api import AT_ONCE, NODES, Api, Json
-from agent.kube.record import Hold, Reassess, Record, stamp
-from agent.policy.inputs import MAIN_POOL, Override, Peer, Tier
-from agent.policy.outputs import CONDITION_TYPES, PROBE_FAILED, REMOTE, Condition, Status
-from probes.identity.source import Machine
+from agent.rules.inputs import MAIN_POOL, Override, Peer, Tier
+from agent.rules.outputs import CONDITION_TYPES, PROBE_FAILED, REMOTE, Condition, Status
+from probes.hypervisors.source import Machine
 from probes.results import Hypervisor
 from probes.text import printable
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agent.kube import keys, resources, selectors
+from agent.api import keys
+from agent.api.owner import Owner
+from agent.kube import resources, selectors
 from agent.kube.api import Json
 from agent.kube.resources import Amounts
 from agent.kube.selectors import Labels, NodeTerms, Selector, Toleration
@@ -25,13 +27,6 @@ DISPOSABLE = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 PORTABLE = {"persistentVolumeClaim", "configMap", "secret", "projected", "downwardAPI", "image", "nfs"}
 # The types of hostPath that the kubelet mounts on a node that has no such path.
 MADE_IF_ABSENT = ("", "DirectoryOrCreate", "FileOrCreate")
-
-
-class Owner(NamedTuple):
-    kind: str
-    name: str
-    uid: str
-    api_version: str = "apps/v1"
 
 
 class PodTerm(NamedTuple):

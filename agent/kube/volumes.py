@@ -7,7 +7,7 @@ from agent.kube import selectors
 from agent.kube.api import Json
 from agent.kube.classes import StorageClass, is_ceph_driver
 from agent.kube.selectors import NodeTerm, NodeTerms, Requirement
-from agent.policy.inputs import MAIN_POOL
+from agent.rules.inputs import MAIN_POOL
 
 CLAIMS, VOLUMES = "/api/v1/persistentvolumeclaims", "/api/v1/persistentvolumes"
 CSI_NODES = "/apis/storage.k8s.io/v1/csinodes"

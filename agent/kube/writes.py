@@ -4,11 +4,11 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 
-from agent.kube import keys, record
+from agent.api import keys, timestamps
 from agent.kube.api import MERGE, STRATEGIC, Api, Json
 from agent.kube.errors import ApiError
 from agent.kube.node import Node, fetch, path_of
-from agent.policy.outputs import Condition
+from agent.rules.outputs import Condition
 
 Changes = Mapping[str, str | None]  # None removes the key
 ATTEMPTS = 20
@@ -38,7 +38,7 @@ def set_conditions(
     api: Api, node: Node, conditions: Sequence[Condition], evidence: Changes | None, at: datetime
 ) -> Node:
     """A write that brings evidence is the node's own agent's, and only that counts as a heartbeat."""
-    now = record.stamp(at)
+    now = timestamps.stamp(at)
     entries = []
     for condition in conditions:
         entry, old = condition._asdict(), node.conditions.get(condition.type)
@@ -89,7 +89,7 @@ def emit(
     api: Api, subject: Mapping[str, str], reason: str, message: str, warning: bool, at: datetime
 ) -> None:
     """Create an Event."""
-    now = record.stamp(at)
+    now = timestamps.stamp(at)
     namespace = subject.get("namespace", "default")
     event = {
         "metadata": {"name": f"storage-proximity.{uuid.uuid4().hex}"},

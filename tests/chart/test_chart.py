@@ -8,8 +8,8 @@ import yaml
 
 from agent.config.load import load
 from agent.config.values import Values
-from agent.kube.blockpools import Request
-from agent.provisioning.placement import requested
+from agent.rook.blockpools import Request
+from agent.rook.placement import requested
 from lab import plain, released
 from lab.install import REPO
 from lab.provider import CHART, render

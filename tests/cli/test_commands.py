@@ -46,18 +46,18 @@ def test_a_crash_shows_no_secret():
 
 def test_the_agent_loads_nothing_that_it_does_not_need():
     script = (
-        "import sys, agent.cli.main, agent.cli.run, agent.daemon.service\n"
+        "import sys, agent.cli.main, agent.cli.run, agent.node.service\n"
         "from agent.config.schema import Identity\n"
-        "agent.daemon.identity.build('lldp', Identity())\n"
+        "agent.node.identity.build('lldp', Identity())\n"
         "print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert "probes.identity.lldp" in loaded
+    assert "probes.hypervisors.lldp" in loaded
     unneeded = {
         "rich",
         "pyVmomi",
-        "probes.identity.proxmox",
-        "probes.identity.vsphere",
+        "probes.hypervisors.proxmox",
+        "probes.hypervisors.vsphere",
     }
     assert not loaded & unneeded
 

@@ -6,13 +6,13 @@ import subprocess
 import pytest
 
 from agent.config.schema import Config
+from agent.controller.akash.bids import BidGate
+from agent.controller.reconciler import Environment
 from agent.http_server import HttpServer
 from agent.kube.clock import SYSTEM
-from agent.steering.bids import BidGate
-from agent.steering.duty import Environment
 from lab.sandbox import ENV, run
-from tests.steering.given import cluster, node
-from tests.steering.orders import order, service
+from tests.controller.given import cluster, node
+from tests.controller.orders import order, service
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 import pytest
 
-from agent.cli import terminal
+from agent.cli.shared import terminal
 
 LONG = "a-worker-with-a-rather-long-name.dc1.example.com"
 HEADERS = ("NODE", "TIER", "HEALTH", "THROUGHPUT")

@@ -3,9 +3,9 @@
 from random import Random
 
 from agent.config.schema import Config
-from agent.kube.cluster import ClusterWatcher
-from agent.steering.controller import leaders_duties
-from agent.steering.duty import Environment
+from agent.controller.reconciler import Environment
+from agent.controller.service import leaders_duties
+from agent.controller.watcher import ClusterWatcher
 from lab.kube import NAMESPACE
 from lab.sandbox import LabError
 from lab.tenants import add_storage_classes

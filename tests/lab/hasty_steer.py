@@ -9,9 +9,9 @@ import re
 import signal
 
 from agent.cli.main import main
+from agent.controller.rescue import rescuer, stages
+from agent.controller.rescue.stages import Stage
 from agent.kube.api import Api
-from agent.steering.rescue import rescuer, stages
-from agent.steering.rescue.stages import Stage
 
 stages.DEADLINES |= {Stage.EVICTING: 5}
 rescuer.RETRY_PAUSE = 1

@@ -10,9 +10,9 @@ from tests.lab.helpers import frozen
 
 LISTENING = """
 import threading
-from agent.daemon.identity import IdentityPoller
-from probes.identity.lldp import Lldp
-from probes.identity.source import Machine
+from agent.node.identity import IdentityPoller
+from probes.hypervisors.lldp import Lldp
+from probes.hypervisors.source import Machine
 from probes.network import links
 source = Lldp((), ("tap*",))
 poller = IdentityPoller("lldp", source, lambda: Machine("vm"), lambda seen: print(seen, flush=True))

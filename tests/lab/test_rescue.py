@@ -1,7 +1,7 @@
 """Rescues on the real scheduler and controllers, with the chart's account and policies.
 
 Volumes go through the real attach/detach controller. The verdicts are declared, and the kubelets and Ceph
-CSI's attacher are a stand-in. tests/steering plays the same scenes, and many more, in memory.
+CSI's attacher are a stand-in. tests/controller plays the same scenes, and many more, in memory.
 test_steering.py has a rescue with real agents.
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.kube import rescues
+from agent.controller.rescue import rescue_lease
 from lab.kube import CSI_NODES, NAMESPACE, Refused
 from lab.provider import Provider
 from lab.runner import ATTACHMENTS, PodRunner
@@ -19,10 +19,10 @@ from lab.sandbox import wait_for
 from lab.steer import LEADER, Steer
 from lab.tenants import OTHER, add_storage_classes, mount, pod_spec
 from lab.verdicts import declare
+from tests.controller import drawn
+from tests.controller.hazards import HAZARDS
+from tests.controller.scene import OURS, PRIORITY_CLASSES, SOURCE, STORAGE, Scene
 from tests.lab.helpers import frozen, proximity
-from tests.steering import drawn
-from tests.steering.hazards import HAZARDS
-from tests.steering.scene import OURS, PRIORITY_CLASSES, SOURCE, STORAGE, Scene
 
 HASTY = (sys.executable, Path(__file__).with_name("hasty_steer.py"))
 FLAGS = ("--set=preset=akash,rescue.enabled=true,rescue.after=1s,rescue.timeout=30s",)
@@ -64,7 +64,7 @@ class RealBed:
         for each in self.kube.get(PRIORITY_CLASSES)["items"]:
             if not each["metadata"]["name"].startswith(("system-", "storage-proximity")):
                 self.kube.request("DELETE", f"{PRIORITY_CLASSES}/{each['metadata']['name']}")
-        lease = f"{rescues.leases(NAMESPACE)}?fieldSelector=metadata.name={rescues.LEASE}"
+        lease = f"{rescue_lease.leases(NAMESPACE)}?fieldSelector=metadata.name={rescue_lease.LEASE}"
         for path in (lease, f"{OWN}/resourcequotas", f"{OWN}/limitranges", "/api/v1/nodes", CSI_NODES):
             self.kube.request("DELETE", path)
         wait_for("the pods to go", self._no_pods_left)

@@ -11,18 +11,18 @@ from random import Random
 
 import pytest
 
-from agent.kube.cluster import Cluster, Namespace
+from agent.controller.cluster import Cluster, Namespace
+from agent.controller.fit import NodeFit, Trial
 from agent.kube.node import Node
 from agent.kube.pods import REQUIRED, Pod
-from agent.steering.fit import NodeFit, Trial
 from lab.kube import NAMESPACE, Refused
 from lab.provider import Provider
 from lab.sandbox import ENV, run, wait_for
 from lab.steer import FIRST_PORT, Steer
 from lab.tenants import CEPH, Tenant, add_storage_classes, label_for_akash, requiring
 from lab.verdicts import declare
+from tests.controller.orders import order, service
 from tests.lab.helpers import proximity
-from tests.steering.orders import order, service
 
 TIERS = {"a": "local", "b": "local", "c": "network", "far": "remote", "gpu": "remote"}
 FENCES = f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app.kubernetes.io/component=fence"

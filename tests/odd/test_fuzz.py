@@ -12,22 +12,28 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.cli import explain, status
+from agent.api import keys, timestamps
+from agent.api.stays import Stays
+from agent.cli import status
+from agent.cli.explain import command
+from agent.cli.history import timeline
+from agent.cli.plan.planner import Planner
+from agent.cli.shared.situation import Situation
 from agent.config import load, quantities
 from agent.config.schema import Config
-from agent.diagnose import timeline
-from agent.diagnose.planner import Planner
-from agent.diagnose.situation import Situation
-from agent.kube import checkpoint, fleet, history, keys, record, resources, stays
+from agent.controller.stays import followed
+from agent.kube import resources
 from agent.kube.node import Node
-from agent.policy.decide import decide
-from agent.policy.inputs import Fleet
+from agent.node import checkpoint, peers
+from agent.node.history import extended
+from agent.rules.decide import decide
+from agent.rules.inputs import Fleet
 from probes.ceph import fio, osdmap
 from probes.child import Finished
 from probes.results import ProbeError
+from tests.controller.given import cluster, node, pod
 from tests.odd.shapes import nearly
-from tests.policy.given import RULES, evidence, good
-from tests.steering.given import cluster, node, pod
+from tests.rules.given import RULES, evidence, good
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 fuzz = settings(max_examples=300 * int(os.environ.get("FUZZ", 1)))
@@ -103,21 +109,23 @@ def test_no_annotation_crashes_an_agent_or_a_command(key, data):
     documents[key] = data.draw(nearly(documents[key]))
     notes = {name: json.dumps(each) for name, each in documents.items()}
     odd = Node.of({"metadata": {"name": "worker-1", "resourceVersion": "1", "annotations": notes}})
-    now, found = record.now(), Situation(cluster(odd, node("b"), pod("db", odd.name)))
+    now, found = timestamps.now(), Situation(cluster(odd, node("b"), pod("db", odd.name)))
 
     for view in map(odd.for_pool, odd.pools):
-        others = Fleet((view.peer(),), fleet.incidents(view.record))
+        others = Fleet((view.peer(),), peers.incidents(view.record))
         for override in (view.override(), node("b").override()):
             assert decide(
                 checkpoint.recall(view, 30), evidence(good()), others, override, RULES, 30
             ).conditions
-    assert history.extended(odd, node("b").record, now, 900).text()
-    stays.followed(stays.on(odd), [], set(), now)
+    assert extended(odd, node("b").record, now, 900).text()
+    followed(Stays.on(odd.name, odd.annotations), [], set(), now)
 
     json.dumps([status.concerns(found, None), status.summary(odd, found)], allow_nan=False)
     if odd.record and odd.record.limits:
-        json.dumps(explain.of_node(odd, found, wide=True), allow_nan=False)
-    timeline.of_pod([(odd, stay) for stay in stays.on(odd)], now - timedelta(days=10_000))
+        json.dumps(command.of_node(odd, found, wide=True), allow_nan=False)
+    timeline.of_pod(
+        [(odd, stay) for stay in Stays.on(odd.name, odd.annotations)], now - timedelta(days=10_000)
+    )
     timeline.of_node(odd, (), now - timedelta(days=10_000))
     Planner(found).fates({odd.name: "elsewhere"})
 

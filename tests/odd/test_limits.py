@@ -12,15 +12,15 @@ import psutil
 import pytest
 
 from agent import http_server
+from agent.cli.shared import attention
+from agent.cli.shared.situation import Situation
 from agent.config.load import parse
-from agent.diagnose import attention
-from agent.diagnose.situation import Situation
-from tests.steering.given import cluster, node
+from tests.controller.given import cluster, node
 
 SERVER = """
 import sys, threading
 from agent import http_server
-from agent.cli.process import log_to_stderr
+from agent.cli.shared.process import log_to_stderr
 log_to_stderr("text")
 http_server.CONNECTION_SECONDS = float(sys.argv[1])
 def answer(path, body):

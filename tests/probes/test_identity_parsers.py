@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lab.qemu import FW_CFG
-from probes.identity import fw_cfg, hyperv, lldp, names
-from probes.identity.file import File
-from probes.identity.node_label import NodeLabel
-from probes.identity.source import Ambiguous, Machine, NoAnswer
+from probes.hypervisors import fw_cfg, hyperv, lldp, names
+from probes.hypervisors.file import File
+from probes.hypervisors.node_label import NodeLabel
+from probes.hypervisors.source import Ambiguous, Machine, NoAnswer
 from tests.probes.frames import lldp_frame
 
 ME = Machine("me")

@@ -8,12 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent.daemon.identity import IdentityPoller
-from agent.schedule.identity import pause
+from agent.node.identity import IdentityPoller
+from agent.node.schedule.identity import pause
 from lab.kube import make_certificate
 from lab.sandbox import wait_for
-from probes.identity.proxmox import Proxmox
-from probes.identity.source import Machine, NoAnswer
+from probes.hypervisors.proxmox import Proxmox
+from probes.hypervisors.source import Machine, NoAnswer
 
 SECRET = "11111111-2222-3333-4444-555555555555"
 TOKEN = f"proximity@pve!agent={SECRET}"

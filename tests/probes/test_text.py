@@ -1,7 +1,7 @@
 import pytest
 
-from probes.identity.api import read_secret
-from probes.identity.source import NoAnswer
+from probes.hypervisors.api import read_secret
+from probes.hypervisors.source import NoAnswer
 
 PASSWORD = "größer-€"
 

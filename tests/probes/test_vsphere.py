@@ -12,8 +12,8 @@ from pyVmomi import vim
 from lab.install import CACHE, REPO
 from lab.kube import make_certificate
 from lab.sandbox import ENV, Sandbox, run, wait_for
-from probes.identity.source import Machine, NoAnswer
-from probes.identity.vsphere import Vsphere
+from probes.hypervisors.source import Machine, NoAnswer
+from probes.hypervisors.vsphere import Vsphere
 
 
 @pytest.fixture(scope="module")

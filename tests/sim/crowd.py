@@ -4,7 +4,7 @@ import json
 import sys
 from typing import NamedTuple
 
-from agent.schedule import orders
+from agent.node.schedule import orders
 from tests.sim.fleet import PACE
 from tests.sim.scene import Scene
 from tests.sim.world import FAST, SLOW

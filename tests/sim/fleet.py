@@ -6,14 +6,15 @@ from dataclasses import replace
 from itertools import count
 from random import Random
 
+from agent.api import keys
+from agent.api.overrides import Reassess
 from agent.config.schema import Config
-from agent.kube import checkpoint, keys
-from agent.kube.publisher import Desired
-from agent.kube.record import Reassess
-from agent.policy.inputs import Effect, OsdPod, Override
-from agent.schedule import orders
-from agent.schedule.evidence import EvidenceStore
-from agent.schedule.pools import Pools, Start
+from agent.node import checkpoint
+from agent.node.publisher import Desired
+from agent.node.schedule import orders
+from agent.node.schedule.evidence import EvidenceStore
+from agent.node.schedule.pools import Pools, Start
+from agent.rules.inputs import Effect, OsdPod, Override
 from probes.results import Hypervisor, Sighting
 from tests.sim.nodes import NodeStore
 from tests.sim.probes import Probes

@@ -1,9 +1,9 @@
 """The API server's Nodes: what an agent writes to them, and what its watches and lists find."""
 
-from agent.kube import keys
-from agent.kube.fleet import incidents, roster_of
+from agent.api import keys
 from agent.kube.node import Node
-from agent.schedule.fleet import Watched
+from agent.node.peers import incidents, roster_of
+from agent.node.schedule.fleet import Watched
 
 
 class NodeStore:

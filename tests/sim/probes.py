@@ -2,7 +2,7 @@
 
 import math
 
-from agent.schedule.orders import Alarm, Mapped
+from agent.node.schedule.orders import Alarm, Mapped
 from probes.ceph import speed
 from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
 from probes.ceph.session import PATIENCE, Answers

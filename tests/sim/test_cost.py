@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.schedule import orders
+from agent.node.schedule import orders
 from tests.sim.fleet import PACE
 from tests.sim.scene import Scene
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.schedule import orders
+from agent.node.schedule import orders
 from tests.sim.crowd import Crowd
 from tests.sim.test_health import TAINTED
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from agent.policy import health, nearer, placement, safety, witness
-from agent.policy.state import PlacementCause
+from agent.rules import health, nearer, placement, safety, witness
+from agent.rules.state import PlacementCause
 from probes.results import Read
 from tests.sim import histories
 from tests.sim.histories import FOR_GOOD, Event, History

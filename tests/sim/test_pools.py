@@ -3,9 +3,10 @@
 import pytest
 
 from agent.config.schema import Steering
-from agent.kube.cluster import Cluster
-from agent.schedule import orders
-from agent.steering import fences, reserve
+from agent.controller import reserve
+from agent.controller.cluster import Cluster
+from agent.controller.fences import keeper
+from agent.node.schedule import orders
 from tests.sim.scene import HARD, SOFT, Scene
 from tests.sim.world import FAST, SLOW
 
@@ -21,7 +22,7 @@ def test_c3_each_pool_has_its_own_tiers_and_fences_and_a_taint_needs_both():
     assert list(tiers(scene, "default").values()) == ["enabled", "local", "network", "remote", "remote"]
     assert list(tiers(scene, "hdd").values()) == ["remote", "remote", "remote", "enabled", "local"]
     assert not any(node.taints for node in scene.nodes.values())
-    closed = fences.closed_pools(list(scene.nodes.values()), ["default", "hdd"])
+    closed = keeper.closed_pools(list(scene.nodes.values()), ["default", "hdd"])
     assert closed == dict.fromkeys(("s1", "near", "fast"), ("hdd",)) | dict.fromkeys(
         ("s2", "far"), ("default",)
     )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.kube.cluster import is_far
+from agent.controller.cluster import is_far
 from tests.sim.scene import HARD, SOFT, Scene
 
 HOUR = 3600

@@ -1,6 +1,6 @@
 {{/*
 The further probe pools: those in config.pools, or else one for each further set of OSDs that is behind a
-storage class. agent/provisioning/discovery.py finds the same.
+storage class. agent/rook/discovery.py finds the same.
 */}}
 
 {{/* -> a JSON list, as config.pools is written. */}}

@@ -1,7 +1,7 @@
 {{/*
 Where the probe pool goes. `lookup` sees nothing under `helm template` and Argo CD, and no guess is safe on
 every cluster. So the chart then leaves the placement out, Rook waits, and `prepare` fills it in.
-agent/provisioning/placement.py makes the same choice as these do.
+agent/rook/placement.py makes the same choice as these do.
 */}}
 
 {{/* (list root kind) -> {"items": [...]} in Rook's namespace. */}}

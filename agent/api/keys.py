@@ -1,0 +1,38 @@
+"""The names that we put on Nodes and pods."""
+
+from agent.rules.inputs import MAIN_POOL, Tier
+
+TIER = "storage.node/tier"
+HYPERVISOR = "storage.node/hypervisor"
+DEGRADED = "storage.node/degraded"  # a label and a taint
+TIER_FLAGS = {tier: f"storage.node.{tier}" for tier in Tier}
+LABELS = (TIER, HYPERVISOR, DEGRADED, *TIER_FLAGS.values())
+
+REMOTE = "storage.node/remote"
+UNPROBED = "storage.node/unprobed"
+RESERVED = "storage.node/reserved"
+GPU = "storage.node/gpu"
+TAINTS = (REMOTE, DEGRADED, UNPROBED, RESERVED, GPU)
+
+EVIDENCE = "storage.node/evidence"
+PIN = "storage.node/pin"
+PAUSE = "storage.node/pause"
+REASSESS = "storage.node/reassess"
+HISTORY = "storage.node/history"
+STAYS = "storage.node/stays"
+ANNOTATIONS = (EVIDENCE, PIN, PAUSE, REASSESS, HISTORY, STAYS)
+
+NEEDS_POOL = "storage.node/needs-pool."  # on a pod or namespace, followed by the pool's name
+RESCUE = "storage.node/rescue"  # a label or annotation of a pod, or a label of its namespace
+
+SILENT = "AgentSilent"  # the reason that `steer` gives the conditions of a node whose agent has stopped
+SILENT_BEATS = 3  # the heartbeats that it must miss for that
+
+
+def of_pool(label: str, pool: str) -> str:
+    """TIER or DEGRADED, for one pool."""
+    return label if pool == MAIN_POOL else f"{label}.{pool}"
+
+
+def is_our_label(key: str) -> bool:
+    return key in LABELS or key.startswith((f"{TIER}.", f"{DEGRADED}."))

@@ -1,0 +1,66 @@
+"""How what an earlier release stored is read today. Every such step is in this file.
+
+Each function takes a stored value of any release, and returns what it means now. tests/api/ holds a sample
+from each release.
+"""
+
+import math
+
+from agent.api.record import Degraded, Limits, PathFigures, Record, StoredProof
+from agent.api.rescues import Rescue
+from agent.rules.inputs import Tier
+from agent.rules.state import Grade, HealthPhase
+
+
+def probes_config(stored: object) -> object:
+    """The config's `probes` section. In 0.2.0 its `ballast` chose among speed checks that are gone."""
+    if not isinstance(stored, dict):
+        return stored
+    return {key: value for key, value in stored.items() if key != "ballast"}
+
+
+def rescue(stored: Rescue) -> Rescue:
+    """0.2.0 named a rescued pod's controller, and not its workload."""
+    if stored.workload:
+        return stored
+    return stored.model_copy(update={"workload": f"{stored.owner.kind}/{stored.owner.name}"})
+
+
+def health_phase(stored: Degraded) -> HealthPhase:
+    """0.1.0 stored no phase, only whether the fault had earned its taint. A later release may add phases."""
+    if stored.phase in list(HealthPhase):
+        return HealthPhase(stored.phase)
+    return HealthPhase.CONFIRMED if stored.confirmed else HealthPhase.SUSPECTED
+
+
+def proofs(stored: Record) -> dict[str, StoredProof]:
+    """What a node has shown of its path to each OSD host."""
+    if not stored.node:  # Only 0.1.0 left out the node's name.
+        return _proofs_from_figures(stored)
+    # 0.2.0 could borrow a neighbour's result. That stands until the node has measured for itself.
+    return {
+        host: StoredProof(grade=Grade.FAST, stale=True) if proof.grade == "borrowed" else proof
+        for host, proof in stored.proofs.items()
+    }
+
+
+def _proofs_from_figures(stored: Record) -> dict[str, StoredProof]:
+    """0.1.0 kept no proofs, but its figures show which hosts its tier rested on."""
+    if stored.limits is None or stored.placing:
+        return {}
+    if stored.tier is Tier.NETWORK:
+        # 0.1.0 measured no upload, so a healthy path must be proven again. A degraded path stays degraded.
+        fast = StoredProof(grade=Grade.FAST, stale=not stored.degraded)
+        return {path.host: fast for path in stored.paths if path.throughput_bits_per_second}
+    if stored.tier is Tier.REMOTE:
+        if slow_hosts := [path.host for path in stored.paths if _was_slow(path, stored.limits)]:
+            return dict.fromkeys(slow_hosts, StoredProof(grade=Grade.SLOW))
+        # No figure says which host was slow, so any of them may be.
+        return {path.host: StoredProof(grade=Grade.SLOW, stale=True) for path in stored.paths}
+    return {}
+
+
+def _was_slow(path: PathFigures, limits: Limits) -> bool:
+    rate = path.throughput_bits_per_second or path.at_most_bits_per_second or math.inf
+    round_trip = path.rtt_seconds or 0
+    return rate < limits.min_throughput_bits_per_second or round_trip > limits.max_latency_seconds

@@ -1,0 +1,27 @@
+"""The annotations by which an operator overrides an agent: pins, pauses and requests to reassess."""
+
+from typing import Literal
+
+from agent.api.stored import Stored
+from agent.api.timestamps import Moment, now
+from agent.rules.inputs import Tier
+
+
+class Hold(Stored):
+    """storage.node/pin and storage.node/pause."""
+
+    schema_version: Literal[1]
+    reason: str
+    until: Moment
+    tier: Tier | None = None
+    pool: str = ""  # a pin without one is for every pool
+
+    def active(self) -> bool:
+        return now() < self.until
+
+
+class Reassess(Stored):
+    """storage.node/reassess."""
+
+    schema_version: Literal[1]
+    id: str

@@ -1,0 +1,214 @@
+"""The JSON in our annotations. docs/reference.md describes it.
+
+Released agents have written these, and mixed versions read each other's during an upgrade: add fields with
+defaults, and never rename or retype one.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from agent.api import keys
+from agent.api.stored import STORED, Stored
+from agent.api.timestamps import Moment
+from agent.rules.inputs import Effect, Tier
+
+
+class Host(Stored):
+    name: str
+    chassis: str | None = None
+
+
+class PathFigures(Stored):
+    host: str
+    address: str
+    rtt_seconds: float | None = None
+    loss_ratio: float | None = None
+    read_latency_seconds: float | None = None
+    throughput_bits_per_second: float | None = None
+    at_most_bits_per_second: float | None = None
+    upload_bits_per_second: float | None = None
+    read_at: Moment | None = None
+
+    @property
+    def speed(self) -> float | None:
+        """In the slower direction."""
+        rates = self.throughput_bits_per_second, self.upload_bits_per_second, self.at_most_bits_per_second
+        return min(filter(None, rates), default=None)
+
+
+class VolumeFigures(Stored):
+    measured_at: Moment | None = None
+    read_bits_per_second: float | None = None
+    write_bits_per_second: float | None = None
+    write_latency_seconds: float | None = None
+    write_at_most_bits_per_second: float | None = None
+    replicas: int = 0
+    problem: str = ""
+
+
+class StoredCondition(Stored):
+    type: str
+    status: str
+    reason: str
+    message: str
+
+
+class Degraded(Stored):
+    id: str
+    reason: str  # 0.1.0 drops a whole record whose reason is not a Symptom that it knows
+    host: str
+    address: str
+    port: int
+    message: str
+    confirmed: bool = False  # it has earned the taint
+    phase: str = ""
+    others_traffic: bool = False  # so that taint is soft, and there is no fence
+
+    @property
+    def closes(self) -> bool:
+        """Whether it has earned a fence or a hard taint."""
+        return self.confirmed and not self.others_traffic
+
+
+class StoredProof(Stored):
+    grade: str
+    stale: bool = False
+
+
+class ProbeFault(Stored):
+    reason: str
+    message: str
+
+
+class Unpaused(Stored):
+    """What a node would show, but for a pause."""
+
+    tier: Tier | None = None
+    hypervisor: Host | None = None
+    degraded: str = ""  # the reason
+
+
+class Limits(Stored):
+    min_throughput_bits_per_second: float
+    max_latency_seconds: float
+    max_loss_ratio: float
+    recovery_delay_seconds: float
+    effect: Effect
+
+
+class Record(Stored):
+    """storage.node/evidence: what other agents, the commands and this agent's next start need to know."""
+
+    schema_version: Literal[1]
+    time: Moment
+    node: str = ""  # whose evidence it is, since annotations get copied
+    tier: Tier | None = None  # by the evidence
+    pinned: Tier | None = None
+    override: str = ""
+    placing: Literal["open", "left"] | None = None
+    waiting_for: str = ""
+    reassessed: str = ""
+    proofs: dict[str, StoredProof] = Field(default={})
+    hypervisor: Host | None = None
+    last_hypervisor: Host | None = None
+    source: str = ""
+    sources: dict[str, str] = Field(default={})
+    conflict: str = ""
+    overruled: tuple[tuple[str, str], ...] = ()
+    osd_hosts: tuple[str, ...] = ()
+    slow_osd_hosts: tuple[str, ...] = ()
+    stalling_osd_hosts: tuple[str, ...] = ()
+    stalling_writes: bool = False
+    local_osd_hosts: tuple[str, ...] = ()
+    local_unsure: bool = False
+    osd_host_count: int = 0
+    homes: dict[str, Host] = Field(default={})
+    link_speeds: dict[str, int] = Field(default={})
+    link_events: int = 0  # on a storage node that knows no hypervisor: each may have been a migration
+    paths: tuple[PathFigures, ...] = ()
+    measured: bool = False
+    path_known: bool = False
+    probes_known: bool = False
+    degraded: Degraded | None = None
+    also_degraded: tuple[Degraded, ...] = ()
+    fault: ProbeFault | None = None
+    vouches: tuple[str, ...] = ()
+    effect: Effect = Effect.SOFT
+    held_back: str = ""
+    limits: Limits | None = None
+    volume: VolumeFigures | None = None
+    slow_links: tuple[str, ...] = ()
+    cluster_network: bool = False
+    guest: str = ""
+    unpaused: Unpaused | None = None
+    pools: dict[str, "Record"] = Field(default={})  # the further pools, each with these two:
+    storage_classes: tuple[str, ...] = ()
+    conditions: tuple[StoredCondition, ...] = ()
+
+    @classmethod
+    def of(cls, node: str, annotations: Mapping[str, str]) -> "Record | None":
+        saved = cls.parse(annotations.get(keys.EVIDENCE))
+        return saved if saved and saved.node in ("", node) else None
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _pass_over_novelty(
+        cls, value: object, validate: Callable[[object], object], info: ValidationInfo
+    ) -> object:
+        """A stored value from a later release costs only its own field. What we build is checked strictly."""
+        try:
+            return validate(value)
+        except ValidationError:
+            field = cls.model_fields[str(info.field_name)]
+            if field.is_required() or info.context != STORED:
+                raise
+            return field.get_default()
+
+    @property
+    def place(self) -> str:
+        """The hypervisor that the node is on now, whatever a pause holds."""
+        host = self.unpaused.hypervisor if self.unpaused else self.hypervisor
+        return host.name if host else ""
+
+    def fast_hosts(self) -> tuple[str, ...]:
+        """The OSD hosts that are beside the node, or proven fast from it."""
+        proven = (host for host, proof in self.proofs.items() if proof.grade == "fast" and not proof.stale)
+        return *self.local_osd_hosts, *proven
+
+    def deciding_paths(self) -> list[PathFigures]:
+        """Those whose speed the tier rests on."""
+        local = () if self.unpaused and self.unpaused.tier is not self.tier else self.local_osd_hosts
+        if not local and not self.unpaused and self.tier is Tier.NETWORK:
+            slow = [host for host, proof in self.proofs.items() if proof.grade == "slow"]
+            return [path for path in self.paths if path.host not in slow]
+        return [path for path in self.paths if not local or path.host in local]
+
+    def gist(self) -> object:
+        """The part whose change is worth a write. Figures ride along."""
+        own = self.model_dump(
+            exclude={
+                "time": True,
+                "paths": True,
+                "source": True,
+                "sources": True,
+                "guest": True,
+                "degraded": {"message"},
+                "also_degraded": {"__all__": {"message"}},
+                "conditions": {"__all__": {"message"}},
+                "volume": True,
+                "pools": True,
+            }
+        )
+        # Volume figures come hours apart, and a first one should not wait for a heartbeat.
+        sized = self.volume and (
+            bool(self.volume.read_bits_per_second),
+            bool(self.volume.write_bits_per_second),
+        )
+        return own, sized, {name: pool.gist() for name, pool in self.pools.items()}

@@ -1,0 +1,32 @@
+"""The pods that have been stranded on a node, in the annotation storage.node/stays.
+
+By these a pod's history reaches back to the node that it was moved from.
+"""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from agent.api import keys
+from agent.api.stored import Stored
+from agent.api.timestamps import Moment
+
+
+class Stay(Stored):
+    pod: str  # its namespace and name
+    uid: str
+    since: Moment
+    until: Moment | None = None
+    owner: str = ""  # the uid of a controller that gives each replacement a new name
+    pools: tuple[str, ...] = ()
+
+
+class Stays(Stored):
+    schema_version: Literal[1]
+    node: str
+    stays: tuple[Stay, ...] = ()
+
+    @classmethod
+    def on(cls, node: str, annotations: Mapping[str, str]) -> tuple[Stay, ...]:
+        """The stays in a Node's annotations, unless those were copied from another Node."""
+        saved = cls.parse(annotations.get(keys.STAYS))
+        return saved.stays if saved and saved.node == node else ()

@@ -1,0 +1,34 @@
+"""The base of every format that we store as JSON in an annotation.
+
+Releases read each other's annotations during an upgrade. So add fields with defaults, and never rename or
+retype one. Where a stored value has changed its meaning, add a step to migrations.py.
+"""
+
+from typing import Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+)
+from pydantic.alias_generators import to_camel
+
+LARGEST = 128 << 10  # of an annotation; half of what Kubernetes allows all of an object's
+STORED = "stored"  # The validation context for text that some release wrote, as opposed to what we build.
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, populate_by_name=True, frozen=True, defer_build=True, allow_inf_nan=False
+    )
+
+    @classmethod
+    def parse(cls, text: str | None) -> Self | None:
+        """None for what is absent or unreadable: one node's bad annotation must not stop another's agent."""
+        try:
+            return cls.model_validate_json(text, context=STORED) if text and len(text) <= LARGEST else None
+        except ValidationError:
+            return None
+
+    def text(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_defaults=True)

@@ -1,0 +1,1 @@
+"""`cleanup`: remove all that we have put on the Nodes."""

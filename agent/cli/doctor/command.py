@@ -1,0 +1,50 @@
+import sys
+
+import click
+
+from agent.cli.shared import options, terminal
+
+
+@click.command("doctor")
+@click.option(
+    "-n", "--namespace", default="rook-ceph", help="Where the chart is, or will be. Default: rook-ceph."
+)
+@click.option(
+    "-f",
+    "--values",
+    "value_files",
+    multiple=True,
+    metavar="FILE",
+    help="The chart values that you mean to install or upgrade with.",
+)
+@options.output
+@options.common
+def command(common: options.Common, namespace: str, value_files: tuple[str, ...], output: str) -> None:
+    """Check the cluster, before or after the install.
+
+    Exits 1 if it finds an error. Each cure is a command to paste, from the project's directory. With
+    --config it also tries that file's Ceph access from this machine.
+
+    \b
+    Example:
+      kubectl proximity doctor -n rook-ceph -f values.yaml
+    """
+    from agent.cli.doctor.checkup import examine
+
+    findings = examine(common.api, common.config, namespace, value_files)
+    if output in options.DATA:
+        listed = [
+            {"check": check, "level": finding.level, "message": finding.message, "cure": finding.cure}
+            for check, finding in findings
+        ]
+        terminal.show_data({"schemaVersion": 1, "findings": listed}, output)
+    else:
+        # What needs attention comes first, in the order in which its cures are to be pasted.
+        ordered, lines = sorted((each for _, each in findings), key=lambda each: each.level == "ok"), []
+        for number, finding in enumerate(ordered):
+            lines += terminal.leveled(finding.level, finding.message)
+            # A cure that several findings share stands once, after the last of them.
+            if all(finding.cure != later.cure for later in ordered[number + 1 :]):
+                lines += terminal.command(finding.cure)
+        terminal.show(lines)
+    sys.exit(any(finding.level == "error" for _, finding in findings))

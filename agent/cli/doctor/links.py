@@ -1,0 +1,62 @@
+"""Slow links between OSD hosts. Every volume spans them, so no placement of a pod avoids their cost."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from agent.api.record import Record
+from agent.cli.doctor.context import DoctorContext, Finding
+from agent.kube.node import Node
+from agent.rules import units
+from agent.rules.links import near_end
+
+
+def between_osd_hosts(doctor: DoctorContext) -> Iterator[Finding]:
+    for which, nodes in doctor.by_pool():
+        reports = [(node.name, node.record) for node in nodes if node.record and not node.silent]
+        if links := _slow_links(reports):
+            yield from _costs(doctor, which, nodes, links)
+
+
+def _slow_links(reports: Sequence[tuple[str, Record]]) -> list[tuple[float, str, str]]:
+    """Each link's speed, its description and a node that measures it, the slowest first."""
+    found: dict[frozenset[str], tuple[float, str, str]] = {}
+    for name, saved in reports:
+        for path in saved.paths:
+            if path.host in saved.slow_links and (rate := path.speed):
+                ends = frozenset((near_end(saved.osd_hosts, saved.local_osd_hosts), path.host))
+                told = f"{' and '.join(sorted(ends))} ({units.rate(rate)}, {units.seconds(path.rtt_seconds)})"
+                found[ends] = min(found.get(ends, (rate, told, name)), (rate, told, name))
+    return sorted(found.values())
+
+
+def _costs(
+    doctor: DoctorContext, which: str, nodes: Sequence[Node], links: list[tuple[float, str, str]]
+) -> Iterator[Finding]:
+    records = [node.record for node in nodes if node.record]
+    volumes = [saved.volume for saved in records if saved.volume and saved.volume.read_bits_per_second]
+    reads = max((each.read_bits_per_second or 0 for each in volumes), default=None)
+    writes = max(
+        (v.write_bits_per_second or v.write_at_most_bits_per_second or 0 for v in volumes), default=None
+    )
+    replicated = any(each.replicas != 1 for each in volumes) or not volumes
+    crossing = "Replication" if replicated and not any(r.cluster_network for r in records) else "Every volume"
+    cost = (
+        f"no tenant writes at more than {units.rate(writes)}" if writes else "every tenant's writes are slow"
+    )
+    where = units.listed([told for _, told, _ in links], separator="; ")
+    yield Finding(
+        "warning",
+        f"{which}{crossing} crosses a slow link, between OSD hosts {where}, so {cost}, on any node. "
+        "Placement cannot help: speed the link up, or keep the pool's OSDs on one side of it.",
+        shlex.join(["kubectl", "proximity", "explain", links[0][2]]),
+    )
+    cluster = doctor.cluster
+    if replicated and not (cluster and cluster.read_affinity):
+        cost = f"no tenant reads at more than {units.rate(reads)}" if reads else "reads are slow too"
+        yield Finding(
+            "warning",
+            f"{which}{'Read affinity is off, so' if cluster else 'Without read affinity,'} reads go to each "
+            f"primary across that link, and {cost}. Affinity also needs a CRUSH location label, such as "
+            "topology.rook.io/chassis, that a hypervisor's nodes share.",
+            doctor.enable_read_affinity(),
+        )

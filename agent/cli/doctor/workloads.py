@@ -1,0 +1,97 @@
+"""What runs on the nodes, for `doctor`: others' DaemonSets, Rook's daemons, and our own pods."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from agent.api import timestamps
+from agent.kube import selectors
+from agent.kube.api import Api, Json, dig
+
+# A pod in a crash loop is Running for a moment after each restart. The kubelet backs off for five minutes.
+RECENT = timedelta(minutes=10)
+# Longer than pulling the image and waiting for Rook's Secret should take.
+STARTING = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: str
+    namespace: str
+    name: str
+    tolerations: Sequence[Json]
+    csi_driver: str  # the CSI operator's Driver that owns it, if one does
+
+
+@dataclass(frozen=True)
+class Ailment:
+    pod: str
+    state: str
+    detail: str
+    crashed: bool = False  # its last run has a log
+    starting: bool = False  # it may only need time
+
+
+def tolerates(tolerations: Sequence[Json], key: str, effect: str) -> bool:
+    return selectors.tolerates(map(selectors.Toleration.of, tolerations), key, "true", effect)
+
+
+def _workload(kind: str, raw: Json) -> Workload:
+    metadata = raw["metadata"]
+    drivers = [
+        owner["name"]
+        for owner in metadata.get("ownerReferences") or []
+        if owner["apiVersion"].startswith("csi.ceph.io/")
+    ]
+    tolerations = raw["spec"]["template"]["spec"].get("tolerations") or []
+    return Workload(kind, metadata["namespace"], metadata["name"], tolerations, "".join(drivers[:1]))
+
+
+def node_bound(api: Api, rook_namespace: str) -> Iterator[Workload]:
+    """Every DaemonSet, and those of Rook's daemons that their data ties to a node."""
+    yield from (_workload("DaemonSet", raw) for raw in api.items("/apis/apps/v1/daemonsets"))
+    path = f"/apis/apps/v1/namespaces/{rook_namespace}/deployments"
+    daemons = api.items(path, labelSelector="rook_cluster,!rook_file_system,!rook_object_store,!ceph_nfs")
+    yield from (_workload("Deployment", raw) for raw in daemons)
+
+
+def rook_csi_settings(api: Api, namespace: str) -> Mapping[str, str] | None:
+    """The operator's settings, if it is a Rook that sets up Ceph CSI from them, as it does up to 1.19."""
+    data = dig(api.find(f"/api/v1/namespaces/{namespace}/configmaps/rook-ceph-operator-config"), "data")
+    return data if "ROOK_CSI_ENABLE_RBD" in data else None
+
+
+def ailments(api: Api, namespace: str) -> Iterator[Ailment]:
+    """Those of our pods that do not run as they should."""
+    pods = f"/api/v1/namespaces/{namespace}/pods"
+    # A rescue's hold may be Pending, or have ended, on purpose.
+    ours = "app.kubernetes.io/name=storage-proximity,app.kubernetes.io/component!=hold"
+    for raw in api.items(pods, labelSelector=ours):
+        if "deletionTimestamp" not in raw["metadata"] and (found := _ailment(raw)):
+            yield found
+
+
+def _since(stamp: str | None) -> timedelta:
+    return timestamps.now() - datetime.fromisoformat(stamp) if stamp else timedelta()
+
+
+def _ailment(raw: Json) -> Ailment | None:
+    name, status = raw["metadata"]["name"], dig(raw, "status")
+    containers = status.get("containerStatuses") or []
+    for container in containers:
+        ended = dig(container, "state", "terminated") or dig(container, "lastState", "terminated")
+        if ended.get("exitCode") and (not container.get("ready") or _since(ended.get("finishedAt")) < RECENT):
+            # After a node's reboot the kubelet knows no reason, and nothing crashed.
+            rebooted = ended.get("reason") == "Unknown" and container.get("ready")
+            said = ended.get("message", "").strip().rpartition("\n")[2]
+            if not rebooted:
+                return Ailment(name, "crashes", said or ended.get("reason", ""), crashed=True)
+        waiting = dig(container, "state", "waiting")
+        if waiting.get("reason", "ContainerCreating") != "ContainerCreating":
+            return Ailment(name, f"is in {waiting['reason']}", waiting.get("message", ""))
+    conditions = {each["type"]: each for each in status.get("conditions") or []}
+    if status.get("phase") == "Succeeded" or conditions.get("Ready", {}).get("status") == "True":
+        return None
+    young = _since(raw["metadata"].get("creationTimestamp")) < STARTING and status.get("phase") != "Failed"
+    detail = status.get("message") or conditions.get("PodScheduled", {}).get("message", "")
+    return Ailment(name, "is not ready", detail, starting=young)

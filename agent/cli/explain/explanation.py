@@ -1,0 +1,126 @@
+"""Why a node has its verdict, and what would change it."""
+
+from collections.abc import Iterator
+
+from agent.api import keys, timestamps
+from agent.api.record import Limits, PathFigures, Record
+from agent.kube.node import Node
+from agent.rules import units
+from agent.rules.inputs import NEAR, Effect, Symptom, Tier
+from agent.rules.speed import DEAD_BAND
+from probes.hypervisors.names import same_host
+
+CURES: dict[str, str] = {
+    Symptom.UNREACHABLE: "Check the link, route and firewall between this node and {address}.",
+    Symptom.PACKET_LOSS: "Check the error counters of each cable, port and NIC on the way to {address}.",
+    Symptom.MTU_BLACK_HOLE: "Give every bridge and switch on the way to {address} this node's MTU.",
+    Symptom.HIGH_LATENCY: "Look for a detour or a full queue on the way to {address}.",
+    Symptom.LOW_THROUGHPUT: "Check the negotiated speed of each link to {address}, and who else fills it.",
+}
+
+
+def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tuple[str, str, str, str]]:
+    """For one OSD host: what was measured, its figure, its threshold, and how they compare."""
+    counts = path in saved.deciding_paths()
+    accused = any(each and each.host == path.host for each in (saved.degraded, *saved.also_degraded))
+    would = saved.unpaused.tier if saved.unpaused else saved.tier
+    band = DEAD_BAND * (would in NEAR and not accused)
+
+    def result(figure: float | None, shortfall: float, judged: bool = counts, margin: float = band) -> str:
+        if figure is None or not judged:
+            return "not measured" if figure is None else "not judged"
+        return "meets" if shortfall <= 0 else f"within {margin:.0%}" if shortfall <= margin else "misses"
+
+    least = limits.min_throughput_bits_per_second
+    speed, upload = (
+        path.throughput_bits_per_second or path.at_most_bits_per_second,
+        path.upload_bits_per_second,
+    )
+    shown = f"<= {units.rate(speed)}" if path.at_most_bits_per_second else units.rate(speed)
+    for name, figure, told in (("throughput", speed, shown), ("upload", upload, units.rate(upload))):
+        yield name, told, f">= {units.rate(least)}", result(figure, 1 - (figure or 0) / (least or 1))
+    rtt, longest = path.rtt_seconds, limits.max_latency_seconds
+    late = (rtt or 0) / (longest or 1) - 1
+    yield "round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result(rtt, late)
+    loss, most = path.loss_ratio, limits.max_loss_ratio
+    yield "loss", units.percent(loss), f"<= {units.percent(most)}", result(loss, (loss or 0) - most, True, 0)
+    yield "4k read", units.seconds(path.read_latency_seconds), "-", "-"
+
+
+def hypervisor(saved: Record, every_source: bool) -> Iterator[str]:
+    """A source with no answer is worth a line only while no other has one."""
+    yield f"{saved.place}, from {saved.source}" if saved.place and saved.source else saved.place or "unknown"
+    for source, answer in saved.sources.items():
+        silent = answer.startswith("no answer")
+        if every_source or not saved.place or not (silent or same_host(answer, saved.place)):
+            yield f"{source}: {answer}"
+
+
+def volume(saved: Record) -> Iterator[str]:
+    found = saved.volume
+    if found and found.measured_at:
+        writes = found.write_bits_per_second, found.write_at_most_bits_per_second, found.write_latency_seconds
+        age = units.age((timestamps.now() - found.measured_at).total_seconds())
+        yield f"It {units.volume(found.read_bits_per_second, *writes)}. Measured {age} ago."
+    else:
+        yield "Not measured yet."
+    if found and found.problem:
+        yield f"The last run failed: {found.problem}."
+    if saved.slow_links:
+        yield f"The link to {units.listed(saved.slow_links)} is slow, which holds back every volume."
+
+
+def taints(node: Node, saved: Record, several_pools: bool, fenced: bool) -> Iterator[str]:
+    reasons = {
+        keys.REMOTE: "the node is remote",
+        keys.DEGRADED: "its path is degraded, and another agent showed that its own is good",
+        keys.RESERVED: "`steer` keeps this node for storage pods",
+        keys.GPU: "`steer` keeps this node for GPU pods",
+        keys.UNPROBED: "the kubelet registered it, and there is no verdict yet",
+    }
+    for key, effect in node.taints.items():
+        yield f"{key}:{effect}, because {reasons[key]}."
+    if fenced:
+        yield "A fence keeps new storage pods off this node. Other pods may use it."
+    elif saved.held_back:
+        yield f"Held back: {saved.held_back}."
+    elif saved.limits and saved.limits.effect is Effect.NONE and (node.tier is Tier.REMOTE or node.degraded):
+        yield "None, since taints.effect is None, and there is no fence."
+    elif several_pools and not node.taints and (node.tier is Tier.REMOTE or node.degraded):
+        yield "None, since another pool is usable here. A preset's fence keeps this pool's tenants away."
+    elif not node.taints:
+        yield "None is called for."
+
+
+def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
+    least, longest = (
+        units.rate(limits.min_throughput_bits_per_second),
+        units.seconds(limits.max_latency_seconds),
+    )
+    fast = f"the thresholds ({least}, {longest})"
+    homes = (
+        units.listed(sorted({home.name for home in saved.homes.values()})) or "a storage node's hypervisor"
+    )
+    if node.silent:
+        yield "Its agent has stopped reporting, so nothing changes until that pod runs again."
+    if node.hold(keys.PAUSE):
+        yield "Verdicts are paused. `pause --undo` resumes them."
+    if node.hold(keys.PIN):
+        yield f"`pin {node.name} --undo` returns it to its evidence: {saved.tier or 'no tier yet'}."
+    if saved.waiting_for:
+        yield f"A new verdict waits for {saved.waiting_for}."
+    if saved.degraded:
+        cure = CURES.get(saved.degraded.reason, "").format(
+            address=saved.degraded.address or saved.degraded.host
+        )
+        yield f"{cure} It recovers after {limits.recovery_delay_seconds:g} s of good probes."
+    if saved.fault:
+        yield "The probe failure keeps the tier as it is; its message above has the cure."
+    yield {
+        None: f"It gets a tier when it is found beside storage, or is measured against {fast}.",
+        Tier.ENABLED: "It stays enabled for as long as it runs an OSD of the pool.",
+        Tier.LOCAL: "It is measured afresh if it or its storage VM migrates.",
+        Tier.NETWORK: f"It becomes local on {homes}. If all its paths miss {fast} it becomes "
+        "remote after a migration, a change of link speed, `reassess` or six hours, and degraded until then.",
+        Tier.REMOTE: f"Migrate it to {homes} to make it local, or have its paths meet {fast}.",
+    }[saved.tier]

@@ -1,0 +1,96 @@
+"""One pod: what it needs, what it gets where it runs, and why it is Pending or stranded."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agent.api import timestamps
+from agent.cli.shared.situation import Situation
+from agent.controller import room
+from agent.controller.fit import NodeFit, Trial
+from agent.controller.rescue import limits, movable, route
+from agent.controller.rescue.movable import Unproven
+from agent.kube.pods import Pod
+from agent.rules import units
+from agent.rules.units import listed
+
+
+class Lot(NamedTuple):
+    state: str  # Near, Stranded, Unproven, Pending or NoStorage
+    classes: list[str]
+    pools: list[str]
+    reasons: list[str]
+
+
+def lot(pod: Pod, found: Situation) -> Lot:
+    cluster = found.cluster
+    needed = cluster.pools_of(pod)
+    pools = [pool for pool in cluster.pools if pool in needed]
+    if not pod.node:
+        state, reasons = "Pending", [*_pending(pod, pools, found)]
+    elif not pools:
+        tied = "It belongs to its node, and is never moved."
+        state, reasons = "NoStorage", [tied if pod.tied_to_its_node else "It has no Ceph volume."]
+    elif far := [pool for pool in pools if pod.node in cluster.far[pool]]:
+        state, reasons = "Stranded", [*_far(pod, far, found), _prospect(pod, pools, found)]
+    elif any(node.name == pod.node for node in cluster.near(pools)):
+        state, reasons = "Near", [f"{pod.node} is near its storage."]
+    else:
+        state, reasons = (
+            "Unproven",
+            [f"{pod.node} is not known to be near and well; `explain {pod.node}` says why."],
+        )
+    return Lot(state, sorted(cluster.storage.class_names(pod.volumes)), pools, reasons)
+
+
+def _far(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
+    for pool in pools:
+        node = found.cluster.node[pod.node].for_pool(pool)
+        how = (
+            f"degraded ({node.record.degraded.reason})" if node.record and node.record.degraded else "remote"
+        )
+        which = f" for pool {pool}" if found.cluster.further else ""
+        fence = " Its fence keeps new pods off, and moves none that runs." if found.is_fenced(node) else ""
+        yield f"{pod.node} is {how}{which}.{fence}"
+
+
+def _prospect(pod: Pod, pools: list[str], found: Situation) -> str:
+    cluster, settings = found.cluster, found.steering
+    if rescue := next((each for each in found.lease.in_hand if each.uid == pod.uid), None):
+        return f"It is being rescued, to {rescue.target}."
+    try:
+        movable.check_pod(pod, cluster)
+    except Unproven as doubt:
+        return f"It is never rescued, since {doubt}. `plan cure` names the VM moves that would help."
+    try:
+        limits.check_failures(pod, cluster, found.lease, timestamps.now())
+        movable.check_storage(cluster, pools)
+        way = route.find(cluster.node[pod.node], route.successor(pod), pools, NodeFit(cluster, {pod.uid}))
+    except Unproven as doubt:
+        return f"It cannot be rescued now: {doubt}."
+    if not settings.rescue.evicts:
+        return f"Rescues are off. {way.target.name} has room for it."
+    return (
+        f"{way.target.name} has room for it. It moves once stranded for {units.age(settings.rescue.after)}, "
+        "unless its replacement or its workload is in doubt, which a NotRescued Event would say."
+    )
+
+
+def _pending(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
+    cluster = found.cluster
+    if unbound := [name for space, name in pod.volumes.claims if (space, name) not in cluster.storage.bound]:
+        yield f"Claim {listed(unbound)} has no volume yet."
+    trial = Trial(NodeFit(cluster, {pod.uid}), room.as_provisioned(pod, cluster) if unbound else pod)
+    obstacles = defaultdict(list)
+    for node in cluster.nodes:
+        obstacles[trial.obstacle(node)].append(node.name)
+    if fitting := obstacles.pop("", None):
+        late = (
+            "the scheduler tries again within five minutes"
+            if pod.refused
+            else "the scheduler has yet to place it"
+        )
+        yield f"It fits on {listed(fitting)}" + ("." if unbound else f", and {late}.")
+    near = {node.name for node in cluster.near(pools)}
+    for obstacle, names in sorted(obstacles.items(), key=lambda each: near.isdisjoint(each[1])):
+        yield f"On {listed(names)}, {obstacle}."

@@ -1,0 +1,185 @@
+"""The tiers that nodes would have if some VMs were elsewhere. Pure, and from what the agents have measured.
+
+A place is a hypervisor, or a machine that is on none that we know.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from itertools import combinations
+from typing import NamedTuple
+
+from agent.api.history import Entry, History
+from agent.api.record import Limits, PathFigures
+from agent.api.timestamps import stamp
+from agent.kube.node import Node
+from agent.rules import units
+from agent.rules.inputs import Tier
+from probes.hypervisors.names import same_host
+
+Moves = Mapping[str, str]  # from a node to its new hypervisor
+
+
+class Basis(StrEnum):
+    """What a forecast rests on, the firmest first."""
+
+    IDENTITY = "identity"
+    MEASURED = "measured"
+    EARLIER = "earlier"
+    INFERRED = "inferred"
+    UNKNOWN = "unknown"
+
+
+class Link(NamedTuple):
+    fast: bool | None
+    basis: Basis
+    why: str
+
+
+class Outlook(NamedTuple):
+    tier: Tier | None
+    basis: Basis
+    why: str
+
+
+def hypervisors(nodes: Sequence[Node]) -> dict[str, str]:
+    """Of each node that knows its own, with one spelling for each."""
+    names = sorted({node.record.place for node in nodes if node.record} - {""}, key=lambda n: (-len(n), n))
+    spelled = {name: next(each for each in names if same_host(each, name)) for name in names}
+    return {node.name: spelled[node.record.place] for node in nodes if node.record and node.record.place}
+
+
+def _is_fast(path: PathFigures, limits: Limits) -> bool | None:
+    if (path.rtt_seconds or 0) > limits.max_latency_seconds:
+        return False
+    if path.speed and path.speed < limits.min_throughput_bits_per_second:
+        return False
+    return True if path.throughput_bits_per_second else None
+
+
+def _where(past: Sequence[Entry], at: datetime) -> str:
+    """The hypervisor that a node was on then, if its history says."""
+    entry = next((each for each in reversed(past) if each.at <= at), None)
+    return entry.hypervisor if entry and (entry.settled or entry.at) <= at else ""
+
+
+class Forecaster:
+    """For one pool."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._place = {node.name: node.name for node in nodes} | hypervisors(nodes)
+        self._places = sorted({*hypervisors(nodes).values()})
+        records = {node.name: node.record for node in nodes if node.record}
+        self.node_of = {host: name for name, saved in records.items() for host in saved.osd_hosts}
+        # An OSD host with no agent is where the nodes beside it are.
+        self._home = {path.host: path.host for saved in records.values() for path in saved.paths}
+        self._home |= {h: self._place[name] for name, saved in records.items() for h in saved.local_osd_hosts}
+        self._home |= {host: self._place[name] for host, name in self.node_of.items()}
+        self._seen: dict[frozenset[str], dict[bool, str]] = defaultdict(dict)
+        self._own: dict[tuple[str, str], Link] = {}
+        for node in nodes:
+            self._learn(node)
+        self._recalled: set[frozenset[str]] = set()
+        self._recall(nodes)
+        self._island = self._islands()
+        self._apart = {
+            frozenset(self._island.get(end, end) for end in ends): seen[False]
+            for ends, seen in self._seen.items()
+            if list(seen) == [False]
+        }
+
+    def _learn(self, node: Node) -> None:
+        saved = node.record
+        if not (saved and saved.limits) or node.silent or node.degraded or saved.placing == "left":
+            return
+        for path in saved.paths:
+            ends = frozenset((self._place[node.name], self._home[path.host]))
+            if len(ends) == 2 and (fast := _is_fast(path, saved.limits)) is not None:
+                told = f"{node.name} gets {units.rate(path.speed)} and {units.seconds(path.rtt_seconds)}"
+                told += f" between {self._place[node.name]} and {self._home[path.host]}"
+                self._seen[ends].setdefault(fast, told)
+                self._own[node.name, path.host] = Link(fast, Basis.MEASURED, told)
+
+    def _recall(self, nodes: Sequence[Node]) -> None:
+        """For a link that no node is measuring now, the last that any history says of it."""
+        pasts = {
+            node.name: History.of(node.name, node.annotations).pools.get(node.pool, ()) for node in nodes
+        }
+        limits = {node.name: node.record.limits for node in nodes if node.record and node.record.limits}
+        entries = [(name, e) for name in limits for e in pasts[name] if not (e.merged or e.faults or e.held)]
+        for name, entry in sorted(entries, key=lambda each: each[1].at, reverse=True):
+            rate = (entry.throughput or 0) * 1e6
+            fast = rate >= limits[name].min_throughput_bits_per_second
+            if rate and entry.hypervisor and entry.tier == (Tier.NETWORK if fast else Tier.REMOTE):
+                homes = {
+                    _where(pasts[self.node_of[host]], entry.at) if host in self.node_of else home
+                    for host, home in self._home.items()
+                }
+                # Of several links, a slow figure does not say which.
+                for home in homes - {""} if fast or len(homes) == 1 else ():
+                    ends = frozenset(map(self._spelled, (entry.hypervisor, home)))
+                    if len(ends) == 2 and ends not in self._seen:
+                        told = f"{name} got {units.rate(rate)} between {entry.hypervisor} and {home}"
+                        self._seen[ends][fast] = f"{told} at {stamp(entry.at)}"
+                        self._recalled.add(ends)
+
+    def _spelled(self, name: str) -> str:
+        return next((place for place in self._places if same_host(place, name)), name)
+
+    def _islands(self) -> dict[str, str]:
+        """A name for each set of places that fast links join."""
+        islands: dict[str, set[str]] = {}
+        for ends, seen in self._seen.items():
+            if list(seen) == [True]:
+                joined = set(ends).union(*(islands.get(end, ()) for end in ends))
+                islands |= dict.fromkeys(joined, joined)
+        return {place: min(joined) for place, joined in islands.items()}
+
+    def _link(self, here: str, there: str) -> Link:
+        seen = self._seen.get(frozenset((here, there)), {})
+        if len(seen) == 2:
+            return Link(None, Basis.UNKNOWN, f"{seen[True]}, but {seen[False]}")
+        for fast, told in seen.items():
+            return Link(fast, Basis.EARLIER if {here, there} in self._recalled else Basis.MEASURED, told)
+        # Places that are fast to each other are taken to be equally far from any other.
+        islands = frozenset(self._island.get(end, end) for end in (here, there))
+        if len(islands) == 1 and islands not in self._apart:
+            return Link(True, Basis.INFERRED, f"{here} and {there} are joined by links that measure fast")
+        if len(islands) == 2 and islands in self._apart:
+            return Link(
+                False, Basis.INFERRED, f"{here} to {there} should be no faster, where {self._apart[islands]}"
+            )
+        return Link(None, Basis.UNKNOWN, f"nothing has measured the link between {here} and {there}")
+
+    def homes(self, moves: Moves) -> dict[str, str]:
+        """Where each OSD host would be."""
+        return {host: moves.get(self.node_of.get(host, ""), home) for host, home in self._home.items()}
+
+    def slow_links(self, moves: Moves) -> int:
+        """How many pairs of OSD hosts a slow link would lie between. It slows tenants on every node."""
+        pairs = combinations(self.homes(moves).values(), 2)
+        return sum(one != other and self._link(one, other).fast is False for one, other in pairs)
+
+    def outlook(self, node: Node, moves: Moves) -> Outlook | None:
+        """None if those moves do not bear on the node."""
+        saved, here, homes = node.record, moves.get(node.name, self._place[node.name]), self.homes(moves)
+        if saved is None or (here == self._place[node.name] and homes == self._home):
+            return None
+        if node.tier is Tier.ENABLED or saved.pinned:
+            return Outlook(node.tier, Basis.IDENTITY, "it is pinned" if saved.pinned else "it runs OSDs")
+        if beside := sorted(host for host, home in homes.items() if home == here):
+            return Outlook(Tier.LOCAL, Basis.IDENTITY, f"it would share {here} with {units.listed(beside)}")
+        links = list(self._links(node, here, homes)) or [Link(None, Basis.UNKNOWN, "no OSD host is known")]
+        order = list(Basis).index
+        # A host that is at storage speed is as far from the others as this node is, so no place is nearer.
+        if fast := [link for link in links if link.fast]:
+            firmest = min(fast, key=lambda link: order(link.basis))
+            return Outlook(Tier.NETWORK, firmest.basis, firmest.why)
+        weakest = max(links, key=lambda link: order(link.basis))
+        return Outlook(None if weakest.fast is None else Tier.REMOTE, weakest.basis, weakest.why)
+
+    def _links(self, node: Node, here: str, homes: Mapping[str, str]) -> Iterator[Link]:
+        for host, home in homes.items():
+            unmoved = (here, home) == (self._place[node.name], self._home[host])
+            yield (unmoved and self._own.get((node.name, host))) or self._link(here, home)

@@ -1,0 +1,242 @@
+"""What VM moves would do to tenants, and the fewest that would cure the stranded. Pure."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import combinations, islice, product
+from typing import NamedTuple
+
+from agent.api import keys
+from agent.cli.plan.forecast import Basis, Forecaster, Moves, Outlook, hypervisors
+from agent.cli.shared.situation import Situation
+from agent.controller import room
+from agent.controller.cluster import Cluster, is_far
+from agent.controller.fit import NodeFit, Trial
+from agent.controller.rescue import movable, route
+from agent.controller.rescue.movable import Unproven
+from agent.kube.node import Node
+from agent.kube.pods import Pod
+from agent.rules.inputs import MAIN_POOL, NEAR, Tier
+
+# Placings of storage VMs that are tried for a cure. Past that, it may not be the shortest.
+MOST_TRIED = 2000
+
+
+class Change(NamedTuple):
+    node: str
+    pool: str
+    before: Tier | None
+    outlook: Outlook
+
+
+class Fate(NamedTuple):
+    pod: Pod
+    certain: bool  # else its node's tier is not known
+    target: str  # where a rescue could take it
+    obstacle: str
+
+
+class Planner:
+    def __init__(self, found: Situation) -> None:
+        self._cluster = found.cluster
+        self.where = hypervisors(found.cluster.nodes)
+        self._forecasters = {pool: Forecaster(nodes) for pool, nodes in found.cluster.views.items()}
+        self._views = {
+            pool: {node.name: node for node in nodes} for pool, nodes in found.cluster.views.items()
+        }
+        self._storage = sorted(
+            {n for each in self._forecasters.values() for n in each.node_of.values()} & {*self.where}
+        )
+        self._needs: dict[str, set[str]] = {}  # the pools that each node's tenants need
+        self._tenants = Counter[str]()
+        for pod, pools in found.cluster.tenants:
+            if pod.node in found.cluster.node:
+                self._needs.setdefault(pod.node, set()).update(pools)
+                self._tenants[pod.node] += 1
+
+    def changes(self, moves: Moves) -> list[Change]:
+        """Of the nodes that move, and those whose tier would differ."""
+        found = []
+        for pool, nodes in self._views.items():
+            for name, node in sorted(nodes.items()):
+                outlook = self._forecasters[pool].outlook(node, moves)
+                if outlook and (name in moves or outlook.tier is not _actual(node)):
+                    found.append(Change(name, pool, _actual(node), outlook))
+        return found
+
+    def _standing(self, name: str, pool: str, moves: Moves) -> bool | None:
+        """Whether a node would be near a pool, or None if that is not known."""
+        node = self._views[pool][name]
+        outlook = self._forecasters[pool].outlook(node, moves)
+        if name not in moves and node.degraded and is_far(node):
+            return False
+        tier = outlook.tier if outlook else _actual(node)
+        if tier is None:
+            return None if outlook else True  # one that has no tier now is no concern of a plan
+        return tier in NEAR
+
+    def _is_fine(self, name: str, moves: Moves) -> bool:
+        return all(self._standing(name, pool, moves) for pool in self._needs.get(name, ()))
+
+    def fates(self, moves: Moves) -> list[Fate]:
+        """Of the storage pods that would be stranded, or might be. Each takes its room before the next."""
+        after, found = self._after(moves), []
+        fit = NodeFit(after)
+        for pod, pools in sorted(after.tenants, key=lambda each: each[0].precedence):
+            standings = {self._standing(pod.node, pool, moves) for pool in pools if pod.node in after.node}
+            if standings - {True}:
+                try:
+                    found.append(Fate(pod, False in standings, _rescued_to(pod, pools, fit), ""))
+                except Unproven as doubt:
+                    found.append(Fate(pod, False in standings, "", str(doubt)))
+        return found
+
+    def _after(self, moves: Moves) -> Cluster:
+        """With the new tiers, and with none of our taints or fences on a node whose tier changes."""
+        tiers = {(each.node, each.pool): each.outlook.tier for each in self.changes(moves)}
+        changed = {name for name, _ in tiers}
+        nodes = [_with_tiers(node, tiers) if node.name in changed else node for node in self._cluster.nodes]
+        pods = [
+            p for p in self._cluster.pods if not (self._cluster.is_ours(p, "fence") and p.node in changed)
+        ]
+        return replace(self._cluster, nodes=nodes, pods=pods)
+
+    def stacked(self, moves: Moves) -> int:
+        """How many OSD hosts would share a hypervisor with another of their pool."""
+        homes = (each.homes(moves) for each in self._forecasters.values())
+        return sum(len(each) - len(set(each.values())) for each in homes)
+
+    def slow_links(self, moves: Moves) -> int:
+        return sum(each.slow_links(moves) for each in self._forecasters.values())
+
+    def evacuation(self, hypervisor: str, targets: Collection[str]) -> dict[str, str]:
+        """Storage VMs go first. Each goes where it strands the fewest tenants, then where VMs are few."""
+        leaving = sorted(
+            (n for n in self.where if self.where[n] == hypervisor), key=lambda n: (n not in self._storage, n)
+        )
+        moves: dict[str, str] = {}
+
+        def cost(trial: Moves, name: str) -> tuple[object, ...]:
+            # Those that have yet to move can follow the storage.
+            judged = (
+                [n for n in self._cluster.node if n in trial or n not in leaving]
+                if name in self._storage
+                else [name]
+            )
+            harmed = sum(self._tenants[n] for n in judged if not self._is_fine(n, trial))
+            far = sum(not self._standing(n, pool, trial) for n in judged for pool in self._views)
+            load = sum(each == trial[name] for each in {**self.where, **trial}.values())
+            return self.stacked(trial), self.slow_links(trial), harmed, far, load, trial[name]
+
+        for name in leaving:
+            moves = min((moves | {name: target} for target in targets), key=lambda trial: cost(trial, name))
+        return moves
+
+    def cure(self, moves: Moves, closed: Collection[str] = ()) -> dict[str, str] | None:
+        """The fewest further moves after which every tenant is known to be near. None if there are none.
+
+        No OSD host is moved beside another, or a slow link away from one. No VM is moved to a hypervisor
+        that is `closed`.
+        """
+        targets = sorted({*self.where.values(), *moves.values()} - set(closed))
+        best: dict[str, str] | None = None
+        for shifted in islice(self._storage_moves(moves, targets), MOST_TRIED):
+            if best is not None and len(shifted) >= len(best):
+                break
+            trial = {**moves, **shifted}
+            if self.stacked(trial) <= self.stacked(moves) and self.slow_links(trial) <= self.slow_links(
+                moves
+            ):
+                found = self._completed({**moves}, shifted, targets)
+                best = found if found is not None and (best is None or len(found) < len(best)) else best
+        return best
+
+    def _storage_moves(self, moves: Moves, targets: list[str]) -> Iterator[dict[str, str]]:
+        now = {**self.where, **moves}
+        for count in range(len(self._storage) + 1):
+            for names in combinations(self._storage, count):
+                for places in product(*([each for each in targets if each != now[name]] for name in names)):
+                    yield dict(zip(names, places, strict=True))
+
+    def _completed(
+        self, moves: dict[str, str], shifted: dict[str, str], targets: list[str]
+    ) -> dict[str, str] | None:
+        """With a move for each node whose tenants would still be far."""
+        found, layout = dict(shifted), moves | shifted
+        for name in sorted(self._needs):
+            if not self._is_fine(name, layout):
+                load, now = Counter({**self.where, **layout}.values()), layout.get(name, self.where.get(name))
+                movable_vm = name in self.where and name not in self._storage
+                places = [
+                    p for p in targets if movable_vm and p != now and self._is_fine(name, layout | {name: p})
+                ]
+                if not places:
+                    return None
+                layout[name] = found[name] = min(
+                    places, key=lambda p: (self._doubt(name, layout | {name: p}), load[p], p)
+                )
+        return found
+
+    def _doubt(self, name: str, moves: Moves) -> bool:
+        outlooks = (
+            self._forecasters[pool].outlook(self._views[pool][name], moves) for pool in self._needs[name]
+        )
+        return any(each and each.basis in (Basis.EARLIER, Basis.INFERRED) for each in outlooks)
+
+
+def _rescued_to(pod: Pod, pools: Collection[str], fit: NodeFit) -> str:
+    """The node that a rescue could take it to, where it then takes its room."""
+    cluster, without = fit.cluster, fit.without(pod)
+    movable.check_pod(pod, cluster)
+    born = room.as_provisioned(route.successor(pod), cluster)
+    candidates = route.targets(cluster, pools, pod.node)
+    target = without.first(born, candidates)
+    if target is None:
+        raise Unproven(route.no_room(Trial(without, born), candidates))
+    fit.place(born, target)
+    return target.name
+
+
+def _actual(node: Node) -> Tier | None:
+    """Whatever a pause holds."""
+    return node.record.unpaused.tier if node.record and node.record.unpaused else node.tier
+
+
+def _with_tiers(node: Node, tiers: dict[tuple[str, str], Tier | None]) -> Node:
+    saved = node.record
+    if saved is None:
+        return node
+    records = {
+        pool: each.model_copy(update={"tier": tiers.get((node.name, pool), each.tier)})
+        for pool, each in {MAIN_POOL: saved, **saved.pools}.items()
+    }
+    taints = tuple(each for each in node.raw_taints if each["key"] != keys.REMOTE)
+    return replace(
+        node, record=records.pop(MAIN_POOL).model_copy(update={"pools": records}), raw_taints=taints
+    )
+
+
+def migration_command(node: Node, target: str) -> str:
+    """The hypervisor's own, where we know what it calls this VM."""
+    guest, short = node.record.guest if node.record else "", target.partition(".")[0]
+    if found := re.fullmatch(
+        r"proxmox:(?://[^/]*/)?([0-9]+)", guest if guest.startswith("proxmox") else node.provider_id
+    ):
+        words = ["qm", "migrate", found[1], short, "--online"]
+    elif found := re.fullmatch(r"vsphere://([0-9a-fA-F-]+)", node.provider_id):
+        words = ["govc", "vm.migrate", "-host", target, "-vm.uuid", found[1]]
+    elif guest == "libvirt" and re.fullmatch(r"[0-9a-fA-F][0-9a-fA-F-]+", node.uuid):
+        words = [
+            "virsh",
+            "migrate",
+            "--live",
+            "--persistent",
+            "--undefinesource",
+            node.uuid,
+            f"qemu+ssh://{target}/system",
+        ]
+    else:
+        return ""
+    return "" if target.startswith("-") else shlex.join(words)

@@ -1,0 +1,172 @@
+"""What needs attention now, the gravest first. `status`, `explain` and `doctor` lead with it."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from agent.api import keys, timestamps
+from agent.api.record import Record
+from agent.cli.shared.situation import Situation
+from agent.controller.fences.keeper import closed_pools
+from agent.controller.rescue import limits, rescue_lease
+from agent.kube.node import Node
+from agent.kube.pods import Pod
+from agent.rules import units
+from agent.rules.inputs import Tier
+from agent.rules.units import listed
+from probes.hypervisors.names import same_host
+from probes.text import printable
+
+
+class Concern(NamedTuple):
+    level: Literal["error", "warning"]
+    topic: str
+    message: str
+    cure: str  # a command
+    nodes: Collection[str] = ()  # none if it is the whole cluster's
+
+
+def _run(*words: str) -> str:
+    return shlex.join(["kubectl", "proximity", *words])
+
+
+def _explain(pod: Pod) -> str:
+    return _run("explain", f"pod/{pod.name}", "-n", pod.namespace)
+
+
+def concerns(found: Situation, among: Collection[str] | None = None) -> list[Concern]:
+    """With `among`, only those of these nodes, and of the whole cluster."""
+    nodes = [node for node in found.cluster.nodes if among is None or node.name in among]
+    every = [
+        *_rescue(found),
+        *_missing_fences(found, nodes),
+        *_pods(found, among),
+        *(each for pool in found.cluster.pools for each in _of_pool(found, pool, nodes)),
+        *_holds(nodes),
+        *(_all_remote(found) if among is None else ()),
+    ]
+    return sorted(every, key=lambda each: each.level != "error")
+
+
+def _rescue(found: Situation) -> Iterator[Concern]:
+    lease, now = found.lease, timestamps.now()
+    resume = shlex.join(["kubectl", "-n", found.steering.namespace, "delete", "lease", rescue_lease.LEASE])
+    if reason := limits.why_halted(lease):
+        yield Concern("error", "rescue", f"Rescues have stopped, since {reason}.", resume)
+    for each in limits.backing_off(lease, now):
+        next_try = timestamps.stamp(limits.retry_at(each, now))
+        message = (
+            f"The rescue of {each.namespace}/{each.pod} failed: {printable(each.failure)}. "
+            f"{each.whose[1]} is left alone until {next_try}."
+        )
+        yield Concern("error", "rescue", message, resume)
+    for each in lease.in_hand:
+        message = f"{each.namespace}/{each.pod} is being rescued, from {each.source} to {each.target}."
+        yield Concern("warning", "rescue", message, _run("explain", f"pod/{each.pod}", "-n", each.namespace))
+
+
+def _missing_fences(found: Situation, nodes: Sequence[Node]) -> Iterator[Concern]:
+    if not (found.steering.fence.enabled and found.sees_pods):
+        return
+    wanted = closed_pools(found.cluster.nodes, found.cluster.pools)
+    if names := [n.name for n in nodes if n.name in wanted and n.name not in found.fenced and not n.cordoned]:
+        message = f"No fence stands on {listed(names)}, so storage pods may land there."
+        cure = "kubectl get events -n default --field-selector reason=FenceMissing"
+        yield Concern("error", "fence", message, cure, names)
+
+
+def _pods(found: Situation, among: Collection[str] | None) -> Iterator[Concern]:
+    cluster, rescue = found.cluster, found.steering.rescue
+    if stranded := [pod for pod, _ in cluster.stranded if among is None or pod.node in among]:
+        nodes = sorted({pod.node for pod in stranded})
+        fenced = ", behind a fence" if all(name in found.fenced for name in nodes) else ""
+        outlook = "Rescues are on." if rescue.evicts else "Rescues are off, so nothing will move."
+        message = (
+            f"Stranded far from storage on {listed(nodes)}{fenced}: {listed([p.title for p in stranded])}."
+        )
+        yield Concern("warning", "stranded", f"{message} {outlook}", _explain(stranded[0]), nodes)
+    if among is None and (waiting := [pod for pod, _ in cluster.tenants if pod.refused and not pod.node]):
+        message = f"Storage pods are Pending: {listed([pod.title for pod in waiting])}."
+        yield Concern("warning", "pending", message, _explain(waiting[0]))
+
+
+def _of_pool(found: Situation, pool: str, nodes: Sequence[Node]) -> Iterator[Concern]:
+    which = f"Pool {pool}: " if found.cluster.further else ""
+    ailing: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for node in (each.for_pool(pool) for each in nodes):
+        saved = node.record
+        if node.silent or saved is None:
+            ailing["agents", "No agent reports from {}."].append(node.name)
+            continue
+        if saved.degraded:
+            ailing["degraded", f"The path to storage is degraded on {{}}: {saved.degraded.reason}."].append(
+                node.name
+            )
+        if saved.fault:
+            ailing["ceph", f"Probes fail on {{}}: {saved.fault.reason}."].append(node.name)
+        if change := held_back(saved):
+            ailing["pause", f"But for the pause, {{}} would be {change}."].append(node.name)
+    for (topic, message), names in ailing.items():
+        if topic != "agents" or not which or pool == found.cluster.pools[0]:
+            cure = _run("doctor") if topic == "agents" else _run("explain", names[0])
+            told = which * (topic != "agents") + message.replace("{}", listed(names), 1)
+            yield Concern("error" if topic in ("agents", "ceph") else "warning", topic, told, cure, names)
+
+
+def _all_remote(found: Situation) -> Iterator[Concern]:
+    for pool, nodes in found.cluster.views.items():
+        workers = [node.record for node in nodes if node.record and node.tier is not Tier.ENABLED]
+        if (
+            workers
+            and all(each.tier is Tier.REMOTE for each in workers)
+            and (thresholds := workers[0].limits)
+        ):
+            best = max(min(filter(None, (path.speed for path in each.paths)), default=0) for each in workers)
+            if 0 < best < (least := thresholds.min_throughput_bits_per_second):
+                which = f" from pool {pool}" * bool(found.cluster.further)
+                message = (
+                    f"Every worker is remote{which}. The fastest "
+                    f"gets {units.rate(best)}, and thresholds.minThroughput is {units.rate(least)}."
+                )
+                yield Concern("warning", "threshold", message, _run("survey", "-n", found.steering.namespace))
+
+
+def held_back(saved: Record) -> str:
+    """What a pause keeps a node from showing, if that differs from what it shows."""
+    would = saved.unpaused
+    if would is None:
+        return ""
+    moved = would.hypervisor and saved.hypervisor and not same_host(saved.place, saved.hypervisor.name)
+    shown = saved.pinned or saved.tier, saved.degraded.reason if saved.degraded else ""
+    if not moved and (would.tier, would.degraded) == shown:
+        return ""
+    health = f" and degraded ({would.degraded})" if would.degraded else ""
+    return f"{would.tier or 'without a tier'}{health}" + f", now that it is on {saved.place}" * bool(moved)
+
+
+def _holds(nodes: Sequence[Node]) -> Iterator[Concern]:
+    paused = defaultdict(list)
+    for node in nodes:
+        if hold := node.hold(keys.PAUSE):
+            paused[f"paused until {timestamps.stamp(hold.until)}: {printable(hold.reason, 200)}"].append(
+                node.name
+            )
+    for note, names in paused.items():
+        whose = "Verdicts are" if len(names) == len(nodes) else f"Verdicts of {listed(names)} are"
+        yield Concern("warning", "pause", f"{whose} {note}.", _run("pause", "--undo"), names)
+    for node in nodes:
+        for key in node.ignored_holds():
+            needs = "schemaVersion 1, reason, until" + " and a tier other than enabled" * (key == keys.PIN)
+            message = (
+                f"Annotation {key} of {node.name} is ignored. It must be JSON of up to 128 KiB, with {needs}."
+            )
+            yield Concern(
+                "warning", "annotation", message, f"kubectl annotate node {node.name} {key}-", [node.name]
+            )
+        for pin in {node.for_pool(pool).hold(keys.PIN) for pool in node.pools} - {None}:
+            if pin:
+                which = f" for pool {printable(pin.pool, 40)}" if pin.pool else ""
+                until = f"until {timestamps.stamp(pin.until)}: {printable(pin.reason, 200)}"
+                message = f"{node.name} is pinned to {pin.tier}{which} {until}."
+                yield Concern("warning", "pin", message, _run("pin", node.name, "--undo"), [node.name])

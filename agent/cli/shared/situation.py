@@ -1,0 +1,87 @@
+"""The cluster as a command finds it: nodes, pods, fences, the rescue in hand and how `steer` is set up."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from agent.cli.shared import installation
+from agent.config import load
+from agent.config.schema import Config, Steering
+from agent.controller import cluster
+from agent.controller.cluster import AKASH_STORAGE_PODS, Cluster
+from agent.controller.fences import fence_pods
+from agent.controller.rescue import rescue_lease
+from agent.controller.rescue.rescue_lease import Lease
+from agent.kube.api import AT_ONCE, Api
+from agent.kube.errors import ApiError
+from agent.kube.node import Node
+from agent.kube.pods import UNFINISHED, Pod
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Situation:
+    cluster: Cluster
+    steering: Steering = field(default_factory=Steering)
+    fences: Sequence[Pod] = ()
+    lease: Lease = field(default_factory=Lease)
+    sees_pods: bool = True
+
+    @cached_property
+    def fenced(self) -> dict[str, list[str]]:
+        """For each fenced node, the pools whose tenants are kept off it."""
+        return {
+            pod.node: fence_pods.closes(pod, self.cluster.pools) for pod in self.fences if not pod.leaving
+        }
+
+    @cached_property
+    def _stranded(self) -> dict[str, list[tuple[Pod, set[str]]]]:
+        found: dict[str, list[tuple[Pod, set[str]]]] = {}
+        for pod, pools in self.cluster.stranded:
+            found.setdefault(pod.node, []).append((pod, pools))
+        return found
+
+    def stranded_on(self, node: Node) -> list[Pod]:
+        """Those that are far from that node's pool."""
+        return [pod for pod, pools in self._stranded.get(node.name, ()) if node.pool in pools]
+
+    def is_fenced(self, node: Node) -> bool:
+        return node.pool in self.fenced.get(node.name, ())
+
+
+def _if_allowed(read: Callable[[], T]) -> T | None:
+    """Someone who may read only nodes still gets the rest."""
+    try:
+        return read()
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+
+
+def _steering(api: Api, config: Config) -> Steering:
+    for namespace in installation.installed_in(api):
+        release = installation.release(api, namespace)
+        with suppress(load.ConfigError):  # a later release's
+            if release and "steer.yaml" in release.files:
+                return load.parse(release.files["steer.yaml"], "steer.yaml").steering
+        return config.steering.model_copy(update={"namespace": namespace})
+    return config.steering
+
+
+def look(api: Api, config: Config, nodes: Sequence[Node], whole: bool = False) -> Situation:
+    """Without `whole`, it has only the pods that are on a far node, or on none."""
+    steering = _if_allowed(lambda: _steering(api, config)) or config.steering
+    chosen = list(dict.fromkeys((*steering.storage_pods, *config.steering.storage_pods, AKASH_STORAGE_PODS)))
+    bare = cluster.of_nodes(nodes, chosen, steering.namespace)
+    found = cluster.whole(api, bare) if whole else _if_allowed(lambda: cluster.with_far_pods(api, bare))
+    if found is None:
+        return Situation(bare, steering, sees_pods=False)
+    query = {"labelSelector": fence_pods.SELECTOR, "fieldSelector": UNFINISHED, "limit": AT_ONCE}
+    standing = api.pages(f"/api/v1/namespaces/{steering.namespace}/pods", query)
+    lease = _if_allowed(lambda: rescue_lease.fetch(api, steering.namespace))
+    pods = [Pod.of(raw) for page in standing for raw in page["items"]]
+    return Situation(found, steering, pods, lease or Lease())

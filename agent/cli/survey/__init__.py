@@ -1,0 +1,1 @@
+"""`survey`: measure every node once, before anything is installed."""

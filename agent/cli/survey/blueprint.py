@@ -1,0 +1,190 @@
+"""What a survey asks of Rook and Kubernetes. Pure. It is the chart in small, under names of its own."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from agent.config import load
+from agent.config.schema import Config
+from agent.config.values import Values
+from agent.controller import placeholder_pods
+from agent.kube.api import Json
+from agent.kube.classes import StorageClass
+from agent.rook import blockpools, discovery, placement
+from agent.rook.blockpools import BlockPool, Placement
+from agent.rook.rook_cluster import CephCluster
+from agent.rules.inputs import MAIN_POOL
+from probes.ceph.image import agent_caps
+
+NAME = "storage-proximity-survey"
+WRITER = f"{NAME}-prepare"
+LEAST_GROUPS, GROUPS_PER_HOST = 32, 8
+LONGEST_POD = 900
+PULL_POLICIES = {each.lower(): each for each in ("Always", "IfNotPresent", "Never")}
+HOST_PATHS = {"fw-cfg": "/sys/firmware", "hyperv": "/var/lib/hyperv"}
+
+
+class Pool(NamedTuple):
+    name: str
+    classes: Sequence[str]
+    placement: Placement
+    groups: int
+
+    @property
+    def in_ceph(self) -> str:
+        return NAME if self.name == MAIN_POOL else f"{NAME}-{self.name}"
+
+
+def pools(
+    values: Values,
+    cluster: CephCluster,
+    existing: Sequence[BlockPool],
+    classes: Sequence[StorageClass],
+    osds: Sequence[Mapping[str, str]],
+) -> list[Pool]:
+    """One for each set of OSDs that a storage class uses. Raises Unplaceable."""
+    count, backing = placement.counter(osds), discovery.behind(classes, existing, cluster)
+    first = next((pool.name for pool in backing.values()), "")
+    request = placement.requested(values.rook, existing)
+    request = request.model_copy(update={"tenant_pool": request.tenant_pool or first})
+    main = placement.choose(request, existing, cluster, None, count)
+    if not placement.tenant_pools(existing):
+        placement.check_fits(main, cluster, count)
+    further = discovery.uncovered(main, {}, backing, cluster, osds)
+
+    def groups(where: Placement) -> int:
+        hosts = count(placement.steps(where, cluster).takes[0], "host")
+        return min(placement.power_of_two(max(LEAST_GROUPS, GROUPS_PER_HOST * hosts)), placement.MOST_GROUPS)
+
+    chosen = {MAIN_POOL: main} | {name: backing[names[0]].placement for name, names in further.items()}
+    return [Pool(name, further.get(name, ()), where, groups(where)) for name, where in chosen.items()]
+
+
+def split(image: str) -> tuple[str, str]:
+    """A repository may name a port."""
+    repository, colon, tag = image.rpartition(":")
+    return (repository, tag) if colon and "/" not in tag else (image, "")
+
+
+def _present(part: Any) -> Any:
+    return {k: _present(v) for k, v in part.items() if v is not None} if isinstance(part, dict) else part
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    image: str
+    values: Values
+    config: Config  # from the values
+    pools: Sequence[Pool]  # none with external Ceph, whose pool and keys the operator has made
+    prepares: bool
+
+    def files(self) -> Json:
+        """A ConfigMap. Whoever creates it has the one survey that may run."""
+        files = {"probe.yaml": self._file(writer=False), "prepare.yaml": self._file(writer=True)}
+        # A later `survey --remove` needs the pod that takes the images out.
+        undo = (
+            {"undo.json": json.dumps(self.pod("", "prepare", "--remove", "--wait=35"))}
+            if self.prepares
+            else {}
+        )
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": files | undo}
+
+    def of_rook(self) -> Iterator[Json]:
+        if not self.pools:
+            return
+        names, rook = [pool.in_ceph for pool in self.pools], {"apiVersion": "ceph.rook.io/v1"}
+        for pool in self.pools:
+            spec = _present(pool.placement.patch(crush_updates=False)) | {"quotas": {"maxSize": "4Gi"}}
+            spec["parameters"] |= {"pg_autoscale_mode": "off", "pg_num": str(pool.groups)}
+            metadata = {"name": pool.in_ceph, "annotations": {blockpools.FORCE_DELETION: "true"}}
+            yield rook | {"kind": "CephBlockPool", "metadata": metadata, "spec": spec}
+        reader = agent_caps(*names, writes=self.config.probes.writes)
+        writer = reader | {"osd": ", ".join(f"allow rwx pool={name}" for name in names)}
+        for name, caps in ((NAME, reader), (WRITER, writer)):
+            yield rook | {"kind": "CephClient", "metadata": {"name": name}, "spec": {"caps": caps}}
+
+    def _file(self, writer: bool) -> str:
+        document, external = load.effective(self.config), self.values.external
+        ceph = {"keyFile": "/etc/storage-proximity-key/userKey", "image": self.config.ceph.image}
+        if self.pools:
+            where = {"pool": NAME, "monitorsFile": "/etc/storage-proximity-monitors/data"}
+            document["ceph"] = ceph | where | {"user": WRITER if writer else NAME}
+            document["pools"] = [
+                {"name": p.name, "pool": p.in_ceph, "storageClasses": p.classes} for p in self.pools[1:]
+            ]
+        else:
+            user = external.prepare_user if writer else self.config.ceph.user
+            document["ceph"] = ceph | {
+                "pool": self.config.ceph.pool,
+                "monitors": external.monitors,
+                "user": user,
+            }
+        for key in ("file", "fwCfgFile", "hypervFile"):
+            document["identity"][key] = f"/host{document['identity'][key]}"
+        # The pod has no access to Kubernetes, so the command reads that label itself.
+        document["identity"]["sources"] = [
+            each for each in self.config.identity.sources if each != "node-label"
+        ]
+        return json.dumps({key: document[key] for key in document if key not in ("steering", "metrics")})
+
+    def _volumes(self, writer: bool) -> dict[str, Json]:
+        """By where they are mounted."""
+        external, identity = self.values.external, self.config.identity
+        secret = external.prepare_secret_name if writer else external.secret_name
+        secret = f"rook-ceph-client-{WRITER if writer else NAME}" if self.pools else secret
+        file = {"key": "prepare.yaml" if writer else "probe.yaml", "path": "config.yaml"}
+        volumes: dict[str, Json] = {
+            "/etc/storage-proximity": {"configMap": {"name": NAME, "items": [file]}},
+            "/etc/storage-proximity-key": {"secret": {"secretName": secret}},
+        }
+        if self.pools:
+            volumes["/etc/storage-proximity-monitors"] = {"configMap": {"name": "rook-ceph-mon-endpoints"}}
+        if writer:
+            return volumes
+        if self.values.identity_secret_name:
+            volumes["/etc/storage-proximity-identity"] = {
+                "secret": {"secretName": self.values.identity_secret_name}
+            }
+        for path in filter(None, map((HOST_PATHS | {"file": identity.file}).get, identity.sources)):
+            volumes[f"/host{path}"] = {"hostPath": {"path": path}}
+        return volumes
+
+    def pod(self, node: str, *arguments: str) -> Json:
+        writer = arguments[0] == "prepare"
+        volumes = list(enumerate(self._volumes(writer).items()))
+        # As the agent runs: Kubernetes gives an added capability only to root.
+        as_agent = {
+            "runAsUser": 0,
+            "runAsNonRoot": False,
+            "capabilities": {"drop": ["ALL"], "add": ["NET_RAW"]},
+        }
+        container = {
+            "name": arguments[0],
+            "image": self.image,
+            "imagePullPolicy": PULL_POLICIES.get(self.values.image.pull_policy.lower(), "IfNotPresent"),
+            "args": arguments,
+            "resources": {
+                "limits": {"memory": "256Mi"},
+                "requests": {"memory": "0"},
+            },  # a full node takes it too
+            "securityContext": placeholder_pods.RESTRICTED | ({} if writer else as_agent),
+            "volumeMounts": [
+                {"name": f"v{n}", "mountPath": path, "readOnly": True} for n, (path, _) in volumes
+            ],
+        }
+        spec = {
+            "nodeName": node,
+            "hostNetwork": True,
+            "dnsPolicy": "Default",
+            "restartPolicy": "Never",
+            "activeDeadlineSeconds": LONGEST_POD,
+            "terminationGracePeriodSeconds": 0,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "tolerations": [{"operator": "Exists"}],
+            "imagePullSecrets": [{"name": name} for name in self.values.image_pull_secrets],
+            "containers": [container],
+            "volumes": [{"name": f"v{n}", **source} for n, (_, source) in volumes],
+        }
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": f"{NAME}-"}, "spec": spec}

@@ -1,0 +1,124 @@
+"""From each node's `probe` to a threshold and the tiers that would follow. Pure."""
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from agent.api.record import PathFigures, StoredCondition, VolumeFigures
+from agent.api.stored import Stored
+from agent.rules.inputs import MAIN_POOL, Tier
+from agent.rules.outputs import REMOTE, Status
+from agent.rules.units import rate
+from probes.hypervisors.names import same_host
+
+# Speeds that differ by less are one kind of link. A threshold also stays this far below a near path.
+CLEAR_GAP = 2.0
+
+
+class Probed(Stored):
+    """The JSON of `probe`, for one pool."""
+
+    name: str = MAIN_POOL
+    tier: Tier | None = None
+    hypervisor: str | None = None
+    conditions: tuple[StoredCondition, ...] = ()
+    paths: tuple[PathFigures, ...] = ()
+    volume: VolumeFigures = VolumeFigures()
+    pools: tuple["Probed", ...] = ()
+
+    @classmethod
+    def in_log(cls, log: str) -> "Probed | None":
+        """The log has standard error mixed in."""
+        for start in re.finditer(r"^\{$", log, re.MULTILINE):
+            with suppress(ValueError, RecursionError):
+                text = "".join(
+                    line for line in log[start.start() :].splitlines() if not line.startswith("error:")
+                )
+                return cls.parse(json.dumps(json.JSONDecoder().raw_decode(text)[0]))
+        return None
+
+    @property
+    def problem(self) -> str:
+        return next((c.message for c in self.conditions if c.status == Status.TRUE and c.type != REMOTE), "")
+
+
+class Seat(NamedTuple):
+    """One node, as it stands to one pool."""
+
+    node: str
+    hypervisor: str
+    found: Probed
+    site: Tier | None  # enabled or local, whatever the threshold is
+
+    @property
+    def speed(self) -> float | None:
+        """What the threshold is held against: the path to storage beside it, or else the slowest."""
+        speeds = [path.speed for path in self.found.paths if path.speed]
+        return (max if self.site else min)(speeds, default=None)
+
+    def tier(self, least: float, longest: float) -> Tier | None:
+        if self.site or self.speed is None:
+            return self.site
+        if self.speed < least or any((path.rtt_seconds or 0) > longest for path in self.found.paths):
+            return Tier.REMOTE
+        proven = not self.found.problem and any(path.throughput_bits_per_second for path in self.found.paths)
+        return Tier.NETWORK if proven else None
+
+
+def seats(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[str, list[Seat]]:
+    """By pool. A lone `probe` cannot know which hypervisors the storage nodes are on, and all together do."""
+    by_pool: dict[str, dict[str, Probed]] = {}
+    for node, found in probed.items():
+        for each in (found, *found.pools):
+            by_pool.setdefault(each.name, {})[node] = each
+    result: dict[str, list[Seat]] = {}
+    for pool, views in by_pool.items():
+        hosts = {path.host for each in views.values() for path in each.paths}
+        storage = {n for n, each in views.items() if each.tier is Tier.ENABLED} | {
+            osd_nodes.get(h) for h in hosts
+        }
+        homes = [name for node, each in probed.items() if node in storage and (name := each.hypervisor)]
+        result[pool] = []
+        for node, each in views.items():
+            here = probed[node].hypervisor or ""
+            local = each.tier is Tier.LOCAL or any(same_host(here, home) for home in homes)
+            site = Tier.ENABLED if node in storage else Tier.LOCAL if local else None
+            result[pool].append(Seat(node, here, each, site))
+    return result
+
+
+class Suggestion(NamedTuple):
+    least: float
+    why: str
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def suggest(every: Sequence[Seat], given: float) -> Suggestion:
+    """`given` is the threshold that the values would leave in force."""
+    beside = sorted(seat.speed for seat in every if seat.site and seat.speed)
+    away = sorted(seat.speed for seat in every if not seat.site and seat.speed)
+    gaps = [(fast / slow, slow, fast) for slow, fast in pairwise(away) if fast / slow >= CLEAR_GAP]
+    if gaps:
+        _, slow, fast = max(gaps)
+        found = math.sqrt(slow * fast), f"in the gap between {rate(slow)} and {rate(fast)}"
+    elif not away:
+        found = given, "since no node was measured across the network"
+    elif away[0] >= given * math.sqrt(CLEAR_GAP):
+        found = given, f"which every node clears with {rate(away[0])} or more"
+    elif away[-1] * math.sqrt(CLEAR_GAP) <= given and any(seat.site is Tier.LOCAL for seat in every):
+        found = given, f"which keeps storage pods beside storage, off links of {rate(away[-1])}"
+    else:
+        found = away[0] / CLEAR_GAP, f"since no link stands out, and the slowest gets {rate(away[0])}"
+    if beside and found[0] > beside[0] / math.sqrt(CLEAR_GAP):
+        found = (
+            beside[0] / CLEAR_GAP,
+            f"since a node beside storage gets {rate(beside[0])}, and must not be degraded",
+        )
+    return Suggestion(found[0] if found[0] == given else _rounded(found[0]), found[1])

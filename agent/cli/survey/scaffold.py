@@ -1,0 +1,101 @@
+"""Objects that are made for one survey, and its short-lived pods. A label finds them again after a crash."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from agent.controller import placeholder_pods
+from agent.kube.api import Api, Json, dig
+from agent.kube.errors import ApiError
+from agent.rook import rook_cluster
+
+LABELS = placeholder_pods.labels("survey")
+SELECTOR = ",".join(f"{key}={value}" for key, value in LABELS.items())
+POLL = 0.5
+START_PATIENCE = 300.0  # for a first pull of the image
+HOPELESS = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError")
+LONGEST_LOG = str(1 << 20)
+
+
+class Ended(NamedTuple):
+    status: int | None  # None if it never ran
+    said: str  # its log, or why it did not run
+
+
+class Scaffold:
+    def __init__(self, api: Api, namespace: str) -> None:
+        self._api = api
+        core = f"/api/v1/namespaces/{namespace}"
+        # In the order of their removal.
+        self._paths = {
+            "Pod": f"{core}/pods",
+            "CephBlockPool": rook_cluster.api_path("cephblockpools", namespace),
+            "CephClient": rook_cluster.api_path("cephclients", namespace),
+            "ConfigMap": f"{core}/configmaps",
+        }
+
+    def create(self, body: Json) -> Json:
+        metadata = body["metadata"] | {"labels": LABELS}
+        return self._api.call("POST", self._paths[body["kind"]], body | {"metadata": metadata})
+
+    def _listed(self, kind: str) -> list[Json]:
+        return (self._api.find(self._paths[kind], labelSelector=SELECTOR) or {}).get("items") or []
+
+    def standing(self, *kinds: str) -> Iterator[tuple[str, str]]:
+        """The kind and name of each object."""
+        for kind in kinds or self._paths:
+            yield from ((kind, each["metadata"]["name"]) for each in self._listed(kind))
+
+    def stored(self, name: str, key: str) -> str:
+        return str(dig(self._api.find(f"{self._paths['ConfigMap']}/{name}"), "data").get(key, ""))
+
+    def unready(self) -> list[str]:
+        """What Rook has yet to make."""
+        made = (each for kind in ("CephBlockPool", "CephClient") for each in self._listed(kind))
+        return [
+            f"{e['kind']} {e['metadata']['name']}" for e in made if dig(e, "status").get("phase") != "Ready"
+        ]
+
+    def run(self, pod: Json) -> Ended:
+        """To its end. The pod is gone afterwards."""
+        path = f"{self._paths['Pod']}/{self.create(pod)['metadata']['name']}"
+        start_by = time.monotonic() + START_PATIENCE
+        end_by = time.monotonic() + pod["spec"]["activeDeadlineSeconds"] + START_PATIENCE / 10
+        while (ended := self._ended(path, start_by, end_by)) is None:
+            time.sleep(POLL)
+        self._api.unless({404}, "DELETE", path, {"gracePeriodSeconds": 0})
+        return ended
+
+    def _ended(self, path: str, start_by: float, end_by: float) -> Ended | None:
+        if (raw := self._api.find(path)) is None:
+            return Ended(None, "someone deleted its pod")
+        status = dig(raw, "status")
+        state = dig(next(iter(status.get("containerStatuses") or ()), None), "state")
+        if ended := state.get("terminated"):
+            try:
+                return Ended(ended["exitCode"], self._api.text(f"{path}/log", limitBytes=LONGEST_LOG))
+            except ApiError as error:
+                return Ended(None, f"its log cannot be read: {error}")
+        waiting = dig(state, "waiting")
+        if waiting.get("reason") in HOPELESS or status.get("phase") == "Failed":
+            told = waiting or status
+            return Ended(
+                None, f"{told.get('reason', 'its pod failed')}: {told.get('message', '')}".rstrip(": ")
+            )
+        if time.monotonic() > (end_by if "running" in state else start_by):
+            return Ended(None, f"its pod did not {'end' if 'running' in state else 'start'}; see its Events")
+        return None
+
+    def remove(self, *kinds: str, patience: float, waiting: Callable[[str], None]) -> list[str]:
+        """Returns what has not gone in time."""
+        for kind, name in self.standing(*kinds):
+            # A dead node would never confirm the end of its pod.
+            at_once = {"gracePeriodSeconds": 0} if kind == "Pod" else {}
+            self._api.unless({404}, "DELETE", f"{self._paths[kind]}/{name}", at_once)
+        deadline, told = time.monotonic() + patience, False
+        while (left := [" ".join(each) for each in self.standing(*kinds)]) and time.monotonic() < deadline:
+            if not told:
+                waiting(left[0])
+                told = True
+            time.sleep(POLL)
+        return left

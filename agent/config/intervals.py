@@ -1,0 +1,17 @@
+"""How often each probe runs, in the plain form in which the schedulers take it."""
+
+from typing import NamedTuple
+
+
+class Pace(NamedTuple):
+    """The `intervals` and `probes` of the config. The budget is in bytes an hour."""
+
+    ping: float
+    check: float
+    speed: float
+    latency: float
+    map: float
+    turn: float
+    budget: float
+    pools: int = 1  # among which the budget has been shared out
+    crowd: int = 16  # of more degraded nodes than this, not each can be listened to

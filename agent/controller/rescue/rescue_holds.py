@@ -1,0 +1,92 @@
+"""Holds: the sleeping pods that guard a rescue until the replacement has a node.
+
+One takes up the room on the target. One keeps the old room on the source. Any others close a node where the
+replacement would come to harm, or do harm. Each one's name begins with the rescue's id.
+"""
+
+from agent.api.rescues import Rescue
+from agent.config.schema import Steering
+from agent.controller import placeholder_pods
+from agent.kube import pod_requests, resources
+from agent.kube.api import Api, Json
+from agent.kube.pods import REQUIRED, Pod
+from agent.kube.resources import CPU, DISK, MEMORY, PODS
+from agent.kube.selectors import Selector
+
+COMPONENT = "hold"
+PRIORITY = 1_000_000_000  # that of the chart's PriorityClass
+ANNOTATIONS = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    **placeholder_pods.NOT_TO_BE_EVICTED,
+}
+# How long a hold outlives the pod's grace period. Then the kubelet ends it, whether or not `steer` is there.
+TARGET_OUTLIVES, CLOSURE_OUTLIVES = 90, 300
+# A quota may want limits, and `sleep` must be able to start within them.
+LEAST_LIMITS = {CPU: 100, MEMORY: 32 << 20}
+
+
+def on_target(rescue: Rescue) -> str:
+    return f"storage-hold-{rescue.id}"
+
+
+def on_source(rescue: Rescue) -> str:
+    return f"{on_target(rescue)}-back"
+
+
+def closing(rescue: Rescue) -> dict[str, str]:
+    """By node."""
+    return {node: f"{on_target(rescue)}-{number}" for number, node in enumerate(rescue.closed)}
+
+
+def names(rescue: Rescue) -> list[str]:
+    return [on_target(rescue), on_source(rescue), *closing(rescue).values()]
+
+
+def hold_room(api: Api, settings: Steering, rescue: Rescue, replacement: Pod) -> None:
+    """On the target and on the source."""
+    spec = placeholder_pods.spec(settings, COMPONENT, rescue.target, resources=_room(replacement))
+    spec["activeDeadlineSeconds"] = rescue.grace + TARGET_OUTLIVES
+    placeholder_pods.create(api, settings, on_target(rescue), spec, ANNOTATIONS)
+    placeholder_pods.create(
+        api, settings, on_source(rescue), _never_scheduled(settings, replacement), ANNOTATIONS
+    )
+    keep_old_room(api, settings, rescue)
+
+
+def close_nodes(api: Api, settings: Steering, rescue: Rescue, workload: Selector) -> None:
+    """`workload` selects the pods of the replacement's controller."""
+    term = {
+        "labelSelector": {"matchExpressions": [each.raw() for each in workload]},
+        "namespaces": [rescue.namespace],
+        "topologyKey": "kubernetes.io/hostname",
+    }
+    for node, name in closing(rescue).items():
+        spec = placeholder_pods.spec(settings, COMPONENT, node)
+        spec["affinity"] = {"podAntiAffinity": {REQUIRED: [term]}}
+        spec["activeDeadlineSeconds"] = rescue.grace + CLOSURE_OUTLIVES
+        placeholder_pods.create(api, settings, name, spec, ANNOTATIONS)
+
+
+def _room(pod: Pod) -> Json:
+    requests = {CPU: 0, MEMORY: 0} | {kind: amount for kind, amount in pod.requests.items() if kind != PODS}
+    limits = {
+        kind: max(amount, LEAST_LIMITS.get(kind, 0)) for kind, amount in requests.items() if kind != DISK
+    }
+    return {"requests": resources.quantities(requests), "limits": resources.quantities(limits)}
+
+
+def _never_scheduled(settings: Steering, replacement: Pod) -> Json:
+    """The source's kubelet would refuse a hold while the old pod still has the room.
+
+    So this one fits no node, and is nominated for the source. That keeps the room from the moment at which
+    the old pod goes, and a replacement can be bound there without first letting the room go.
+    """
+    ports = [
+        {"protocol": kind, "containerPort": port, "hostPort": port} for kind, port in replacement.host_ports
+    ]
+    spec = placeholder_pods.spec(settings, COMPONENT, "", resources=_room(replacement), ports=ports)
+    return spec | {"nodeSelector": {"storage.node/hold": "never-scheduled"}}
+
+
+def keep_old_room(api: Api, settings: Steering, rescue: Rescue) -> None:
+    pod_requests.nominate(api, f"{placeholder_pods.path(settings)}/{on_source(rescue)}", rescue.source)

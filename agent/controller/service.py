@@ -1,0 +1,76 @@
+"""`steer`: one watch of the cluster, and a thread for each duty. Every copy answers bids, and one writes."""
+
+import threading
+import time
+from collections.abc import Iterator
+
+from prometheus_client import Metric
+from prometheus_client.registry import Collector
+
+from agent.config.schema import Config
+from agent.controller.akash.bids import BidGate
+from agent.controller.capacity import RoomReporter
+from agent.controller.fences.keeper import FenceKeeper
+from agent.controller.gpus.nodes import GpuTainter, GpuUsher
+from agent.controller.labels import Labeller
+from agent.controller.reconciler import Duty, Environment
+from agent.controller.rescue.rescuer import Rescuer
+from agent.controller.rescue.sweeper import HoldSweeper
+from agent.controller.reserve import ReserveKeeper
+from agent.controller.silence import SilenceMarker
+from agent.controller.stays import StayRecorder
+from agent.controller.stranded import StrandedReporter
+from agent.controller.watcher import ClusterWatcher
+from agent.kube.api import Api
+from agent.kube.clock import SYSTEM
+from agent.kube.leadership import Leadership
+from agent.serving import Endpoints, family
+
+LONGEST_STEP = 60.0
+
+
+def leaders_duties(env: Environment) -> list[Duty]:
+    settings = env.config.steering
+    duties = [FenceKeeper(env), ReserveKeeper(env), GpuTainter(env), SilenceMarker(env)]
+    duties += [StrandedReporter(env), StayRecorder(env)]
+    duties.append(Rescuer(env) if settings.rescue.enabled else HoldSweeper(env))
+    if env.config.pools and settings.fence.enabled:
+        duties.append(Labeller(env))
+    if settings.gpu.when_fenced == "allow":
+        duties.append(GpuUsher(env))
+    return duties
+
+
+class Controller(Collector):
+    def __init__(self, config: Config, api: Api) -> None:
+        self.leadership = Leadership(api, config.steering.namespace)
+        env = Environment(config, api, SYSTEM, self.leadership.leads)
+        gate = BidGate(env) if config.steering.bids.enabled else None
+        self._duties = [*leaders_duties(env), gate or RoomReporter(env)]
+        self._watcher = ClusterWatcher(api, config, SYSTEM)
+        self._endpoints = Endpoints(config.metrics.listen, self, gate.answer if gate else None)
+
+    def _active(self) -> list[Duty]:
+        return [duty for duty in self._duties if self.leadership.leads() or not duty.leader_only]
+
+    def run(self) -> None:
+        threading.Thread(target=self.leadership.stand, name="election", daemon=True).start()
+        for duty in self._duties:
+            self._watcher.notify(duty.wake, duty.nodes_only)
+            threading.Thread(
+                target=duty.run, args=(self._watcher,), name=type(duty).__name__, daemon=True
+            ).start()
+        self._watcher.start()
+        while True:
+            waiting = [duty for duty in self._active() if not duty.stepped.is_set()]
+            for duty in waiting:
+                duty.wake.set()
+            self._endpoints.ready = self.leadership.knows_the_leader() and not waiting
+            if all(time.monotonic() < duty.alive_at + LONGEST_STEP for duty in self._duties):
+                self._endpoints.beat()
+            time.sleep(1 if self._endpoints.ready else 0.1)
+
+    def collect(self) -> Iterator[Metric]:
+        yield family("steer_leader", "1 in the copy of steer that writes.", [({}, self.leadership.leads())])
+        for duty in self._active():
+            yield from duty.metrics()

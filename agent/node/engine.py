@@ -1,0 +1,108 @@
+"""Drive the pools' loops with real probes and the real clock: all that `probe` and `run` share."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from random import Random
+from typing import NamedTuple
+
+from agent.config.schema import Config
+from agent.node import identity
+from agent.node.schedule.evidence import EvidenceStore
+from agent.node.schedule.fleet import Watched
+from agent.node.schedule.orders import Order
+from agent.node.schedule.pools import Pools, Start
+from agent.node.supervisor import Directory, ProbeSupervisor
+from agent.rules.inputs import Override, Rules
+from agent.rules.state import State
+from probes.ceph.access import Access
+from probes.ceph.osdmap import OsdHost
+from probes.ceph.session import Session
+from probes.hypervisors.source import Machine
+from probes.network import links
+from probes.results import Sighting
+
+# Other threads never touch the loops. They queue a function for the main thread to call.
+Inbox = queue.SimpleQueue[Callable[[], object]]
+
+
+def waker(inbox: Inbox) -> Callable[[], None]:
+    return lambda: inbox.put(lambda: None)
+
+
+class PoolSetup(NamedTuple):
+    access: Access
+    rules: Rules
+    state: State
+    directory: Directory | None = None
+    fixed_hosts: tuple[OsdHost, ...] = ()
+
+
+class Engine:
+    def __init__(
+        self, config: Config, setups: Mapping[str, PoolSetup], inbox: Inbox, machine: Callable[[], Machine]
+    ) -> None:
+        node, sources = machine().name, tuple(dict.fromkeys(config.identity.sources))
+        starts = {
+            pool: Start(
+                EvidenceStore(node, sources, not each.fixed_hosts, each.rules), each.state, each.rules
+            )
+            for pool, each in setups.items()
+        }
+        in_fleet = any(each.directory for each in setups.values())
+        self.pools = Pools(node, starts, config.pace(), in_fleet, Random(), time.monotonic())
+        self._inbox, self._deadline = inbox, 0.0
+        session = Session()
+        self._supervisors = {
+            pool: ProbeSupervisor(
+                each.access, session, each.fixed_hosts, each.directory, partial(self._finished, pool)
+            )
+            for pool, each in setups.items()
+        }
+        self._pollers = [
+            identity.IdentityPoller(name, identity.build(name, config.identity), machine, self._sighted)
+            for name in sources
+        ]
+        self.unasked = set(sources)
+
+    def start(self) -> None:
+        for job in (self._follow_links, *(poller.run for poller in self._pollers)):
+            threading.Thread(target=job, name=job.__qualname__, daemon=True).start()
+
+    def _finished(self, pool: str, order: Order, result: object) -> None:
+        self._inbox.put(partial(self.pools.finish, pool, order, result, time.monotonic()))
+
+    def _sighted(self, sighting: Sighting) -> None:
+        def note() -> None:
+            self.pools.note_sighting(sighting)
+            self.unasked.discard(sighting.source)
+
+        self._inbox.put(note)
+
+    def _follow_links(self) -> None:
+        for _ in links.changes():
+            for poller in self._pollers:
+                poller.prompt()
+            self._inbox.put(partial(self.pools.link_changed, time.monotonic()))
+
+    def step(self, watched: Callable[[str], Watched], overrides: Mapping[str, Override]) -> None:
+        for pool, loop in self.pools.loops.items():
+            loop.view.see(watched(pool))
+        now = time.monotonic()
+        agendas = self.pools.step(overrides, now, time.time() - now)
+        for pool, agenda in agendas.items():
+            for order in agenda.start:
+                self._supervisors[pool].start(order)
+            for order in agenda.cancel:
+                self._supervisors[pool].cancel(order)
+        self._deadline = min(agenda.deadline for agenda in agendas.values())
+
+    def wait(self, longest: float) -> None:
+        """Sleep until something arrives or the next deadline, and take in all that has arrived."""
+        with suppress(queue.Empty):
+            self._inbox.get(timeout=max(0.0, min(longest, self._deadline - time.monotonic())))()
+            while True:
+                self._inbox.get_nowait()()

@@ -1,0 +1,191 @@
+"""The agent's metrics, built from the latest verdicts at each scrape so that no series outlives its host."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from prometheus_client import Metric
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from agent.api import keys
+from agent.kube.node import Node
+from agent.node.publisher import Publisher
+from agent.node.schedule.pools import Pools
+from agent.node.schedule.timings import BOUNDS, Tally
+from agent.rules import links, pools
+from agent.rules.identity import differs
+from agent.rules.inputs import MAIN_POOL, Effect, Tier
+from agent.rules.outputs import Verdict
+from agent.serving import PREFIX, family
+from probes.network.counters import Meter
+
+Rows = list[tuple[dict[str, str], float | None]]
+Family = tuple[str, str, Rows]
+
+
+@dataclass(frozen=True)
+class _Latest:
+    verdicts: Mapping[str, Verdict]
+    node: Node
+    nics: frozenset[str]
+
+
+def _bytes(rate: float | None) -> float | None:
+    return rate and rate / 8
+
+
+def _age(at: float | None) -> float | None:
+    return None if at is None else time.monotonic() - at
+
+
+def _buckets(tally: Tally) -> list[tuple[str, float]]:
+    return list(zip([*map(str, BOUNDS), "+Inf"], accumulate(tally.counts), strict=True))
+
+
+class AgentMetrics(Collector):
+    def __init__(self, node: str, classes: Mapping[str, tuple[str, ...]]) -> None:
+        """`classes` gives each further pool's storage classes."""
+        self._node, self._classes = node, classes
+        self._latest: tuple[_Latest, Publisher, Pools] | None = None
+        self._tier_changes = dict.fromkeys([MAIN_POOL, *classes], 0)
+        self._migrations = 0
+        self._meter = Meter()
+
+    def update(self, verdicts: Mapping[str, Verdict], node: Node, publisher: Publisher, agent: Pools) -> None:
+        if self._latest:
+            last = self._latest[0].verdicts
+            for pool, verdict in verdicts.items():
+                self._tier_changes[pool] += last[pool].tier not in (None, verdict.tier)
+            before, after = (each[MAIN_POOL].state.node.identity.hypervisor for each in (last, verdicts))
+            self._migrations += bool(before and after and differs(before, after))
+        paths = (path for loop in agent.loops.values() for path in loop.evidence.paths)
+        nics = frozenset(nic for path in paths for nic in path.nics)
+        self._latest = _Latest(verdicts, node, nics), publisher, agent
+
+    def collect(self) -> Iterator[Metric]:
+        if self._latest is None:
+            return
+        latest = self._latest[0]
+        families = [*self._of_node(*self._latest), *self._of_pool(MAIN_POOL, latest)]
+        # Further pools have names of their own, so that a query of the others still describes one pool.
+        further: dict[tuple[str, str], Rows] = {}
+        for pool in self._classes:
+            for name, text, rows in self._of_pool(pool, latest):
+                further.setdefault((f"pool_{name}", text), []).extend(
+                    ({"pool": pool, **k}, v) for k, v in rows
+                )
+        for name, text, rows in [*families, *((*key, rows) for key, rows in further.items())]:
+            yield family(name, text, [({"node": self._node, **labels}, value) for labels, value in rows])
+        yield from self._latencies(self._latest[2])
+
+    def _latencies(self, agent: Pools) -> Iterator[Metric]:
+        """These are new names, so one of each serves every pool."""
+        reads = HistogramMetricFamily(
+            PREFIX + "read_duration_seconds", "Cached 4k reads.", labels=("node", "pool", "host")
+        )
+        writes = HistogramMetricFamily(
+            PREFIX + "write_duration_seconds", "Replicated 4k writes.", labels=("node", "pool")
+        )
+        for pool, loop in agent.loops.items():
+            for host, tally in list(loop.timings.reads.items()):
+                reads.add_metric((self._node, pool, host), _buckets(tally), tally.seconds)
+            if any(loop.timings.writes.counts):
+                writes.add_metric(
+                    (self._node, pool), _buckets(loop.timings.writes), loop.timings.writes.seconds
+                )
+        yield from (reads, writes)
+
+    def _of_node(self, latest: _Latest, publisher: Publisher, agent: Pools) -> Iterator[Family]:
+        verdicts, loops = latest.verdicts.values(), agent.loops.values()
+        identity = latest.verdicts[MAIN_POOL].state.node.identity
+        taints = {keys.REMOTE: pools.remote_taint(verdicts), keys.DEGRADED: pools.degraded_taint(verdicts)}
+        yield (
+            "taint",
+            "1 for each taint that the verdict calls for.",
+            [
+                ({"key": key, "effect": effect}, 1)
+                for key, effect in taints.items()
+                if effect is not Effect.NONE
+            ],
+        )
+        yield (
+            "hypervisor_info",
+            "The hypervisor, and the source that named it.",
+            [({"hypervisor": here.name, "source": identity.source}, 1)]
+            if (here := identity.hypervisor)
+            else [],
+        )
+        yield (
+            "nic_load_bytes_per_second",
+            "All traffic of a NIC that leads to storage, since the last scrape.",
+            [
+                ({"interface": nic, "direction": direction}, rate)
+                for nic, rates in self._meter.rates().items()
+                if nic in latest.nics
+                for direction, rate in zip(("receive", "transmit"), rates, strict=True)
+            ],
+        )
+        if self._classes:
+            pairs = [
+                {"pool": pool, "storage_class": name}
+                for pool, names in self._classes.items()
+                for name in names
+            ]
+            yield ("storage_class_info", "1 for each class of a further pool.", [(pair, 1) for pair in pairs])
+        for name, text, value in (
+            ("publish_age_seconds", "Time since the Node's status was written.", _age(publisher.written_at)),
+            ("migrations_total", "Changes of hypervisor.", self._migrations),
+            ("node_writes_total", "Writes to the Node.", publisher.writes),
+            ("write_errors_total", "Writes to the API server that failed.", publisher.errors),
+            ("speed_checks_total", "Routine and full speed checks.", sum(loop.speed.runs for loop in loops)),
+            ("fio_runs_total", "Runs of fio against one host.", sum(loop.fio.runs for loop in loops)),
+            ("fio_bytes_total", "Bytes that those were to read.", sum(loop.fio.bytes for loop in loops)),
+            ("volume_runs_total", "Runs of fio over all hosts.", sum(loop.volume.runs for loop in loops)),
+        ):  # fmt: skip
+            yield name, text, [({}, value)]
+
+    def _of_pool(self, pool: str, latest: _Latest) -> Iterator[Family]:
+        verdict = latest.verdicts[pool]
+        state, volume = verdict.state.pool, verdict.state.pool.volume
+        yield ("tier", "1 for this node's tier.", [({"tier": tier}, tier is verdict.tier) for tier in Tier])
+        yield (
+            "condition",
+            "1 for each condition's current status and reason.",
+            [({"type": c.type, "status": c.status, "reason": c.reason}, 1) for c in verdict.conditions],
+        )
+        figures = state.figures
+        for name, text, values in (
+            ("path_rtt_seconds", "Least round trip to an OSD host.", [f.rtt for f in figures]),
+            ("path_loss_ratio", "Share of pings lost.", [f.loss for f in figures]),
+            ("path_read_latency_seconds", "Median cached 4k read.", [f.latency for f in figures]),
+            ("path_throughput_bytes_per_second", "Reads from it.", [_bytes(f.throughput) for f in figures]),
+            ("path_upload_bytes_per_second", "Uploads to it.", [_bytes(f.upload) for f in figures]),
+            ("path_ping_age_seconds", "Age of its pings.", [_age(f.pinged_at) for f in figures]),
+            ("path_read_age_seconds", "Age of its fio figures.", [_age(f.read_at) for f in figures]),
+        ):  # fmt: skip
+            yield name, text, [({"host": f.host}, value) for f, value in zip(figures, values, strict=True)]
+        near_end = links.near_end(state.site.own_hosts, state.site.cohosted_hosts)
+        yield (
+            "slow_link_bytes_per_second",
+            "The speed between two OSD hosts, if it is not storage speed.",
+            [
+                ({"from_host": near_end, "host": figure.host}, _bytes(figure.speed))
+                for figure in figures
+                if figure.host in state.slow_links and figure.throughput
+            ],
+        )
+        me = replace(latest.node.peer(), tier=verdict.tier, degraded=verdict.degraded)
+        for name, text, value in (
+            ("volume_read_bytes_per_second", "A volume's reads.", _bytes(volume.read)),
+            ("volume_write_bytes_per_second", "A volume's writes.", _bytes(volume.write)),
+            ("volume_write_bound_bytes_per_second", "A bound on those.", _bytes(volume.write_at_most)),
+            ("volume_write_latency_seconds", "Median 4k write.", volume.write_latency),
+            ("volume_age_seconds", "Age of the volume's figures.", _age(volume.measured_at)),
+            ("eligible", "1 if a storage pod could be scheduled here.", me.eligible),
+            ("osd_hosts", "OSD hosts of the pool.", state.site.host_count),
+            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", state.site.cohosted_count),
+            ("tier_changes_total", "Changes of tier.", self._tier_changes[pool]),
+        ):  # fmt: skip
+            yield name, text, [({}, value)]

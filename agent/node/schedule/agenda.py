@@ -1,0 +1,30 @@
+"""What the schedulers fill in at each step."""
+
+import math
+from dataclasses import dataclass, field
+
+from agent.node.schedule.orders import Order
+from agent.rules import reach
+from agent.rules.inputs import Path, Rules
+from probes.results import Endpoint
+
+
+@dataclass
+class Agenda:
+    now: float
+    start: list[Order] = field(default_factory=list)
+    cancel: list[Order] = field(default_factory=list)
+    deadline: float = math.inf
+
+    def is_due(self, at: float) -> bool:
+        """If not, the next step will come by then."""
+        if at > self.now:
+            self.deadline = min(self.deadline, at)
+        return at <= self.now
+
+
+def aim(
+    path: Path, rules: Rules, endpoint: Endpoint | None = None
+) -> tuple[str, Endpoint, tuple[str, ...], float]:
+    """The fields that every order for a path begins with."""
+    return path.host, endpoint or path.endpoints[0], path.nics, reach.load_limit(path, rules)

@@ -1,0 +1,193 @@
+"""What policy is given. Times are monotonic seconds on this node; no rule compares two nodes' clocks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from agent.rules.clock import NEVER
+from probes.results import (
+    Check,
+    Endpoint,
+    Fault,
+    Hypervisor,
+    Link,
+    Read,
+    Sighting,
+    Timing,
+    VolumeRun,
+)
+
+MAIN_POOL = "default"  # what ceph.pool is called beside the further pools
+
+
+class Tier(StrEnum):
+    ENABLED = "enabled"
+    LOCAL = "local"
+    NETWORK = "network"
+    REMOTE = "remote"
+
+
+NEAR = (Tier.ENABLED, Tier.LOCAL, Tier.NETWORK)
+
+
+class Effect(StrEnum):
+    """The softest first."""
+
+    NONE = "None"
+    SOFT = "PreferNoSchedule"
+    HARD = "NoSchedule"
+
+
+class Symptom(StrEnum):
+    """Why a path is degraded, the gravest first."""
+
+    UNREACHABLE = "Unreachable"
+    PACKET_LOSS = "PacketLoss"
+    MTU_BLACK_HOLE = "MTUBlackHole"
+    HIGH_LATENCY = "HighLatency"
+    LOW_THROUGHPUT = "LowThroughput"
+
+    @property
+    def is_slowness(self) -> bool:
+        return self in (Symptom.HIGH_LATENCY, Symptom.LOW_THROUGHPUT)
+
+
+@dataclass(frozen=True)
+class Rules:
+    min_throughput: float
+    max_latency: float
+    max_loss: float
+    recovery_delay: float
+    effect: Effect
+    max_degraded: float
+    slow_for: float
+    identity_hold: float
+    identity_conflict: float
+    identity_wait: float
+    storage_hypervisors: tuple[str, ...] = ()  # they run some OSD host, but which is not known
+    hypervisor_by_osd_host: Mapping[str, str] = field(default_factory=dict)
+    writes: bool = False
+
+
+class Path(NamedTuple):
+    """Everything known about the way to one OSD host. Sequences are oldest first."""
+
+    host: str
+    address: str
+    osds: tuple[int, ...] = ()
+    down: tuple[int, ...] = ()
+    endpoints: tuple[Endpoint, ...] = ()  # one per running OSD
+    known: frozenset[Endpoint] = frozenset()  # every address that Ceph's map gives those
+    address_is_ours: bool = False
+    readable: bool = True  # the probe image has an object on it
+    uncovered: bool = False
+    link: Link | None = None
+    returned_at: float = NEVER  # it joined, came back up, or took new addresses
+    restarting_at: float = NEVER  # an OSD refused a connection, or its pod was replaced
+    checks: tuple[Check, ...] = ()
+    silent_since: float | None = None
+    lossy_since: float | None = None
+    calm_since: float = NEVER  # when load or a queue last went away
+    full_size_lost_at: float | None = None  # when full-size pings began to vanish
+    slow_glance_at: float = NEVER  # a routine speed check hinted at a slowdown
+    reads: tuple[Read, ...] = ()  # full speed checks, and runs of fio
+    fio_reads: tuple[Read, ...] = ()  # the latter alone, which give the figures
+    failed_checks: tuple[Fault, ...] = ()  # speed checks, since the last that worked
+    failed_reads: tuple[Fault, ...] = ()  # the same for fio
+    timings: tuple[Timing, ...] = ()  # of 4k reads
+    carriers: tuple[str, ...] = ()  # of the link's NICs, those that every speed check has shown on
+
+    @property
+    def up(self) -> bool:
+        return bool(self.endpoints)
+
+    @property
+    def nics(self) -> tuple[str, ...]:
+        """Where its load is read. A route does not always say which NIC is beneath it."""
+        routed = self.link.nics if self.link else ()
+        return tuple(nic for nic in routed if nic in self.carriers) or routed
+
+
+@dataclass(frozen=True)
+class Evidence:
+    node: str
+    sightings: tuple[Sighting, ...] = ()  # in order of rank
+    paths: tuple[Path, ...] = ()  # empty until the OSD hosts are known
+    fault: Fault | None = None  # why Ceph's map or image cannot be used
+    has_key: bool = True  # False under `probe --osd`
+    mapped_at: float = NEVER  # when the last finished attempt to read Ceph's map began
+    write_fault: Fault | None = None  # why the scratch image cannot be written
+    cluster_network: bool = False  # replicas travel by addresses that are not measured
+    volume: VolumeRun | Fault | None = None
+    link_event_at: float = NEVER  # a NIC last reported a change, as it does when a VM resumes
+    first_tried_at: float = NEVER  # when the first attempt to read Ceph's map began
+    write_timings: tuple[Timing, ...] = ()
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Another node, as its agent and Kubernetes describe it."""
+
+    name: str
+    tier: Tier | None
+    hypervisor: Hypervisor | None = None
+    osd_hosts: tuple[str, ...] = ()
+    osd_addresses: Mapping[str, str] = field(default_factory=dict)  # where it last saw those
+    cohosted_hosts: tuple[str, ...] = ()
+    uploads: Mapping[str, float] = field(default_factory=dict)  # a storage node's, to each OSD host
+    fast_hosts: tuple[str, ...] = ()  # the OSD hosts that a storage node reaches at storage speed
+    reaches_monitors: bool = False
+    self_reported_slow: tuple[str, ...] = ()
+    witnessed_incidents: tuple[str, ...] = ()
+    link_events: int = 0  # that a storage node has seen while it knew no hypervisor
+    degraded: bool = False
+    earned_taint: bool = False  # by a degraded path
+    alive: bool = True  # Ready, and `steer` has not found its agent silent
+    schedulable: bool = True  # Ready, uncordoned and free of others' hard taints
+    unpaused_hypervisor: Hypervisor | None = None  # where it is, while a pause holds `hypervisor`
+
+    @property
+    def eligible(self) -> bool:
+        return self.tier in NEAR and not self.degraded and self.schedulable
+
+
+@dataclass(frozen=True)
+class Incident:
+    """A peer's degraded path that no witness has confirmed yet."""
+
+    id: str
+    symptom: Symptom
+    host: str
+    endpoint: Endpoint
+    seen_at: float
+    ripe: bool = True  # a queue is not, until it has lasted
+
+
+class OsdPod(NamedTuple):
+    here: bool
+    uid: str
+    version: str
+
+
+@dataclass(frozen=True)
+class Fleet:
+    peers: tuple[Peer, ...] = ()  # every storage node, and a bounded roster of the others
+    incidents: tuple[Incident, ...] = ()
+    others_degraded: int = 0
+    nodes: int = 1
+    roster_fresh: bool = True
+    has_rook: bool = False
+    osd_pods: Mapping[int, OsdPod] = field(default_factory=dict)  # Rook's, by OSD
+    overflowed: bool = False  # too many are degraded to listen to, so no incident is known
+    counted: bool = True  # `others_degraded` is the count, and not just the least that it can be
+
+
+@dataclass(frozen=True)
+class Override:
+    """What an operator has asked for."""
+
+    pin: Tier | None = None
+    paused: bool = False
+    note: str = ""
+    reassess: str = ""  # the id of the latest request

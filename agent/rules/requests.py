@@ -1,0 +1,146 @@
+"""Which measurement of one OSD host the verdict is waiting for, and why."""
+
+from typing import NamedTuple
+
+from agent.rules import speed, stalls
+from agent.rules.clock import Clock
+from agent.rules.inputs import Rules, Symptom
+from agent.rules.outputs import ProbeRequest
+from agent.rules.speed import Reading, Speed
+from agent.rules.state import Degradation, Grade, HealthPhase, Proof
+
+# Between bursts to a host whose delay is not yet known to be distance or a queue.
+CLOUDED_PAUSE = 10.0
+
+
+class Host(NamedTuple):
+    """One OSD host, and what the verdict needs to know of it."""
+
+    reading: Reading
+    proof: Proof
+    faults: list[Degradation]
+    standing: bool  # it is always measured
+    unproven: bool  # the tier, or what is said of replication, may hang on it
+    hurried: bool  # the tier waits, and no other node is measuring for the same reason
+    stalling: bool
+    own_event_at: float  # the last link event that may have been a move of this node
+    host_event_at: float  # and of that host
+
+    @property
+    def queue(self) -> Degradation | None:
+        """The slowness that is put down to others' traffic, while it lasts."""
+        lasting = (each for each in self.faults if each.phase is not HealthPhase.RECOVERING)
+        return next((each for each in lasting if each.others_traffic), None)
+
+
+def for_pings(host: Host, clock: Clock) -> ProbeRequest | None:
+    reading, checks = host.reading, host.reading.path.checks
+    if not checks or checks[-1].at < reading.valid_from:
+        # A few packets can slip through a lossy path by luck.
+        burst = any(fault.symptom is Symptom.PACKET_LOSS for fault in host.faults)
+        first = ProbeRequest("there is no check from this place", reading.valid_from, thorough=burst)
+        return first if host.standing else None
+    for fault in host.faults:
+        by_pings = fault.symptom is not Symptom.LOW_THROUGHPUT
+        if by_pings and fault.phase is HealthPhase.WITNESSED and fault.seen_at <= fault.phase_since:
+            return ProbeRequest("to confirm the fault after its witness", fault.phase_since, thorough=True)
+    if reading.latency is Speed.SUSPECT and not checks[-1].busy:
+        return ProbeRequest("to confirm a long round trip", checks[-1].until, thorough=True)
+    sluggish = stalls.sluggish_timings(reading.path.timings, reading.path, stalls.READ_ALLOWANCE)
+    if len(sluggish) >= stalls.BEGINS_AT and checks[-1].at <= sluggish[0].at and not host.stalling:
+        return ProbeRequest("to tell a slow OSD from a bad path", sluggish[0].at)
+    clouded = reading.latency is Speed.SLOW or (reading.throughput is Speed.SLOW and reading.crowded)
+    if host.unproven and clouded:
+        # The first bursts come at once, and further ones while a queue hides the truth come seldom.
+        last = max((check.until for check in checks if check.thorough), default=reading.valid_from)
+        due = last + CLOUDED_PAUSE * (
+            reading.crowded or [check.thorough for check in checks[-2:]] == [True, True]
+        )
+        if clock.reached(due):
+            return ProbeRequest("to tell distance from a queue", max(due, checks[-1].until), thorough=True)
+    return None
+
+
+def for_speed(host: Host, rules: Rules) -> ProbeRequest | None:
+    """A full speed check."""
+    if not host.reading.reads and not host.standing:
+        return None
+    path, fault = (
+        host.reading.path,
+        next((f for f in host.faults if f.symptom is Symptom.LOW_THROUGHPUT), None),
+    )
+    if request := _after_news(host):
+        return request
+    if path.failed_checks:
+        return ProbeRequest("the last speed check failed")
+    if host.queue:
+        return None  # a short transfer is at a loss behind a queue, so only fio tells what is left
+    return _while_degraded(fault, host.reading.last_read_at, rules) if fault else _for_proof(host)
+
+
+def _after_news(host: Host) -> ProbeRequest | None:
+    """Something has happened that the last read knows nothing of."""
+    reading = host.reading
+    path, last = reading.path, reading.last_read_at
+    if path.full_size_lost_at is not None and last < path.full_size_lost_at:
+        return ProbeRequest("full-size pings vanish", path.full_size_lost_at)
+    if not reading.reads:
+        why = "there is no speed check from this place"
+        return ProbeRequest(why, reading.valid_from, urgent=host.hurried, shared=not host.hurried)
+    if host.own_event_at > last:
+        return ProbeRequest("this node may have moved", host.own_event_at)
+    if host.host_event_at > last:
+        return ProbeRequest("the host may have moved", host.host_event_at, shared=True)
+    if path.slow_glance_at > last:
+        return ProbeRequest("a routine check was slow", path.slow_glance_at)
+    spoilt = reading.throughput is Speed.LOADED or reading.queued
+    if path.calm_since > last and reading.slow_reads and (spoilt or host.unproven or host.faults):
+        return ProbeRequest("the load has gone", path.calm_since, patient=True)
+    return None
+
+
+def _while_degraded(fault: Degradation, last_read: float, rules: Rules) -> ProbeRequest:
+    if fault.phase is HealthPhase.RECOVERING:
+        return ProbeRequest("to confirm the recovery", fault.phase_since + rules.recovery_delay)
+    if fault.phase is HealthPhase.WITNESSED and last_read <= fault.phase_since:
+        return ProbeRequest("to confirm the fault after its witness", fault.phase_since)
+    return ProbeRequest("to learn when the path is fast again")
+
+
+def _for_proof(host: Host) -> ProbeRequest | None:
+    reading, proof = host.reading, host.proof
+    if proof.grade is Grade.SLOW and reading.latency is Speed.FAST and reading.throughput is Speed.FAST:
+        return ProbeRequest("it no longer looks slow")
+    if reading.throughput is Speed.SUSPECT:
+        return ProbeRequest("to confirm a slow read", urgent=host.hurried)
+    if reading.throughput is Speed.UNCLEAR and not reading.stays_unclear:
+        return ProbeRequest("the last read proved nothing", urgent=host.hurried)
+    if reading.throughput is Speed.OSD_SLOW:
+        return ProbeRequest("to learn when the OSD is fast again")
+    if host.unproven and proof.current is None and reading.throughput is not Speed.FAST:
+        return ProbeRequest("load or a queue spoilt the last read")
+    return None
+
+
+def for_fio(host: Host, rules: Rules) -> ProbeRequest | None:
+    reading, path = host.reading, host.reading.path
+    runs = [each for each in path.fio_reads if each.at >= reading.valid_from]
+    if not runs:
+        # A speed check goes first, since a verdict waits for it and it tells how much to read.
+        ready = host.standing and (reading.reads or path.failed_checks)
+        return ProbeRequest("there is no figure from this place", reading.valid_from) if ready else None
+    if path.failed_reads:
+        return ProbeRequest("the last run failed")
+    if queue := host.queue:
+        why, ripe_at = "to learn what the path carries despite the queue", queue.began_at + rules.slow_for
+        if queue.phase is HealthPhase.WITNESSED and runs[-1].at <= queue.phase_since:
+            return ProbeRequest(why, queue.phase_since)
+        return ProbeRequest(why, ripe_at) if runs[-1].at < ripe_at else ProbeRequest(why)
+    if speed.contradicts(runs[-1], reading, rules):
+        return ProbeRequest("speed checks show that the figure is out of date")
+    unconfirmed = runs[-1].slower.most < rules.min_throughput and host.proof.current is not Grade.SLOW
+    if reading.stays_unclear and (
+        host.unproven or host.faults or unconfirmed or runs[-1] not in reading.slow_reads
+    ):
+        return ProbeRequest("speed checks prove nothing")
+    return None

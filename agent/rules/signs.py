@@ -1,0 +1,115 @@
+"""What is wrong with this node's paths right now, and what is seen to be right again."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agent.rules import reach
+from agent.rules.clock import Clock
+from agent.rules.inputs import Evidence, Path, Rules, Symptom, Tier
+from agent.rules.speed import Reading, Speed
+from agent.rules.state import Grade, Placement, Site
+from agent.rules.units import percent, rate, seconds
+
+# A queue that has kept a path from being proven for this long is reported.
+CLOUD_PATIENCE = 30.0
+
+
+class Sign(NamedTuple):
+    symptom: Symptom
+    path: Path
+    message: str
+    at: float  # the path was still bad at this time, or later
+    queue_seen: bool = False  # the round trip varies, as it does only behind a queue
+
+
+def held_to_speed(placement: Placement, site: Site, clock: Clock) -> list[str]:
+    """The hosts to which slowness is a fault. To any other it only tells where this node is."""
+    if site.tier:
+        return list(site.cohosted_hosts)
+    if placement.tier is Tier.REMOTE:
+        return []
+    return [
+        host
+        for host, proof in placement.proofs.items()
+        if proof.current is Grade.FAST
+        or (proof.clouded_since is not None and clock.reached(proof.clouded_since + CLOUD_PATIENCE))
+    ]
+
+
+def find(
+    readings: Mapping[str, Reading],
+    held: list[str],
+    site: Site,
+    evidence: Evidence,
+    rules: Rules,
+    clock: Clock,
+) -> dict[tuple[str, Symptom], Sign]:
+    signs = [sign for each in readings.values() if (sign := _of_reach(each, evidence, rules, clock))]
+    judged = [readings[host] for host in held if host in readings]
+    slow = [sign for each in judged if (sign := _of_speed(each, rules))]
+    if not site.cohosted_unsure or len(slow) == len(judged):
+        signs += slow
+    return {(sign.path.host, sign.symptom): sign for sign in signs}
+
+
+def _of_reach(reading: Reading, evidence: Evidence, rules: Rules, clock: Clock) -> Sign | None:
+    path = reading.path
+    symptom = reach.symptom(evidence, path, rules, clock)
+    if symptom is None:
+        return None
+    last = path.checks[-1]
+    where = f"OSD host {path.host} ({last.endpoint})"
+    if symptom is Symptom.UNREACHABLE:
+        what = "answers pings but no connection" if last.rtt else "answers neither pings nor connections"
+        return Sign(symptom, path, f"{where} {what}", last.until)
+    if symptom is Symptom.PACKET_LOSS:
+        message = f"{where} loses {percent(last.loss)} of pings, over the {percent(rules.max_loss)} allowed"
+        # A full queue drops packets, and delays those that it keeps.
+        queued = reach.is_late(last.rtt, rules) or reach.is_jittery(last, rules)
+        return Sign(symptom, path, message, last.at, queue_seen=queued)
+    mtu = f" (MTU {path.link.mtu} on {path.link.interface})" if path.link else ""
+    return Sign(symptom, path, f"{where} answers small pings, but full-size packets{mtu} vanish", last.at)
+
+
+def _of_speed(reading: Reading, rules: Rules) -> Sign | None:
+    path = reading.path
+    if reading.latency is Speed.SLOW:
+        check = reading.timed_checks[-1]
+        took, limit = seconds(check.rtt), seconds(rules.max_latency)
+        message = f"The round trip to OSD host {path.host} is {took}, over {limit}"
+        return Sign(Symptom.HIGH_LATENCY, path, message, check.at, queue_seen=reading.crowded)
+    if reading.throughput is not Speed.SLOW or reach.in_doubt(path, rules):
+        return None
+    last = reading.reads[-1]
+    how = "reads" if last.slower.most == last.download.most else "takes uploads"
+    message = f"OSD host {path.host} {how} at {rate(last.slower.most)}, under {rate(rules.min_throughput)}"
+    queued = reading.crowded or reading.queued
+    return Sign(Symptom.LOW_THROUGHPUT, path, message, last.at, queue_seen=queued)
+
+
+def good_at(symptom: Symptom, reading: Reading, rules: Rules) -> float | None:
+    """When the path was last seen free of this symptom, if that is the latest that is known."""
+    path = reading.path
+    if symptom is Symptom.LOW_THROUGHPUT:
+        return reading.last_read_at if reading.carries else None
+    if symptom is Symptom.HIGH_LATENCY:
+        return reading.timed_checks[-1].at if reading.latency is Speed.FAST else None
+    return path.checks[-1].at if reach.is_free_of(symptom, path, rules) else None
+
+
+def shown_healthy(
+    deciding: list[Reading], held: list[str], site: Site, evidence: Evidence, rules: Rules
+) -> bool:
+    if not deciding or not all(reach.is_sound(each.path, rules) for each in deciding):
+        return False
+    settled = [
+        each.latency is not Speed.SUSPECT
+        and (
+            not reach.may_check(evidence, each.path)
+            or bool(each.path.failed_checks)
+            or each.throughput in (Speed.FAST, Speed.UNCLEAR, Speed.LOADED, Speed.OSD_SLOW)
+        )
+        for each in deciding
+        if each.path.host in held
+    ]
+    return any(settled) if site.cohosted_unsure else all(settled)

@@ -1,0 +1,148 @@
+"""Is the path to one OSD host fast, both ways? One fast read is proof, and a slow one needs a second."""
+
+import math
+from collections.abc import Sequence
+from enum import Enum, auto
+from itertools import takewhile
+from typing import NamedTuple
+
+from agent.rules import reach, stalls
+from agent.rules.inputs import Path, Rules
+from probes.results import Check, Read
+
+DEAD_BAND = 0.15
+# Slow reads confirm each other if they are no further apart than this. A queue may be another agent's
+# measurement, which soon ends, so behind one it takes a read more.
+CONFIRMING_WINDOW, CONFIRMING_READS = 1000.0, 2
+# A long speed check is twice the deepest bucket, so it reads at most twice the shaper's rate.
+MOST_FLATTERY = 2
+# After so many speed checks that proved nothing, fio is asked.
+UNCLEAR_READS = 3
+
+
+class Speed(Enum):
+    UNKNOWN = auto()
+    FAST = auto()
+    SUSPECT = auto()  # there is a sign of slowness, and no confirmation
+    UNCLEAR = auto()  # the last read proved neither, as when our threads waited for a CPU
+    LOADED = auto()  # it read low while this node's own NIC was busy
+    SLOW = auto()
+    OSD_SLOW = auto()  # the OSD is to blame
+
+
+class Standing(NamedTuple):
+    """What the measurements of one path are held against."""
+
+    valid_from: float
+    throughput_band: bool  # a path in good standing must cross the dead band to fall
+    latency_band: bool
+    is_own: bool
+    osd_slow: bool  # it stalls, or its own node's agent finds it slow
+
+
+class Reading(NamedTuple):
+    """What the measurements of one path say now."""
+
+    path: Path
+    valid_from: float
+    throughput: Speed
+    latency: Speed
+    reads: Sequence[Read]  # those that count
+    slow_reads: Sequence[Read]  # those since the last fast one
+    fast_reads: int  # how many of the last were fast, one after another
+    timed_checks: Sequence[Check]  # those whose round trip says something about the path
+    carries: bool  # the last read met the threshold, if the NIC's other traffic is counted
+    crowded: bool  # pings show signs of a queue that others fill
+    queued: bool  # so did those around the last slow reads
+
+    @property
+    def last_read_at(self) -> float:
+        return self.reads[-1].at if self.reads else -math.inf
+
+    @property
+    def stays_unclear(self) -> bool:
+        return self.throughput is Speed.UNCLEAR and len(self.slow_reads) >= UNCLEAR_READS
+
+
+def read(path: Path, standing: Standing, rules: Rules) -> Reading:
+    since = standing.valid_from
+    limit = rules.min_throughput * (1 - DEAD_BAND * standing.throughput_band)
+    reads = [each for each in path.reads if each.at >= since]
+    last_run = next((each for each in reversed(path.fio_reads) if each.at >= since), None)
+    fast = [_is_fast(each, last_run, limit) for each in reads]
+    slow = reads[len(reads) - _streak(fast, False) :]
+    queued = any(_met_a_queue(each, rules) for each in slow[-CONFIRMING_READS:])
+    if not slow:
+        throughput = Speed.FAST if reads else Speed.UNKNOWN
+    elif standing.osd_slow:
+        throughput = Speed.OSD_SLOW
+    else:
+        throughput = _by_slow_reads(path, slow, CONFIRMING_READS + queued, limit, rules)
+    if throughput is Speed.SLOW and standing.is_own:
+        throughput = Speed.OSD_SLOW
+    # Load can only lengthen a round trip, so a short one counts whatever the load.
+    longest = rules.max_latency * (1 + DEAD_BAND * standing.latency_band)
+    timed = [
+        c for c in path.checks if c.at >= since and c.rtt is not None and (c.rtt <= longest or not c.busy)
+    ]
+    late = [(check.rtt or 0) > longest for check in timed[-2:]]
+    if not late:
+        latency = Speed.UNKNOWN
+    else:
+        latency = Speed.FAST if not late[-1] else Speed.SLOW if late == [True, True] else Speed.SUSPECT
+    crowded = any(reach.is_jittery(check, rules) or (check.loss or 0) > 0 for check in timed[-2:])
+    carries = bool(reads) and (fast[-1] or reads[-1].slower.own < limit <= reads[-1].slower.total)
+    return Reading(
+        path, since, throughput, latency, reads, slow, _streak(fast, True), timed, carries, crowded, queued
+    )
+
+
+def _is_fast(read: Read, last_run: Read | None, limit: float) -> bool:
+    """A deep bucket on a link that is little faster than its shaper flatters a speed check, and not fio."""
+    if last_run and last_run.at < read.at and last_run.slower.most < limit:
+        return read.slower.own >= max(limit, MOST_FLATTERY * last_run.slower.most)
+    return read.slower.own >= limit
+
+
+def _streak(verdicts: list[bool], of: bool) -> int:
+    """How many of the last are that."""
+    return len(list(takewhile(of.__eq__, reversed(verdicts))))
+
+
+def _by_slow_reads(path: Path, slow: Sequence[Read], needed: int, limit: float, rules: Rules) -> Speed:
+    most_load = reach.load_limit(path, rules)
+
+    def judged(read: Read) -> Speed:
+        if read.slower.own >= limit:
+            return Speed.UNCLEAR
+        if read.slower.total >= limit or read.load > most_load:
+            return Speed.LOADED
+        # A speed check is brief, so only fio may find a path slow by a narrow margin.
+        if read.slower.most >= (limit if read.by_fio else clearly_slow(rules)):
+            return Speed.UNCLEAR
+        return Speed.SUSPECT if stalls.is_sluggish(read.latency, read.worst_rtt, path) else Speed.SLOW
+
+    recent = [judged(each) for each in slow if each.at >= slow[-1].at - CONFIRMING_WINDOW]
+    return Speed.SUSPECT if recent[-1] is Speed.SLOW and recent.count(Speed.SLOW) < needed else recent[-1]
+
+
+def _met_a_queue(read: Read, rules: Rules) -> bool:
+    if read.usual_rtt is None or read.least_rtt is None:
+        return False
+    return reach.is_late(read.usual_rtt, rules) or read.usual_rtt - read.least_rtt > rules.max_latency / 2
+
+
+def clearly_slow(rules: Rules) -> float:
+    return rules.min_throughput * (1 - DEAD_BAND)
+
+
+def hints_slow(glanced_rate: float, rules: Rules) -> bool:
+    """Whether a routine check calls for a full one."""
+    return glanced_rate < clearly_slow(rules)
+
+
+def contradicts(read: Read, reading: Reading, rules: Rules) -> bool:
+    """Whether an earlier read is clearly not what the path gives now."""
+    if reading.throughput is Speed.SLOW:
+        return read.slower.own >= rules.min_throughput
+    return reading.throughput is Speed.FAST and read.slower.most < clearly_slow(rules)

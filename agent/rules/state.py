@@ -1,0 +1,228 @@
+"""What policy remembers from one call to the next: what is true of the node, and what of its pool."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from agent.rules.clock import NEVER
+from agent.rules.inputs import Effect, Symptom, Tier
+from probes.results import Endpoint, Fault, Hypervisor
+
+
+@dataclass(frozen=True)
+class Identity:
+    hypervisor: Hypervisor | None = None
+    source: str = ""
+    seen_at: float = NEVER
+    conflict_since: float | None = None
+    conflict: str = ""  # both answers, once a conflict has lasted
+    overruled: tuple[tuple[str, str], ...] = ()  # source and name of answers that a fresher one beat
+
+
+@dataclass(frozen=True)
+class NodeState:
+    identity: Identity = Identity()
+    last_hypervisor: Hypervisor | None = None  # outlasts `identity`, so that losing a name is no move
+    link_speeds: Mapping[str, int] = field(default_factory=dict)
+    reassessed: str = ""  # the id of the last request that was acted on
+    osd_pod_until: float = NEVER
+    link_events: int = 0  # while no hypervisor was known, so that each may have been a migration
+    link_event_at: float = NEVER
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the pool's OSD hosts are, seen from this node."""
+
+    own_hosts: tuple[str, ...] = ()  # their OSDs run on this node
+    cohosted_hosts: tuple[str, ...] = ()  # on this node or its hypervisor
+    cohosted_unsure: bool = False  # one of those is, but which is not known
+    hypervisor_by_osd_host: Mapping[str, Hypervisor] = field(default_factory=dict)  # where each last was
+    unclaimed_since: Mapping[str, float] = field(default_factory=dict)
+    host_count: int = 0
+
+    @property
+    def cohosted_count(self) -> int:
+        return 1 if self.cohosted_unsure else len(self.cohosted_hosts)
+
+    @property
+    def tier(self) -> Tier | None:
+        """The tier that follows from identity alone."""
+        return Tier.ENABLED if self.own_hosts else Tier.LOCAL if self.cohosted_hosts else None
+
+
+class Grade(StrEnum):
+    FAST = auto()
+    SLOW = auto()
+    ASSUMED_FAST = auto()  # only with the node's own traffic added, which never let up
+
+
+class Proof(NamedTuple):
+    """What has been shown of the path to one OSD host, from the present place and thresholds."""
+
+    grade: Grade | None = None
+    stale: bool = False  # it stands, and must be shown again
+    valid_from: float = NEVER  # earlier measurements say nothing
+    slow_at: float = NEVER  # the latest sign of slowness; a promotion needs a newer read
+    slow_since: float = NEVER
+    clouded_since: float | None = None  # load or a queue has kept it from being shown
+    newcomer: bool = False  # it is measured even where it is not in this node's sample
+
+    @property
+    def current(self) -> Grade | None:
+        return None if self.stale else self.grade
+
+
+class PlacementPhase(StrEnum):
+    OPEN = auto()  # there is no tier
+    SETTLED = auto()
+    REOPENED = auto()  # the tier stands until there is new proof
+    MOVED = auto()  # the tier describes another place, and stands only for a while
+
+
+class PlacementCause(StrEnum):
+    STARTED = auto()
+    PROVED = auto()
+    NODE_MOVED = auto()
+    STORAGE_MOVED = auto()
+    STORAGE_LEFT = auto()
+    STORAGE_ARRIVED = auto()
+    SLOW_HOST_GONE = auto()
+    HOST_JOINED = auto()
+    LINK_CHANGED = auto()
+    THRESHOLDS_CHANGED = auto()
+    REASSESSED = auto()
+    SLOW_FOR_GOOD = auto()
+    CANNOT_MEASURE = auto()
+    TIMED_OUT = auto()
+
+
+class Reassessment(NamedTuple):
+    """The phase of placement, and how it came to be."""
+
+    phase: PlacementPhase = PlacementPhase.OPEN
+    cause: PlacementCause = PlacementCause.STARTED
+    since: float = NEVER
+
+
+class Placement(NamedTuple):
+    tier: Tier | None = None
+    reassessment: Reassessment = Reassessment()
+    proofs: Mapping[str, Proof] = {}
+    thresholds: tuple[float, float] | None = None  # the throughput and latency that the proofs were held to
+    mapped_at: float | None = None  # when this agent first knew the OSD hosts
+
+    @property
+    def phase(self) -> PlacementPhase:
+        return self.reassessment.phase
+
+
+class HealthPhase(StrEnum):
+    HEALTHY = auto()
+    CONGESTED = auto()  # it may be a queue that others fill, which has not lasted or does no harm
+    SUSPECTED = auto()  # it waits for a witness
+    WITNESSED = auto()  # it must be seen once more
+    CONFIRMED = auto()
+    RECOVERING = auto()
+
+
+class Degradation(NamedTuple):
+    """One symptom on the path to one OSD host."""
+
+    host: str
+    symptom: Symptom
+    phase: HealthPhase
+    id: str  # a witness echoes it, which shows without any clock that its evidence is newer
+    endpoint: Endpoint
+    message: str
+    began_at: float
+    phase_since: float
+    seen_at: float = NEVER  # the latest sign of it
+    tainted_until: float = NEVER
+    queue_seen_at: float = NEVER
+    others_traffic: bool = False  # it is put down to that, so it earns a soft taint at most
+
+    @property
+    def tainted(self) -> bool:
+        return self.tainted_until > NEVER
+
+
+@dataclass(frozen=True)
+class Health:
+    degradations: tuple[Degradation, ...] = ()  # the one to publish first
+    known: bool = False  # the path has been shown healthy or faulty
+    doubted_at: float = NEVER  # a check last hinted at a fault of the path
+    others_degraded: int = 0
+    others_changed_at: float = NEVER
+
+
+@dataclass(frozen=True)
+class StorageHealth:
+    fault: Fault | None = None
+    probes_known: bool = False
+    slow_own_hosts: tuple[str, ...] = ()  # slow even from here
+    self_reported_slow: tuple[str, ...] = ()  # OSD hosts that their own agents call slow
+    slow_until: Mapping[str, float] = field(default_factory=dict)
+    stalling_hosts: tuple[str, ...] = ()  # by their 4k reads
+    stalling_writes: bool = False
+
+    @property
+    def is_stalling(self) -> bool:
+        return bool(self.stalling_hosts) or self.stalling_writes
+
+
+class Figure(NamedTuple):
+    host: str
+    address: str
+    rtt: float | None = None
+    loss: float | None = None
+    latency: float | None = None
+    throughput: float | None = None
+    at_most: float | None = None  # by speed checks, where fio has no figure
+    upload: float | None = None
+    pinged_at: float | None = None
+    read_at: float | None = None
+
+    @property
+    def speed(self) -> float:
+        return min(self.throughput or self.at_most or math.inf, self.upload or math.inf)
+
+
+class Volume(NamedTuple):
+    valid_from: float = NEVER  # an earlier run was on other paths
+    measured_at: float | None = None
+    read: float | None = None
+    write: float | None = None
+    write_latency: float | None = None
+    write_at_most: float | None = None  # where nothing is written
+    replicas: int = 0
+    problem: str = ""  # why the last run failed
+
+
+class LinkEvents(NamedTuple):
+    total: int
+    heard_at: float = NEVER  # when that last changed
+
+
+@dataclass(frozen=True)
+class PoolState:
+    site: Site = field(default_factory=Site)
+    placement: Placement = field(default_factory=Placement)
+    health: Health = Health()
+    storage: StorageHealth = field(default_factory=StorageHealth)
+    witnessed_incidents: tuple[str, ...] = ()
+    effect: Effect = Effect.SOFT
+    figures: tuple[Figure, ...] = ()
+    measured: bool = False  # every sampled host has been read since the last move
+    volume: Volume = field(default_factory=Volume)
+    slow_links: tuple[str, ...] = ()  # OSD hosts that are a slow link away from the co-hosted ones
+    cluster_network: bool = False
+    link_events: Mapping[str, LinkEvents] = field(default_factory=dict)  # of each OSD host's node
+
+
+@dataclass(frozen=True)
+class State:
+    node: NodeState = field(default_factory=NodeState)
+    pool: PoolState = field(default_factory=PoolState)

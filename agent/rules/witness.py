@@ -1,0 +1,140 @@
+"""From one node, a dead storage host and a cut path look alike. So another agent must find its own good."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agent.rules import monitors, reach
+from agent.rules.clock import Clock
+from agent.rules.inputs import Evidence, Fleet, Incident, Peer, Rules, Symptom, Tier
+from agent.rules.speed import Reading, Speed
+from agent.rules.state import Degradation
+from probes.results import Banner
+
+WITNESSES = 3
+MOST_TESTIMONIES = 64
+# How long the count of degraded nodes must stand still before a witness beside the OSD host is enough.
+DISTANT_PATIENCE = 30.0
+
+
+class Duty(NamedTuple):
+    incident: Incident
+    reading: Reading | None  # None if it is the monitors that are in question
+
+
+def _is_able(peer: Peer) -> bool:
+    return peer.tier is not None and peer.alive and not peer.degraded
+
+
+def _network_peers(fleet: Fleet) -> list[str]:
+    return sorted(peer.name for peer in fleet.peers if peer.tier is Tier.NETWORK and _is_able(peer))
+
+
+def vouching(fault: Degradation, fleet: Fleet) -> list[Peer]:
+    return [peer for peer in fleet.peers if peer.alive and fault.id in peer.witnessed_incidents]
+
+
+def is_vouched_for(fault: Degradation, fleet: Fleet, others_changed_at: float, clock: Clock) -> bool:
+    """An agent beside the OSD host shares none of its links, so its word is the last resort.
+
+    If such a link is at fault, each `network` node that is called finds itself degraded, and the next is
+    called. So all that share a fault are counted before any is tainted.
+    """
+    witnesses = vouching(fault, fleet)
+    if any(fault.host not in (*peer.osd_hosts, *peer.cohosted_hosts) for peer in witnesses):
+        return True
+    if not witnesses or not fleet.roster_fresh:
+        return False
+    since = max(others_changed_at, fault.began_at)
+    return not _network_peers(fleet) or clock.reached(since + DISTANT_PATIENCE)
+
+
+def duties(me: Peer, readings: Mapping[str, Reading], fleet: Fleet) -> list[Duty]:
+    """The incidents for which this node is one of the three witnesses, the oldest first."""
+    if not fleet.incidents or not _is_able(me):
+        return []
+    if needs_roster(me, fleet) and not fleet.roster_fresh:
+        return []  # or each node that knows of no other would answer
+
+    def called(incident: Incident) -> bool:
+        # The host's own agent looks at once, since only it can tell that the OSD itself is slow.
+        return _is_among_first(me, incident.host, fleet) if incident.ripe else incident.host in me.osd_hosts
+
+    incidents = sorted(fleet.incidents, key=lambda incident: incident.seen_at)
+    known = (each for each in incidents if each.host in readings or each.host == monitors.HOST)
+    return [Duty(each, readings.get(each.host)) for each in known if called(each)]
+
+
+def _is_among_first(me: Peer, host: str | None, fleet: Fleet) -> bool:
+    distant = min([*_network_peers(fleet), *[me.name] * (me.tier is Tier.NETWORK)], default=None)
+
+    def rank(peer: Peer) -> tuple[bool, bool, bool, bool, str]:
+        return (
+            host not in peer.osd_hosts,
+            peer.name != distant,
+            not peer.osd_hosts,
+            peer.tier is Tier.REMOTE,
+            peer.name,
+        )
+
+    return any(peer is me for peer in sorted([me, *filter(_is_able, fleet.peers)], key=rank)[:WITNESSES])
+
+
+def is_on_call(me: Peer, fleet: Fleet) -> bool:
+    """Whether there can be an incident that calls this node."""
+    return _is_able(me) and (bool(me.osd_hosts) or _is_among_first(me, None, fleet))
+
+
+def needs_roster(me: Peer, fleet: Fleet) -> bool:
+    """Whether this node may be a witness, and can tell only from nodes that are not watched."""
+    if not any(incident.ripe for incident in fleet.incidents) or me.osd_hosts or not _is_able(me):
+        return False
+    ahead = sum(name < me.name for name in _network_peers(fleet))
+    few_storage_nodes = sum(bool(peer.osd_hosts) and _is_able(peer) for peer in fleet.peers) < WITNESSES
+    return few_storage_nodes or (me.tier is Tier.NETWORK and ahead < WITNESSES)
+
+
+def testify(given: tuple[str, ...], cases: list[Duty], evidence: Evidence, rules: Rules) -> tuple[str, ...]:
+    found = sorted(
+        duty.incident.id for duty in cases if _good_since(duty, duty.incident.id in given, evidence, rules)
+    )
+    return tuple(found[:MOST_TESTIMONIES])
+
+
+def needs_burst(incident: Incident) -> bool:
+    """A few packets can slip through a lossy path by luck."""
+    return incident.symptom is Symptom.PACKET_LOSS
+
+
+def _good_since(duty: Duty, already: bool, evidence: Evidence, rules: Rules) -> bool:
+    incident, reading = duty
+    if reading is None:
+        return monitors.answered_since(incident.seen_at, evidence)
+    path = reading.path
+    if not reach.is_sound(path, rules) or path.checks[-1].banner is not Banner.ANSWERED:
+        return False
+    # The same address, since on a pod network one OSD of a host can be gone while another answers.
+    checks = [
+        check
+        for check in path.checks
+        if check.at >= incident.seen_at
+        and check.endpoint.address == incident.endpoint.address
+        and check.banner is Banner.ANSWERED
+        and (check.thorough or not needs_burst(incident))
+    ]
+    if not checks:
+        return already  # its check has since left the window, and all is still well
+    last = checks[-1]
+    match incident.symptom:
+        case Symptom.PACKET_LOSS:
+            return last.loss is not None and last.loss <= rules.max_loss / 2
+        case Symptom.MTU_BLACK_HOLE:
+            return last.full_size is True
+        case Symptom.HIGH_LATENCY:
+            return last.rtt is not None and not reach.is_late(last.rtt, rules)
+        case Symptom.LOW_THROUGHPUT:
+            return (
+                reading.carries
+                and reading.throughput is not Speed.OSD_SLOW
+                and reading.last_read_at >= incident.seen_at
+            )
+    return True

@@ -1,1 +1,0 @@
-"""`survey`: measure every node before anything is installed."""

@@ -1,0 +1,48 @@
+"""The interface that every identity source implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from probes.hypervisors import names
+from probes.results import Hypervisor
+from probes.text import printable
+
+
+class NoAnswer(Exception):
+    """The source cannot name the hypervisor now. The message says why, and never holds a secret."""
+
+
+class Ambiguous(NoAnswer):
+    """The source names two hypervisors at once."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What is known of this VM, for the sources that must find it in an inventory."""
+
+    name: str
+    uuid: str = ""
+    provider_id: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+class Source(ABC):
+    period = 1.0  # seconds between looks
+    max_period = 30.0  # what the period backs off to while there is no answer
+    remote = False  # each look is a request to someone else's server
+
+    @abstractmethod
+    def look(self, machine: Machine) -> Hypervisor:
+        """The hypervisor now. May block for a bounded time. Raises NoAnswer."""
+
+    def link_changed(self) -> None:  # noqa: B027 (most sources keep nothing that a move outdates)
+        """A NIC reported a change, so the VM may have moved. Called from another thread."""
+
+
+def named(name: str, chassis: str | None = None, guest: str = "") -> Hypervisor:
+    if names.is_nameless(name):
+        raise NoAnswer(f'"{printable(name, 60)}" could be any host; give each hypervisor a name of its own')
+    if len(name) > 255 or not name.strip().isprintable():
+        raise NoAnswer(f'"{printable(name, 60)}" is not a host name')
+    return Hypervisor(names.normal(name), chassis, guest)

@@ -1,0 +1,72 @@
+"""vCenter's API, through VMware's own client: the VM's runtime.host. Needs the Read-only role."""
+
+import http.client
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from probes.hypervisors.api import TIMEOUT, ApiSource, read_secret, uuid_spellings
+from probes.hypervisors.source import Machine, NoAnswer, named
+from probes.results import Hypervisor
+
+
+class Vsphere(ApiSource):
+    def __init__(self, url: str, user: str, password_file: str, ca_file: str | None, interval: float) -> None:
+        super().__init__(interval, ca_file)
+        self._url, self._user, self._password_file = urlsplit(url), user, password_file
+        # One session is kept, since vCenter limits their number and logs every login.
+        self._session: Any = None
+        self._vm: Any = None
+
+    def look(self, machine: Machine) -> Hypervisor:
+        try:
+            from pyVmomi import vim, vmodl
+        except ImportError:
+            raise NoAnswer("pyvmomi is not installed; install the project with its vsphere extra") from None
+        try:
+            try:
+                return self._host(machine)
+            except (vim.fault.NotAuthenticated, vmodl.fault.ManagedObjectNotFound):
+                self._log_out()
+                return self._host(machine)
+        except vim.fault.InvalidLogin:
+            raise NoAnswer(f"vCenter refused {self._user}; check user and passwordFile") from None
+        except vmodl.MethodFault as fault:
+            self._log_out()
+            kind = type(fault).__name__
+            raise NoAnswer(
+                f"vCenter answered {kind}; give the user Read-only on the VM and its hosts"
+            ) from None
+        except NoAnswer:
+            raise
+        except (OSError, http.client.HTTPException) as error:
+            raise self.unreachable(error) from None
+        except Exception:  # pyvmomi raises plain Exception for a server that is not vCenter
+            raise NoAnswer("the reply is not vCenter's; check the url") from None
+
+    def _host(self, machine: Machine) -> Hypervisor:
+        from pyVim.connect import SmartConnect
+
+        uuids = uuid_spellings(machine.provider_id.removeprefix("vsphere://")) + uuid_spellings(machine.uuid)
+        if not uuids:
+            raise NoAnswer("this node has no system UUID to look for")
+        if self._session is None:
+            self._session = SmartConnect(
+                host=self._url.hostname,
+                port=self._url.port or 443,
+                user=self._user,
+                pwd=read_secret(self._password_file),
+                sslContext=self.tls(),
+                httpConnectionTimeout=TIMEOUT,
+            )
+        if self._vm is None:
+            index = self._session.content.searchIndex
+            self._vm = next(filter(None, (index.FindByUuid(None, uuid, True, False) for uuid in uuids)), None)
+        if self._vm is None:
+            raise NoAnswer(f"no visible VM has UUID {uuids[0]}; give the user Read-only on this VM")
+        return named(self._vm.runtime.host.name)
+
+    def _log_out(self) -> None:
+        session, self._session, self._vm = self._session, None, None
+        with suppress(Exception):  # it may have ended already
+            session.content.sessionManager.Logout()

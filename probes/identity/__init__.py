@@ -1,1 +1,0 @@
-"""Which hypervisor is this VM on? One file per source."""

@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+from agent.cli.doctor.context import DoctorContext
+from agent.cli.survey import blueprint, findings, survey_report
+from agent.cli.survey.blueprint import Blueprint
+from agent.cli.survey.findings import Probed
+from agent.config import load
+from agent.config.schema import Config
+from agent.config.values import Values
+from agent.kube.classes import StorageClass
+from agent.rook.blockpools import BlockPool, Placement
+from agent.rook.rook_cluster import CephCluster
+
+CLUSTER = CephCluster.of({"metadata": {"name": "rook-ceph", "namespace": "rook-ceph"}})
+
+
+def probed(megabits, on=None, tier="network", rtt=0.0002):
+    path = {"host": "s", "address": "a", "rttSeconds": rtt, "throughputBitsPerSecond": megabits * 1e6}
+    return Probed.model_validate({"tier": tier, "hypervisor": on, "paths": [path]})
+
+
+def fleet(local, *away):
+    found = {"s": probed(9000, "pve1", "enabled")} | {f"w{n}": probed(each) for n, each in enumerate(away)}
+    return found | ({"near": probed(local, "PVE1.example.com")} if local else {})
+
+
+@pytest.mark.parametrize(
+    ("found", "least", "tiers"),
+    [
+        (fleet(20000, 9400, 940), 3000, "enabled network remote local"),
+        (fleet(20000, 950, 940, 96), 300, "enabled network network remote local"),
+        (fleet(20000, 9400, 9300), 1500, "enabled network network local"),
+        (fleet(20000, 940, 930), 1500, "enabled remote remote local"),
+        (fleet(None, 940, 930), 460, "enabled network network"),
+        (fleet(20000, 1600, 1450), 720, "enabled network network local"),
+        (fleet(2000, 9400, 940), 1000, "enabled network remote local"),
+        (fleet(20000), 1500, "enabled local"),
+    ],
+)
+def test_the_threshold_and_the_tiers_that_follow(found, least, tiers):
+    seats = findings.seats(found, {})["default"]
+    assert findings.suggest(seats, 1.5e9).least == least * 1e6
+    assert " ".join(seat.tier(least * 1e6, 0.002) for seat in seats) == tiers
+
+
+def test_an_osd_on_the_pod_network_is_found_by_its_pod():
+    seats = findings.seats(
+        {"a": probed(9000, "pve1"), "b": probed(9000, "pve1"), "c": probed(9000, rtt=0.01)}, {"s": "a"}
+    )
+    assert [seat.tier(1e9, 0.002) for seat in seats["default"]] == ["enabled", "local", "remote"]
+
+
+@pytest.mark.parametrize(
+    ("log", "tier"),
+    [('warning\n{\n "tier":\nerror: x\n "local"\n}\nmore', "local"), ("{\n", None), ("", None)],
+)
+def test_a_log_with_errors_mixed_in(log, tier):
+    assert getattr(Probed.in_log(log), "tier", None) == tier
+
+
+def test_it_says_that_the_default_would_make_every_worker_remote(capsys, monkeypatch):
+    monkeypatch.setattr(survey_report.rook_cluster, "osd_nodes", lambda *_: {})
+    doctor, found = DoctorContext(None, Config(), "rook-ceph", [], None, (), Values()), fleet(None, 940, 930)
+    found = {name: each.model_copy(update={"hypervisor": name}) for name, each in found.items()}
+    survey_report.report(doctor, Blueprint("", Values(), Config(), (), False), found, "r:5000/i", "table")
+    said = " ".join(capsys.readouterr().out.split())
+    assert "The default threshold, 1500 Mbit/s, would make every worker remote." in said
+    assert said.endswith("image.repository=r:5000/i --set-string config.thresholds.minThroughput=460Mbit/s")
+
+
+def test_each_set_of_osds_gets_a_pool_that_the_agents_config_names():
+    tenants = [
+        BlockPool("fast", Placement(3, device_class="nvme")),
+        BlockPool("bulk", Placement(2, device_class="hdd")),
+    ]
+    classes = [
+        StorageClass("beta1", True, ("bulk",)),
+        StorageClass("beta3", True, ("fast",), is_default=True),
+    ]
+    pools = blueprint.pools(Values(), CLUSTER, tenants, classes, [])
+    config = Config.model_validate({"identity": {"sources": ["node-label", "file"], "nodeLabel": "zone"}})
+    plan = Blueprint("image", Values(), config, pools, True)
+    files, made = plan.files(), [*plan.of_rook()]
+    assert [(e["spec"]["deviceClass"], e["spec"]["replicated"]) for e in made[:2]] == [
+        ("nvme", {"size": 3}),
+        ("hdd", {"size": 2}),
+    ]
+    theirs = load.parse(files["data"]["probe.yaml"], "probe.yaml")
+    assert [each.pool for each in theirs.accesses().values()] == [
+        each["metadata"]["name"] for each in made[:2]
+    ]
+    assert (theirs.classes(), theirs.identity.sources) == ({"hdd": ("beta1",)}, ("file",))
+    assert "fast" not in json.dumps(made[2:])

@@ -1,0 +1,98 @@
+import math
+from itertools import pairwise
+
+import pytest
+
+from agent.node.schedule.orders import Glance, SpeedCheck
+from agent.node.schedule.speed_checks import SpeedScheduler
+from agent.rules.outputs import Plan, ProbeRequest
+from probes.ceph.speed import LONG, SHORT
+from tests.node.schedule.given import MIB, PACE, Dice, stepped, store
+from tests.rules.given import RULES, M, failure, read
+
+ASK = ProbeRequest("why")
+
+
+class Checks:
+    def __init__(self, hosts="a", pace=PACE, nodes=1):
+        self.store, self.nodes, self.now = store(*hosts), nodes, 0
+        self.scheduler = SpeedScheduler(self.store, RULES, pace, Dice(), 0, 0)
+
+    def step(self, may_start=True, **plan):
+        self.agenda = stepped(
+            lambda agenda: self.scheduler.step(Plan(**plan), self.nodes, may_start, agenda), self.now
+        )
+        return next(iter(self.agenda.start), None)
+
+    def run(self, gives=..., **plan):
+        """Waits for the next check, which ends at once."""
+        while not (order := self.step(**plan)):
+            assert self.now < self.agenda.deadline < math.inf
+            self.now = self.agenda.deadline
+        usual = 9e9 if isinstance(order, Glance) else read(self.now, size=2 * LONG)
+        self.scheduler.finish(order, usual if gives is ... else gives, self.now)
+        return order
+
+    def times(self, count, **plan):
+        return [self.run(**plan) and self.now for _ in range(count)]
+
+
+def test_every_fourth_routine_check_is_long_in_one_direction_and_each_kind_goes_round_all_hosts():
+    checks = Checks("abc")
+    made = [checks.run(glanced=tuple("abc")) for _ in range(24)]
+    assert checks.now == 24 * 20
+    long = {(each.host, each.download, each.upload) for each in made[3::4]}
+    assert long == {(host, *sizes) for host in "abc" for sizes in ((LONG, SHORT), (SHORT, LONG))}
+    short = [each.host for each in made if (each.download, each.upload) == (SHORT, SHORT)]
+    assert sorted(short) == sorted("abc" * 6)
+
+
+@pytest.mark.parametrize(("rate", "hint"), [(850 * M, -math.inf), (849 * M, 20)])
+def test_a_slow_routine_check_is_a_hint_and_no_read(rate, hint):
+    checks = Checks()
+    checks.run(rate, glanced=("a",))
+    assert (checks.store.paths["a"].slow_glance_at, checks.store.paths["a"].reads) == (hint, ())
+
+
+def test_other_hosts_get_a_full_check_each_round_or_each_tenth_beside_routine_ones():
+    assert Checks().times(2, rechecked=("a",)) == [80, 160]
+    checks = Checks("ab")
+    while not isinstance(order := checks.run(glanced=("a",), rechecked=("b",)), SpeedCheck):
+        pass
+    assert (order.host, checks.now) == ("b", 800)
+
+
+@pytest.mark.parametrize(("urgent", "first"), [(False, 1.25), (True, 0.375)])
+def test_repeats_are_taken_apart_and_further_each_time(urgent, first):
+    times = Checks().times(10, speed_checks={"a": ASK._replace(urgent=urgent)})
+    pauses = [later - earlier for earlier, later in pairwise(times)]
+    assert (times[0], pauses[:3], pauses[-1]) == (0, [first, 2 * first, 4 * first], 50)
+
+
+def test_news_cuts_a_pause_short_and_does_not_wait_for_fio():
+    checks = Checks()
+    checks.times(6, speed_checks={"a": ASK})
+    checks.now += 100
+    assert checks.step(may_start=False, speed_checks={"a": ASK}) is None and checks.scheduler.wanted
+    assert checks.step(may_start=False, speed_checks={"a": ASK._replace(after=checks.now)})
+
+
+@pytest.mark.parametrize(("nodes", "waits"), [(1, 0), (21, 1.5), (1000, 20)])
+def test_nodes_that_all_have_the_same_reason_spread_their_checks(nodes, waits):
+    shared = dict.fromkeys("ab", ASK._replace(shared=True))
+    assert Checks("ab", nodes=nodes).times(2, speed_checks=shared) == [waits, waits]
+
+
+def test_lasting_repeats_keep_to_the_budget():
+    times = Checks(pace=PACE._replace(budget=50 * MIB)).times(40, speed_checks={"a": ASK})
+    assert 4 * MIB * 3600 / (times[-1] - times[-2]) == pytest.approx(40 * MIB, rel=0.02)
+
+
+@pytest.mark.parametrize("plan", [{"glanced": ("a",)}, {"speed_checks": {"a": ASK}}])
+@pytest.mark.parametrize(("gives", "prompt"), [(None, "another host"), (failure(), "failed")])
+def test_a_check_that_gives_no_figure_prompts_the_map(plan, gives, prompt):
+    checks = Checks()
+    checks.run(gives, **plan)
+    path = checks.store.paths["a"]
+    assert prompt in checks.scheduler.map_prompt
+    assert (path.readable, path.failed_checks) == ((True, (gives,)) if gives else (False, ()))
