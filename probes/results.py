@@ -148,7 +148,7 @@ class Hypervisor:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class HypervisorReport:
     """One identity source's current answer, or the reason why it has none."""
 
     source: str

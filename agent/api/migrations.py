@@ -9,7 +9,7 @@ import math
 from agent.api.record import Degraded, Limits, PathFigures, Record, StoredProof
 from agent.api.rescues import Rescue
 from agent.rules.inputs import Tier
-from agent.rules.state import Grade, HealthPhase
+from agent.rules.state import HealthPhase, SpeedClass
 
 
 def probes_config(stored: object) -> object:
@@ -39,7 +39,7 @@ def proofs(stored: Record) -> dict[str, StoredProof]:
         return _proofs_from_figures(stored)
     # 0.2.0 could borrow a neighbour's result. That stands until the node has measured for itself.
     return {
-        host: StoredProof(grade=Grade.FAST, stale=True) if proof.grade == "borrowed" else proof
+        host: StoredProof(grade=SpeedClass.FAST, stale=True) if proof.grade == "borrowed" else proof
         for host, proof in stored.proofs.items()
     }
 
@@ -50,13 +50,13 @@ def _proofs_from_figures(stored: Record) -> dict[str, StoredProof]:
         return {}
     if stored.tier is Tier.NETWORK:
         # 0.1.0 measured no upload, so a healthy path must be proven again. A degraded path stays degraded.
-        fast = StoredProof(grade=Grade.FAST, stale=not stored.degraded)
+        fast = StoredProof(grade=SpeedClass.FAST, stale=not stored.degraded)
         return {path.host: fast for path in stored.paths if path.throughput_bits_per_second}
     if stored.tier is Tier.REMOTE:
         if slow_hosts := [path.host for path in stored.paths if _was_slow(path, stored.limits)]:
-            return dict.fromkeys(slow_hosts, StoredProof(grade=Grade.SLOW))
+            return dict.fromkeys(slow_hosts, StoredProof(grade=SpeedClass.SLOW))
         # No figure says which host was slow, so any of them may be.
-        return {path.host: StoredProof(grade=Grade.SLOW, stale=True) for path in stored.paths}
+        return {path.host: StoredProof(grade=SpeedClass.SLOW, stale=True) for path in stored.paths}
     return {}
 
 

@@ -7,7 +7,7 @@ from agent.api.timestamps import Moment, now
 from agent.rules.inputs import Tier
 
 
-class Hold(Stored):
+class StoredOverride(Stored):
     """storage.node/pin and storage.node/pause."""
 
     schema_version: Literal[1]

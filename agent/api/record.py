@@ -20,7 +20,7 @@ from agent.api.timestamps import Moment
 from agent.rules.inputs import Effect, Tier
 
 
-class Host(Stored):
+class StoredHypervisor(Stored):
     name: str
     chassis: str | None = None
 
@@ -91,7 +91,7 @@ class Unpaused(Stored):
     """What a node would show, but for a pause."""
 
     tier: Tier | None = None
-    hypervisor: Host | None = None
+    hypervisor: StoredHypervisor | None = None
     degraded: str = ""  # the reason
 
 
@@ -116,8 +116,8 @@ class Record(Stored):
     waiting_for: str = ""
     reassessed: str = ""
     proofs: dict[str, StoredProof] = Field(default={})
-    hypervisor: Host | None = None
-    last_hypervisor: Host | None = None
+    hypervisor: StoredHypervisor | None = None
+    last_hypervisor: StoredHypervisor | None = None
     source: str = ""
     sources: dict[str, str] = Field(default={})
     conflict: str = ""
@@ -129,7 +129,7 @@ class Record(Stored):
     local_osd_hosts: tuple[str, ...] = ()
     local_unsure: bool = False
     osd_host_count: int = 0
-    homes: dict[str, Host] = Field(default={})
+    homes: dict[str, StoredHypervisor] = Field(default={})
     link_speeds: dict[str, int] = Field(default={})
     link_events: int = 0  # on a storage node that knows no hypervisor: each may have been a migration
     paths: tuple[PathFigures, ...] = ()

@@ -13,7 +13,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-LARGEST = 128 << 10  # of an annotation; half of what Kubernetes allows all of an object's
+MAX_ANNOTATION_SIZE = 128 << 10  # of an annotation; half of what Kubernetes allows all of an object's
 STORED = "stored"  # The validation context for text that some release wrote, as opposed to what we build.
 
 
@@ -26,7 +26,11 @@ class Stored(BaseModel):
     def parse(cls, text: str | None) -> Self | None:
         """None for what is absent or unreadable: one node's bad annotation must not stop another's agent."""
         try:
-            return cls.model_validate_json(text, context=STORED) if text and len(text) <= LARGEST else None
+            return (
+                cls.model_validate_json(text, context=STORED)
+                if text and len(text) <= MAX_ANNOTATION_SIZE
+                else None
+            )
         except ValidationError:
             return None
 

@@ -8,7 +8,7 @@ from agent.config import load
 from agent.config.schema import Config
 
 
-@click.group("config", cls=options.Family)
+@click.group("config", cls=options.CommandGroup)
 def command() -> None:
     """Check the configuration file.
 

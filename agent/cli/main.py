@@ -7,7 +7,7 @@ from importlib import import_module
 
 import click
 
-from agent.cli.shared.options import Family
+from agent.cli.shared.options import CommandGroup
 from agent.config.load import ConfigError
 from agent.kube.errors import ApiError
 from probes.results import Cause, ProbeError
@@ -37,7 +37,7 @@ COMMANDS = {
 FILE_FLAGS = ("--config", "--kubeconfig", "-f", "--values")
 
 
-class Commands(Family):
+class Commands(CommandGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

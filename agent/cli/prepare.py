@@ -20,8 +20,8 @@ from probes.text import printable
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 # A mgr splits an empty pool within seconds, so that is waited for even without --wait.
-SPLIT_PATIENCE = 120
-RETRY_PAUSE, LONGEST_ROUND = 3, 60.0
+SPLIT_TIMEOUT = 120
+RETRY_PAUSE, MAX_ROUND = 3, 60.0
 
 
 def _patiently(attempt: Callable[[], T], wait: float) -> T:
@@ -32,8 +32,8 @@ def _patiently(attempt: Callable[[], T], wait: float) -> T:
         except NotOurs:
             raise
         except (ProbeError, ApiError) as error:
-            patience = max(wait, SPLIT_PATIENCE) if isinstance(error, Splitting) else wait
-            if time.monotonic() - started >= patience:
+            timeout = max(wait, SPLIT_TIMEOUT) if isinstance(error, Splitting) else wait
+            if time.monotonic() - started >= timeout:
                 raise
             if said != (said := printable(str(error))):
                 click.echo(f"waiting: {said}", err=True)
@@ -83,7 +83,7 @@ def _keep(common: options.Common, wait: int, ready_file: Path | None) -> None:
         _patiently(partial(_each, attempts), wait)
         if ready_file:
             ready_file.touch()
-        time.sleep(min(config.intervals.map, LONGEST_ROUND))
+        time.sleep(min(config.intervals.map, MAX_ROUND))
 
 
 @click.command("prepare")

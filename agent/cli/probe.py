@@ -40,13 +40,13 @@ def _hosts(arguments: tuple[str, ...]) -> tuple[OsdHost, ...]:
 def _document(found: "Mapping[str, Found]", classes: Mapping[str, tuple[str, ...]]) -> dict[str, object]:
     main = found[MAIN_POOL].verdict
     here = main.state.node.identity.hypervisor
-    further = [
+    additional = [
         {"name": pool, "storageClasses": classes[pool], **_of_pool(verdict)}
         for pool, (verdict, _) in found.items()
         if pool != MAIN_POOL
     ]
     head = {"schemaVersion": 1, "tier": main.tier, "hypervisor": here.name if here else None}
-    return head | _of_pool(main) | ({"pools": further} if further else {})
+    return head | _of_pool(main) | ({"pools": additional} if additional else {})
 
 
 def _of_pool(verdict: Verdict) -> dict[str, object]:
@@ -83,9 +83,9 @@ def _show_table(verdict: Verdict, evidence: Evidence, pool: str) -> None:
     elif identity.hypervisor:
         heading = [("Hypervisor", f"{identity.hypervisor.name} (from {identity.source})")]
     else:
-        silent = [("", f"{s.source}: {s.problem}") for s in evidence.sightings if s.problem]
+        silent = [("", f"{s.source}: {s.problem}") for s in evidence.hypervisor_reports if s.problem]
         heading = [("Hypervisor", identity.conflict or "unknown"), *silent]
-    cohosted = () if state.site.cohosted_unsure else state.site.cohosted_hosts
+    cohosted = () if state.topology.cohosted_unsure else state.topology.cohosted_hosts
     links = {path.host: path.link for path in evidence.paths}
     rows = [
         (

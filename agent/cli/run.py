@@ -22,6 +22,6 @@ def command(
     process.supervise(on_signal=0, on_crash=1)
     process.log_to_stderr(log_format, log_level)
     config = options.with_listen(common.config, listen)
-    from agent.node.service import Service
+    from agent.node.service import AgentService
 
-    Service(config, common.api, node_name, dry_run).run()
+    AgentService(config, common.api, node_name, dry_run).run()

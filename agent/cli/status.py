@@ -102,8 +102,8 @@ def _document(found: Situation, pools: Sequence[str], names: Sequence[str]) -> d
     chosen, nodes = set(names), []
     for node in found.cluster.nodes:
         if not chosen or node.name in chosen:
-            first, *further = (summary(node.for_pool(pool), found) for pool in pools)
-            others = [each | {"name": pool} for pool, each in zip(pools[1:], further, strict=True)]
+            first, *additional = (summary(node.for_pool(pool), found) for pool in pools)
+            others = [each | {"name": pool} for pool, each in zip(pools[1:], additional, strict=True)]
             nodes.append(first | ({"pools": others} if others else {}))
     order = [*Tier, None]
     nodes.sort(key=lambda n: (not n["hypervisor"], n["hypervisor"] or "", order.index(n["tier"]), n["name"]))

@@ -20,8 +20,8 @@ def command(common: options.Common, listen: str | None, log_format: str) -> None
     process.supervise(on_signal=0, on_crash=1)
     process.log_to_stderr(log_format)
     config = options.with_listen(common.config, listen)
-    from agent.controller.service import Controller
+    from agent.controller.service import SteerService
 
-    controller = Controller(config, common.api)
+    controller = SteerService(config, common.api)
     process.supervise(on_signal=0, on_crash=1, farewell=controller.leadership.resign)
     controller.run()

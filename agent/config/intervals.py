@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Pace(NamedTuple):
+class ProbeIntervals(NamedTuple):
     """The `intervals` and `probes` of the config. The budget is in bytes an hour."""
 
     ping: float

@@ -27,15 +27,15 @@ _SECONDS = {
     "d": 86400,
 }
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)"
-LONGEST = 100
+MAX_DURATION = 100
 FOR_EVER = 100 * 365 * 86400.0  # a longer timeout would overflow
 SHORTEST_PERIOD = 0.001
 
 
 def _split(value: object, example: str) -> tuple[float, str]:
     text = str(value).strip()
-    if len(text) >= LONGEST:
-        raise ValueError(f"it has {LONGEST} characters or more; write it like {example}")
+    if len(text) >= MAX_DURATION:
+        raise ValueError(f"it has {MAX_DURATION} characters or more; write it like {example}")
     if re.match(r"\d+,\d", text):
         raise ValueError(
             f'"{text}" has a comma, which could be a decimal point or not; write it like {example}'
@@ -73,7 +73,7 @@ def duration(value: object) -> float:
     """Seconds. Parts add up, as in 1h30m."""
     example = "500us, 2ms, 30s or 1h30m"
     text = str(value).strip()
-    parts = re.findall(rf"{_NUMBER}\s*[^\d.,\s]+\s*", text) if len(text) < LONGEST else []
+    parts = re.findall(rf"{_NUMBER}\s*[^\d.,\s]+\s*", text) if len(text) < MAX_DURATION else []
     total = 0.0
     for part in parts if parts and "".join(parts) == text else [text]:
         number, unit = _split(part, example)

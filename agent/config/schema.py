@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from agent.api import migrations
 from agent.config import quantities
-from agent.config.intervals import Pace
+from agent.config.intervals import ProbeIntervals
 from agent.rules.inputs import MAIN_POOL, Effect, Rules
 from probes.ceph.access import Access
 
@@ -44,7 +44,7 @@ def _pool_name(name: str) -> str:
     return name
 
 
-def _distinct(pools: "tuple[Pool, ...]") -> "tuple[Pool, ...]":
+def _distinct(pools: "tuple[PoolConfig, ...]") -> "tuple[PoolConfig, ...]":
     if idle := [each.name for each in pools if not each.storage_classes]:
         raise ValueError(f"{idle[0]} has no storageClasses; name those that it stands for")
     for kind, names in (
@@ -90,7 +90,7 @@ class Section(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True)
 
 
-class Ceph(Section):
+class CephConfig(Section):
     conf: str | None = None
     monitors: Names = ()
     monitors_file: str | None = None
@@ -123,25 +123,25 @@ class Ceph(Section):
         )
 
 
-class Pool(Section):
+class PoolConfig(Section):
     name: Annotated[str, AfterValidator(_pool_name)]
     pool: CephName
     storage_classes: Names
 
 
-class Lldp(Section):
+class LldpConfig(Section):
     interfaces: Names = ()
     ports: Names = ("tap*", "vnet*", "macvtap*")
 
 
-class Proxmox(Section):
+class ProxmoxConfig(Section):
     url: Url | None = None
     token_file: str | None = None
     ca_file: str | None = None
     interval: float = _quantity(quantities.period, "60s")
 
 
-class Vsphere(Section):
+class VsphereConfig(Section):
     url: Url | None = None
     user: str | None = None
     password_file: str | None = None
@@ -149,15 +149,15 @@ class Vsphere(Section):
     interval: float = _quantity(quantities.period, "60s")
 
 
-class Identity(Section):
+class IdentityConfig(Section):
     sources: Annotated[tuple[Source, ...], BeforeValidator(_as_list)] = ("lldp", "fw-cfg", "hyperv")
     file: str = "/etc/hypervisor"
     node_label: str | None = None
     fw_cfg_file: str = "/sys/firmware/qemu_fw_cfg/by_name/opt/storage.node/hypervisor/raw"
     hyperv_file: str = "/var/lib/hyperv/.kvp_pool_3"
-    lldp: Lldp = Field(default_factory=Lldp)
-    proxmox: Proxmox = Field(default_factory=Proxmox)
-    vsphere: Vsphere = Field(default_factory=Vsphere)
+    lldp: LldpConfig = Field(default_factory=LldpConfig)
+    proxmox: ProxmoxConfig = Field(default_factory=ProxmoxConfig)
+    vsphere: VsphereConfig = Field(default_factory=VsphereConfig)
     hold_time: float = _quantity(quantities.duration, "1h")
     # Longer than the five minutes that a cloud controller takes to refresh its label.
     conflict_timeout: float = _quantity(quantities.duration, "6m")
@@ -183,28 +183,28 @@ class Identity(Section):
         return self
 
 
-class Storage(Section):
+class StorageConfig(Section):
     hosts: Names = ()
 
 
-class Thresholds(Section):
+class ThresholdsConfig(Section):
     # Faster than any 1G link.
     min_throughput: float = _quantity(quantities.rate, "1500Mbit/s")
     max_latency: float = _quantity(quantities.interval, "2ms")
     max_loss: float = _quantity(quantities.share, "5%")
 
 
-class Taints(Section):
+class TaintsConfig(Section):
     effect: Annotated[Effect, _in_any_case(Effect)] = Effect.SOFT
     # Longer than a backup or a neighbour's migration usually fills a link.
     slow_for: float = _quantity(quantities.duration, "10m")
 
 
-class Safety(Section):
+class SafetyConfig(Section):
     max_degraded: float = _quantity(quantities.share, "50%")
 
 
-class Probes(Section):
+class ProbesConfig(Section):
     budget: float = _quantity(quantities.hourly, "250MiB/h")
     writes: bool = False
 
@@ -214,7 +214,7 @@ class Probes(Section):
         return migrations.probes_config(stored)
 
 
-class Intervals(Section):
+class IntervalsConfig(Section):
     ping: float = _quantity(quantities.period, "1s")
     check: float = _quantity(quantities.period, "20s")
     speed: float = _quantity(quantities.period, "70s")
@@ -224,18 +224,18 @@ class Intervals(Section):
     turn: float = _quantity(quantities.period, "1s")
 
 
-class Metrics(Section):
+class MetricsConfig(Section):
     listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:9847"
 
 
-class Fence(Section):
+class FenceConfig(Section):
     enabled: bool = False
     image: str = ""
     image_pull_secrets: Names = ()
     priority_class: str = "storage-proximity-fence"
 
 
-class Rescue(Section):
+class RescueConfig(Section):
     enabled: bool = False
     # Longer than a VM is usually away for a hypervisor's reboot.
     after: float = _quantity(quantities.duration, "10m")
@@ -247,32 +247,32 @@ class Rescue(Section):
         return self.enabled and not self.dry_run
 
 
-class Bids(Section):
+class BidsConfig(Section):
     enabled: bool = False
     # For leases that are won and not yet deployed, which nothing shows.
     margin: float = _quantity(quantities.share, "10%")
     premium: float = _quantity(quantities.share, "0%")
 
 
-class Gpu(Section):
+class GpuConfig(Section):
     reserve: bool = False
     runtime_classes: Names = ("nvidia",)
     when_fenced: Annotated[Literal["decline", "allow"], _in_any_case(("decline", "allow"))] = "decline"
 
 
-class Steering(Section):
+class SteeringConfig(Section):
     namespace: str = "rook-ceph"
     deployment: str = "storage-proximity-steer"
     storage_pods: Names = ("storage.node/needs-storage=true",)
-    fence: Fence = Field(default_factory=Fence)
+    fence: FenceConfig = Field(default_factory=FenceConfig)
     reserve: Annotated[str, BeforeValidator(_count_or_share)] = "0"
     reserve_max: Annotated[str, BeforeValidator(_count_or_share)] = "0"
     reserve_headroom: float = _quantity(quantities.share, "25%")
     reserve_cooldown: float = _quantity(quantities.duration, "5m")
     reserve_soft: bool = False
-    rescue: Rescue = Field(default_factory=Rescue)
-    bids: Bids = Field(default_factory=Bids)
-    gpu: Gpu = Field(default_factory=Gpu)
+    rescue: RescueConfig = Field(default_factory=RescueConfig)
+    bids: BidsConfig = Field(default_factory=BidsConfig)
+    gpu: GpuConfig = Field(default_factory=GpuConfig)
 
     @property
     def reserve_follows_demand(self) -> bool:
@@ -296,18 +296,18 @@ class Steering(Section):
 
 
 class Config(Section):
-    ceph: Ceph = Field(default_factory=Ceph)
-    pools: Annotated[tuple[Pool, ...], AfterValidator(_distinct)] = ()
-    identity: Identity = Field(default_factory=Identity)
-    storage: Storage = Field(default_factory=Storage)
-    thresholds: Thresholds = Field(default_factory=Thresholds)
-    taints: Taints = Field(default_factory=Taints)
-    safety: Safety = Field(default_factory=Safety)
+    ceph: CephConfig = Field(default_factory=CephConfig)
+    pools: Annotated[tuple[PoolConfig, ...], AfterValidator(_distinct)] = ()
+    identity: IdentityConfig = Field(default_factory=IdentityConfig)
+    storage: StorageConfig = Field(default_factory=StorageConfig)
+    thresholds: ThresholdsConfig = Field(default_factory=ThresholdsConfig)
+    taints: TaintsConfig = Field(default_factory=TaintsConfig)
+    safety: SafetyConfig = Field(default_factory=SafetyConfig)
     recovery_delay: float = _quantity(quantities.duration, "30s")
-    probes: Probes = Field(default_factory=Probes)
-    intervals: Intervals = Field(default_factory=Intervals)
-    metrics: Metrics = Field(default_factory=Metrics)
-    steering: Steering = Field(default_factory=Steering)
+    probes: ProbesConfig = Field(default_factory=ProbesConfig)
+    intervals: IntervalsConfig = Field(default_factory=IntervalsConfig)
+    metrics: MetricsConfig = Field(default_factory=MetricsConfig)
+    steering: SteeringConfig = Field(default_factory=SteeringConfig)
 
     @model_validator(mode="after")
     def _pools_are_further(self) -> Self:
@@ -324,9 +324,11 @@ class Config(Section):
         main = replace(self.ceph.access(), writes=self.probes.writes)
         return {MAIN_POOL: main} | {each.name: replace(main, pool=each.pool) for each in self.pools}
 
-    def pace(self) -> Pace:
+    def probe_intervals(self) -> ProbeIntervals:
         each = self.intervals
-        return Pace(each.ping, each.check, each.speed, each.latency, each.map, each.turn, self.probes.budget)
+        return ProbeIntervals(
+            each.ping, each.check, each.speed, each.latency, each.map, each.turn, self.probes.budget
+        )
 
     def rules(self, pool: str = MAIN_POOL) -> Rules:
         entries = [[part.strip() for part in entry.split("=", 1)] for entry in self.storage.hosts]

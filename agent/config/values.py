@@ -12,7 +12,7 @@ from agent.rules.inputs import Effect
 from probes.text import UnreadableFile, read_bytes
 
 
-class Part(BaseModel):
+class ValuesSection(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -21,58 +21,58 @@ class Part(BaseModel):
         return {k: v for k, v in raw.items() if v is not None} if isinstance(raw, dict) else raw
 
 
-class Image(Part):
+class ImageValues(ValuesSection):
     repository: str = ""
     tag: str = ""
     pull_policy: str = ""
 
 
-class Placement(Part):
+class PlacementValues(ValuesSection):
     failure_domain: str = ""
     crush_root: str = ""
     device_class: str = ""
     replicas: int = 0
 
 
-class Rook(Part):
+class RookValues(ValuesSection):
     enabled: bool = True
     tenant_pool: str = ""
-    placement: Placement = Field(default_factory=Placement)
+    placement: PlacementValues = Field(default_factory=PlacementValues)
     key_type: str = ""
 
 
-class External(Part):
+class ExternalValues(ValuesSection):
     monitors: list[str] = []
     secret_name: str = ""
     prepare_user: str = "storage-proximity-prepare"
     prepare_secret_name: str = ""
 
 
-class Switch(Part):
+class Switch(ValuesSection):
     enabled: bool | None = None
 
 
-class Monitoring(Switch):
+class MonitoringValues(Switch):
     labels: dict[str, str] = {}
 
 
-class Gpu(Part):
+class GpuValues(ValuesSection):
     reserve: bool = False
 
 
-class Values(Part):
-    image: Image = Field(default_factory=Image)
+class Values(ValuesSection):
+    image: ImageValues = Field(default_factory=ImageValues)
     image_pull_secrets: list[str] = []
     identity_secret_name: str = ""
-    external: External = Field(default_factory=External)
+    external: ExternalValues = Field(default_factory=ExternalValues)
     preset: str = ""
     config: dict[str, Any] = {}
-    rook: Rook = Field(default_factory=Rook)
+    rook: RookValues = Field(default_factory=RookValues)
     admission: Switch = Field(default_factory=Switch)
     reserve: str = "0"
     reserve_max: str = "0"
-    gpu: Gpu = Field(default_factory=Gpu)
-    monitoring: Monitoring = Field(default_factory=Monitoring)
+    gpu: GpuValues = Field(default_factory=GpuValues)
+    monitoring: MonitoringValues = Field(default_factory=MonitoringValues)
 
     @property
     def reserve_effect(self) -> Effect:

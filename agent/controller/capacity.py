@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from prometheus_client import Metric
 
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.controller import room
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit
-from agent.controller.reconciler import Duty
+from agent.controller.reconciler import Reconciler
 from agent.controller.rescue import movable
 from agent.kube import resources
 from agent.kube.resources import Amounts
@@ -38,7 +38,7 @@ class Room(NamedTuple):
         )
 
 
-def spoken_for(cluster: Cluster, settings: Steering) -> NodeFit:
+def spoken_for(cluster: Cluster, settings: SteeringConfig) -> NodeFit:
     """With room taken for the storage pods that are Pending, or that wait for a rescue."""
     stranded = (pod for pod, _ in cluster.stranded) if settings.rescue.evicts else ()
     return room.promised(cluster, {pod.uid for pod in stranded if movable.is_movable(pod, cluster)})
@@ -56,7 +56,7 @@ def by_class(fit: NodeFit) -> dict[str, Room]:
     }
 
 
-class RoomReporter(Duty):
+class RoomReporter(Reconciler):
     leader_only = False
     _latest: tuple[float, NodeFit] | None = None
 

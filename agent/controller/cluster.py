@@ -46,7 +46,9 @@ def _is_well(node: Node) -> bool:
 class Cluster:
     nodes: Sequence[Node]
     storage_pods: Sequence[str] = ()  # label selectors
-    further: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each further pool's storage classes
+    additional: Mapping[str, Sequence[str]] = field(
+        default_factory=dict
+    )  # each further pool's storage classes
     pods: Sequence[Pod] = ()  # the unfinished ones
     classes: Sequence[StorageClass] = ()
     claims: Sequence[Claim] = ()
@@ -57,7 +59,7 @@ class Cluster:
 
     @property
     def pools(self) -> list[str]:
-        return [MAIN_POOL, *self.further]
+        return [MAIN_POOL, *self.additional]
 
     @cached_property
     def node(self) -> dict[str, Node]:
@@ -90,7 +92,7 @@ class Cluster:
 
     @cached_property
     def storage(self) -> Storage:
-        return Storage(self.further, self.classes, self.claims, self.volumes, self.drivers)
+        return Storage(self.additional, self.classes, self.claims, self.volumes, self.drivers)
 
     @cached_property
     def namespace_labels(self) -> dict[str, Labels]:

@@ -71,18 +71,18 @@ class NodeFit:
         return sorted(nodes, key=lambda node: (-free_share(node), node.name))
 
     def first(self, pod: Pod, nodes: Iterable[Node], waive: Waive = Waive.NOTHING) -> Node | None:
-        trial = Trial(self, pod, waive)
+        trial = PodFit(self, pod, waive)
         return next((node for node in self.roomiest_first(nodes) if not trial.obstacle(node)), None)
 
     def every(self, pod: Pod, nodes: Iterable[Node], waive: Waive = Waive.NOTHING) -> list[Node]:
-        trial = Trial(self, pod, waive)
+        trial = PodFit(self, pod, waive)
         return [node for node in nodes if not trial.obstacle(node)]
 
     def near(self, pod: Pod, pools: Collection[str]) -> Node | None:
         return self.first(pod, self.cluster.near(pools))
 
 
-class Trial:
+class PodFit:
     """One pod against any node."""
 
     def __init__(self, fit: NodeFit, pod: Pod, waive: Waive = Waive.NOTHING) -> None:
@@ -91,8 +91,8 @@ class Trial:
     def obstacle(self, node: Node) -> str:
         """Why the pod does not fit there now, or nothing."""
         pod, free = self._pod, self._fit.free[node.name]
-        if pod.puzzle:
-            return pod.puzzle
+        if pod.unsupported_reason:
+            return pod.unsupported_reason
         if reason := self._unusable_claim or self.barrier(node) or self._cannot_attach(node):
             return reason
         if lacking := [kind for kind, amount in pod.requests.items() if amount > max(free[kind], 0)]:
@@ -209,7 +209,9 @@ class Trial:
 
     @cached_property
     def _fenced(self) -> set[Domain]:
-        standing = (each for each in self._fit.repellers if self._is_fence(each[0]) and not each[0].leaving)
+        standing = (
+            each for each in self._fit.repellers if self._is_fence(each[0]) and not each[0].terminating
+        )
         return set() if self._waive else set(self._closed_by(standing))
 
     @cached_property
@@ -238,7 +240,7 @@ class Trial:
             return not terms
         if not self._companions:  # the first of a group that keeps together may go anywhere
             return all(self._takes(term, self._pod) for term in terms)
-        staying = [host for other, host in self._companions if not other.leaving]
+        staying = [host for other, host in self._companions if not other.terminating]
         return all(
             any(host.labels.get(term.topology) == node.labels[term.topology] for host in staying)
             for term in terms
@@ -261,7 +263,7 @@ class Trial:
             counts: dict[str, int] = defaultdict(int, dict.fromkeys(domains.values(), 0))
             for other, node in self._fit.placed:
                 alike = other.namespace == pod.namespace and selectors.matches(spread.selector, other.labels)
-                if alike and node.name in domains and not other.leaving:
+                if alike and node.name in domains and not other.terminating:
                     counts[domains[node.name]] += 1
             least = min(counts.values()) if len(counts) >= spread.min_domains else 0
             itself = selectors.matches(spread.selector, pod.labels)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from agent.api import keys
 from agent.controller.cluster import NAMESPACES, Cluster
-from agent.controller.reconciler import Duty, Environment
+from agent.controller.reconciler import Environment, Reconciler
 from agent.kube import writes
 from agent.kube.selectors import Labels
 from agent.kube.volumes import Name, PodVolumes
@@ -53,7 +53,7 @@ def mislabelled(cluster: Cluster, settled: Container[Name]) -> Iterator[Relabell
                 yield Relabelling(f"{NAMESPACES}/{name}", uid, labels)
 
 
-class Labeller(Duty):
+class Labeller(Reconciler):
     least_pause = 0.0  # the label must be there before the pod's volume is
 
     def __init__(self, env: Environment) -> None:

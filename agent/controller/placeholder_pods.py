@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.kube.api import Api, Json
 from agent.kube.errors import ApiError
 
@@ -22,11 +22,11 @@ def labels(component: str) -> dict[str, str]:
     return {"app.kubernetes.io/name": "storage-proximity", "app.kubernetes.io/component": component}
 
 
-def path(settings: Steering) -> str:
+def path(settings: SteeringConfig) -> str:
     return f"/api/v1/namespaces/{settings.namespace}/pods"
 
 
-def spec(settings: Steering, component: str, node: str, **container: object) -> Json:
+def spec(settings: SteeringConfig, component: str, node: str, **container: object) -> Json:
     container |= {"name": component, "image": settings.fence.image, "command": ["sleep", "infinity"]}
     return {
         # Bound directly, since the scheduler would preempt tenants for it.
@@ -41,14 +41,16 @@ def spec(settings: Steering, component: str, node: str, **container: object) -> 
     }
 
 
-def owner(api: Api, settings: Steering) -> Json:
+def owner(api: Api, settings: SteeringConfig) -> Json:
     """A controller reference lets `kubectl drain` evict a pod, and removes an object with the Deployment."""
     found = api.get(f"/apis/apps/v1/namespaces/{settings.namespace}/deployments/{settings.deployment}")
     reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": settings.deployment}
     return reference | {"uid": found["metadata"]["uid"], "controller": True}
 
 
-def create(api: Api, settings: Steering, name: str, pod_spec: Json, annotations: Mapping[str, str]) -> bool:
+def create(
+    api: Api, settings: SteeringConfig, name: str, pod_spec: Json, annotations: Mapping[str, str]
+) -> bool:
     metadata = {
         "name": name,
         "labels": labels(pod_spec["containers"][0]["name"]),
@@ -71,5 +73,5 @@ def create(api: Api, settings: Steering, name: str, pod_spec: Json, annotations:
     return api.unless({409}, "POST", path(settings), pod)
 
 
-def delete(api: Api, settings: Steering, name: str) -> bool:
+def delete(api: Api, settings: SteeringConfig, name: str) -> bool:
     return api.unless({404}, "DELETE", f"{path(settings)}/{name}", {"gracePeriodSeconds": 0})

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 # After a step, a duty rests this many times as long as it computed, however busy the cluster is.
 REST = 9
 # A longer gap between two steps means that the process was frozen.
-LONGEST_GAP = 30.0
+MAX_GAP = 30.0
 # The API server keeps an Event for an hour, so one that is still true is made again after this long.
 REPEAT_EVENTS = 15 * 60.0
 
@@ -37,7 +37,7 @@ class Environment(NamedTuple):
     leads: Callable[[], bool]  # whether this copy of `steer` may write now
 
 
-class Duty(ABC):
+class Reconciler(ABC):
     """One job of `steer`. Only its own thread changes it; `metrics` reads from another."""
 
     leader_only = True
@@ -75,9 +75,9 @@ class Duty(ABC):
         sees = watcher.is_current(self.nodes_only) and all(each.is_current() for each in self.informers)
         if not sees or (self.leader_only and not self.leads()):
             return
-        if last is None or at - last > LONGEST_GAP:
+        if last is None or at - last > MAX_GAP:
             self.interrupted()
-        self._watched_for += 0 if last is None else min(at - last, LONGEST_GAP)
+        self._watched_for += 0 if last is None else min(at - last, MAX_GAP)
         self._last_step_at = at
         self._told = {key: told for key, told in self._told.items() if at < told[1] + REPEAT_EVENTS}
         self.step(watcher.cluster(), self._watched_for)

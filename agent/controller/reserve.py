@@ -8,10 +8,10 @@ from functools import partial
 from prometheus_client import Metric
 
 from agent.api import keys
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.controller.cluster import Cluster
-from agent.controller.fit import NodeFit, Trial
-from agent.controller.reconciler import Duty, Environment
+from agent.controller.fit import NodeFit, PodFit
+from agent.controller.reconciler import Environment, Reconciler
 from agent.controller.room import as_provisioned
 from agent.kube import resources, writes
 from agent.kube.node import Node
@@ -25,7 +25,7 @@ ORDER = [Tier.LOCAL, Tier.NETWORK, Tier.ENABLED]
 GROWING = (resources.CPU, resources.MEMORY, resources.PODS)  # the headroom is of these
 
 
-def choose(cluster: Cluster, settings: Steering, lingering: Container[str] = ()) -> dict[str, Effect]:
+def choose(cluster: Cluster, settings: SteeringConfig, lingering: Container[str] = ()) -> dict[str, Effect]:
     """The taint for each reserved node. Those that are `lingering` stay, as far as the maximum allows."""
     by_pool = [_for_pool(cluster, pool, settings, lingering) for pool in cluster.pools]
     # The pools choose in turn, and other pods must keep somewhere to run.
@@ -43,7 +43,7 @@ def _count(size: str, nodes: int) -> int:
     return math.ceil(nodes * float(size[:-1]) / 100 - 1e-9) if size.endswith("%") else int(size)
 
 
-def _for_pool(cluster: Cluster, pool: str, settings: Steering, lingering: Container[str]) -> list[str]:
+def _for_pool(cluster: Cluster, pool: str, settings: SteeringConfig, lingering: Container[str]) -> list[str]:
     near = [node for node in cluster.views[pool] if node.peer().eligible]
     pods = [pod for pod, pools in cluster.tenants if pool in pools] if settings.reserve_follows_demand else []
     tenants = Counter(pod.node for pod in pods)
@@ -74,7 +74,7 @@ def _demanded(cluster: Cluster, near: Sequence[Node], pods: Sequence[Pod], headr
     # A pod that is not there yet needs one node that suits it, and counts for nothing if none ever would.
     for pod in pods:
         if pod.node not in names:
-            trial = Trial(fit, as_provisioned(pod, cluster))
+            trial = PodFit(fit, as_provisioned(pod, cluster))
             suitable = (n for n in (*chosen.values(), *near) if not trial.obstacle(n))
             if (node := next(suitable, None)) is None:
                 continue
@@ -91,7 +91,7 @@ def _demanded(cluster: Cluster, near: Sequence[Node], pods: Sequence[Pod], headr
     return list(chosen)
 
 
-class ReserveKeeper(Duty):
+class ReserveKeeper(Reconciler):
     def __init__(self, env: Environment) -> None:
         super().__init__(env)
         self.nodes_only = not self.settings.reserve_follows_demand

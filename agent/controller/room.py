@@ -42,7 +42,7 @@ def promised(cluster: Cluster, awaited: Collection[str] = ()) -> NodeFit:
     """With the Pending storage pods placed, and those whose uids are `awaited`."""
     fit = NodeFit(cluster)
     for pod, pools in sorted(cluster.tenants, key=lambda each: (each[0].created, each[0].uid)):
-        waits = pod.uid in awaited or not (pod.node or pod.nominated or pod.leaving)
+        waits = pod.uid in awaited or not (pod.node or pod.nominated or pod.terminating)
         if waits and (node := fit.near(pod := as_provisioned(pod, cluster), pools)):
             fit.place(pod, node)
     return fit
@@ -53,7 +53,7 @@ def pool_by_class(cluster: Cluster) -> dict[str, str]:
 
 
 def open_nodes(cluster: Cluster, pools: Collection[str]) -> list[Node]:
-    return [node for node in cluster.near(pools) if not node.cordoned and not node.repelled]
+    return [node for node in cluster.near(pools) if not node.cordoned and not node.has_foreign_hard_taint]
 
 
 def free_on(fit: NodeFit, nodes: Iterable[Node]) -> Counter[str]:

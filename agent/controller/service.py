@@ -11,9 +11,9 @@ from agent.config.schema import Config
 from agent.controller.akash.bids import BidGate
 from agent.controller.capacity import RoomReporter
 from agent.controller.fences.keeper import FenceKeeper
-from agent.controller.gpus.nodes import GpuTainter, GpuUsher
+from agent.controller.gpus.nodes import GpuBinder, GpuTainter
 from agent.controller.labels import Labeller
-from agent.controller.reconciler import Duty, Environment
+from agent.controller.reconciler import Environment, Reconciler
 from agent.controller.rescue.rescuer import Rescuer
 from agent.controller.rescue.sweeper import HoldSweeper
 from agent.controller.reserve import ReserveKeeper
@@ -26,51 +26,55 @@ from agent.kube.clock import SYSTEM
 from agent.kube.leadership import Leadership
 from agent.serving import Endpoints, family
 
-LONGEST_STEP = 60.0
+MAX_STEP = 60.0
 
 
-def leaders_duties(env: Environment) -> list[Duty]:
+def leaders_reconcilers(env: Environment) -> list[Reconciler]:
     settings = env.config.steering
-    duties = [FenceKeeper(env), ReserveKeeper(env), GpuTainter(env), SilenceMarker(env)]
-    duties += [StrandedReporter(env), StayRecorder(env)]
-    duties.append(Rescuer(env) if settings.rescue.enabled else HoldSweeper(env))
+    reconcilers = [FenceKeeper(env), ReserveKeeper(env), GpuTainter(env), SilenceMarker(env)]
+    reconcilers += [StrandedReporter(env), StayRecorder(env)]
+    reconcilers.append(Rescuer(env) if settings.rescue.enabled else HoldSweeper(env))
     if env.config.pools and settings.fence.enabled:
-        duties.append(Labeller(env))
+        reconcilers.append(Labeller(env))
     if settings.gpu.when_fenced == "allow":
-        duties.append(GpuUsher(env))
-    return duties
+        reconcilers.append(GpuBinder(env))
+    return reconcilers
 
 
-class Controller(Collector):
+class SteerService(Collector):
     def __init__(self, config: Config, api: Api) -> None:
         self.leadership = Leadership(api, config.steering.namespace)
         env = Environment(config, api, SYSTEM, self.leadership.leads)
         gate = BidGate(env) if config.steering.bids.enabled else None
-        self._duties = [*leaders_duties(env), gate or RoomReporter(env)]
+        self._reconcilers = [*leaders_reconcilers(env), gate or RoomReporter(env)]
         self._watcher = ClusterWatcher(api, config, SYSTEM)
         self._endpoints = Endpoints(config.metrics.listen, self, gate.answer if gate else None)
 
-    def _active(self) -> list[Duty]:
-        return [duty for duty in self._duties if self.leadership.leads() or not duty.leader_only]
+    def _active(self) -> list[Reconciler]:
+        return [
+            reconciler
+            for reconciler in self._reconcilers
+            if self.leadership.leads() or not reconciler.leader_only
+        ]
 
     def run(self) -> None:
         threading.Thread(target=self.leadership.stand, name="election", daemon=True).start()
-        for duty in self._duties:
-            self._watcher.notify(duty.wake, duty.nodes_only)
+        for reconciler in self._reconcilers:
+            self._watcher.notify(reconciler.wake, reconciler.nodes_only)
             threading.Thread(
-                target=duty.run, args=(self._watcher,), name=type(duty).__name__, daemon=True
+                target=reconciler.run, args=(self._watcher,), name=type(reconciler).__name__, daemon=True
             ).start()
         self._watcher.start()
         while True:
-            waiting = [duty for duty in self._active() if not duty.stepped.is_set()]
-            for duty in waiting:
-                duty.wake.set()
+            waiting = [reconciler for reconciler in self._active() if not reconciler.stepped.is_set()]
+            for reconciler in waiting:
+                reconciler.wake.set()
             self._endpoints.ready = self.leadership.knows_the_leader() and not waiting
-            if all(time.monotonic() < duty.alive_at + LONGEST_STEP for duty in self._duties):
+            if all(time.monotonic() < reconciler.alive_at + MAX_STEP for reconciler in self._reconcilers):
                 self._endpoints.beat()
             time.sleep(1 if self._endpoints.ready else 0.1)
 
     def collect(self) -> Iterator[Metric]:
         yield family("steer_leader", "1 in the copy of steer that writes.", [({}, self.leadership.leads())])
-        for duty in self._active():
-            yield from duty.metrics()
+        for reconciler in self._active():
+            yield from reconciler.metrics()

@@ -4,7 +4,7 @@ from functools import partial
 
 from agent.api import keys
 from agent.controller.cluster import Cluster
-from agent.controller.reconciler import Duty, Environment
+from agent.controller.reconciler import Environment, Reconciler
 from agent.kube import writes
 from agent.rules.outputs import CONDITION_TYPES, Condition, Status
 
@@ -12,7 +12,7 @@ MESSAGE = "This node's agent has stopped reporting; its labels and taints are it
 UNKNOWN = [Condition(kind, Status.UNKNOWN, keys.SILENT, MESSAGE) for kind in CONDITION_TYPES]
 
 
-class SilenceMarker(Duty):
+class SilenceMarker(Reconciler):
     """Silence is timed on our own clock, so a node whose clock is wrong is not taken for dead.
 
     That clock stands still while we cannot see the nodes, when their agents may be unable to write too.

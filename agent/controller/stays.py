@@ -9,11 +9,11 @@ from agent.api import keys
 from agent.api.history import KEPT
 from agent.api.stays import Stay, Stays
 from agent.controller.cluster import Cluster
-from agent.controller.reconciler import Duty
+from agent.controller.reconciler import Reconciler
 from agent.kube import writes
 from agent.kube.pods import Pod
 
-MOST_STAYS = 64
+MAX_STAYS = 64
 
 
 def followed(
@@ -24,12 +24,12 @@ def followed(
         each if each.until or each.uid in running else each.model_copy(update={"until": now}) for each in old
     ]
     known = {each.uid for each in stays}
-    room = max(MOST_STAYS - sum(not each.until for each in stays), 0)
+    room = max(MAX_STAYS - sum(not each.until for each in stays), 0)
     stays += sorted((each for each in stranded if each.uid not in known), key=lambda each: each.uid)[:room]
     if stays == list(old):
         return tuple(old)  # expiry alone is not worth a write
     stays = [each for each in stays if not each.until or each.until > now - KEPT]
-    return tuple(sorted(stays, key=lambda each: (not each.until, each.until or now))[-MOST_STAYS:])
+    return tuple(sorted(stays, key=lambda each: (not each.until, each.until or now))[-MAX_STAYS:])
 
 
 def stay_of(pod: Pod, pools: Collection[str]) -> Stay:
@@ -38,7 +38,7 @@ def stay_of(pod: Pod, pools: Collection[str]) -> Stay:
     return Stay(pod=pod.title, uid=pod.uid, since=since, owner=owner, pools=tuple(sorted(pools)))
 
 
-class StayRecorder(Duty):
+class StayRecorder(Reconciler):
     least_pause = 0.2
 
     def step(self, cluster: Cluster, now: float) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from prometheus_client import Metric
 
 from agent.controller.cluster import Cluster
-from agent.controller.reconciler import Duty
+from agent.controller.reconciler import Reconciler
 from agent.kube.pods import Pod
 from agent.serving import family
 
 
-class StrandedReporter(Duty):
+class StrandedReporter(Reconciler):
     _pods: Sequence[Pod] = ()
 
     def step(self, cluster: Cluster, now: float) -> None:

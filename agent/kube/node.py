@@ -6,7 +6,7 @@ from datetime import datetime
 from urllib.parse import quote
 
 from agent.api import keys
-from agent.api.overrides import Hold, Reassess
+from agent.api.overrides import Reassess, StoredOverride
 from agent.api.record import Record
 from agent.api.timestamps import stamp
 from agent.kube import resources
@@ -28,7 +28,7 @@ class Node:
     conditions: Mapping[str, Condition]  # ours only
     ready: bool
     cordoned: bool
-    repelled: bool  # by someone else's hard taint
+    has_foreign_hard_taint: bool  # by someone else's hard taint
     uuid: str
     provider_id: str
     record: Record | None
@@ -54,7 +54,9 @@ class Node:
             conditions={kind: _condition(conditions[kind]) for kind in CONDITION_TYPES if kind in conditions},
             ready=conditions.get("Ready", {}).get("status") == "True",
             cordoned=bool(spec.get("unschedulable")),
-            repelled=any(t["key"] not in keys.TAINTS and t["effect"] != "PreferNoSchedule" for t in taints),
+            has_foreign_hard_taint=any(
+                t["key"] not in keys.TAINTS and t["effect"] != "PreferNoSchedule" for t in taints
+            ),
             uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
             provider_id=spec.get("providerID", ""),
             record=Record.of(metadata["name"], annotations),
@@ -110,8 +112,8 @@ class Node:
         condition = self.conditions.get(PROBE_FAILED)
         return condition.reason if condition and condition.status is Status.TRUE else None
 
-    def _stored_hold(self, key: str) -> Hold | None:
-        hold = Hold.parse(self.annotations.get(key))
+    def _stored_hold(self, key: str) -> StoredOverride | None:
+        hold = StoredOverride.parse(self.annotations.get(key))
         return None if hold and key == keys.PIN and hold.tier in (None, Tier.ENABLED) else hold
 
     def ignored_holds(self) -> list[str]:
@@ -119,7 +121,7 @@ class Node:
             key for key in (keys.PIN, keys.PAUSE) if key in self.annotations and not self._stored_hold(key)
         ]
 
-    def hold(self, key: str) -> Hold | None:
+    def hold(self, key: str) -> StoredOverride | None:
         hold = self._stored_hold(key)
         return hold if hold and hold.active() and hold.pool in ("", self.pool) else None
 
@@ -164,7 +166,7 @@ class Node:
             earned_taint=bool(record and record.degraded and record.degraded.closes),
             degraded=self.degraded,
             alive=self.ready and not self.silent,
-            schedulable=self.ready and not self.cordoned and not self.repelled,
+            schedulable=self.ready and not self.cordoned and not self.has_foreign_hard_taint,
         )
 
 

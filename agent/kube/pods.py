@@ -59,8 +59,8 @@ class Pod:
     created: str = ""
     accepted: bool = False  # by its node's kubelet
     ready: bool = False
-    refused: bool = False  # the scheduler has found no node for it
-    leaving: bool = False
+    unschedulable: bool = False  # the scheduler has found no node for it
+    terminating: bool = False
     grace: int = 30
     finalizers: tuple[str, ...] = ()
     priority: int = 0
@@ -74,12 +74,12 @@ class Pod:
     spread: tuple[Spread, ...] = ()
     host_ports: frozenset[tuple[str, int]] = frozenset()
     volumes: PodVolumes = field(default_factory=PodVolumes)
-    puzzle: str = ""  # something in it whose effect on scheduling we cannot work out
+    unsupported_reason: str = ""  # something in it whose effect on scheduling we cannot work out
     local_data: tuple[str, ...] = ()  # the volumes that would be empty on another node
     unknown_volumes: tuple[str, ...] = ()  # those that another node may be unable to mount
     images: Mapping[str, str] = field(default_factory=dict)  # by container
     never_pulls: bool = False  # some image must be on the node already
-    consent: bool | None = None  # to being rescued, if it says either way
+    eviction_opt_in: bool | None = None  # to being rescued, if it says either way
     pools_by_admission: bool = False  # its successor will be born with its pools' labels
     labelled_by_admission: bool = False  # as a storage pod, and only because it has a claim
 
@@ -106,8 +106,8 @@ class Pod:
             created=metadata.get("creationTimestamp") or "",
             accepted="startTime" in status or status.get("phase") == "Running",
             ready=conditions.get("Ready", {}).get("status") == "True",
-            refused=conditions.get("PodScheduled", {}).get("reason") == "Unschedulable",
-            leaving="deletionTimestamp" in metadata,
+            unschedulable=conditions.get("PodScheduled", {}).get("reason") == "Unschedulable",
+            terminating="deletionTimestamp" in metadata,
             grace=spec.get("terminationGracePeriodSeconds", 30),
             finalizers=tuple(metadata.get("finalizers") or ()),
             priority=spec.get("priority", 0),
@@ -121,7 +121,7 @@ class Pod:
             spread=tuple(_spread(spec, labels)),
             host_ports=frozenset(_host_ports(spec)),
             volumes=PodVolumes.of(raw),
-            puzzle=_puzzle(spec),
+            unsupported_reason=_unsupported_reason(spec),
             local_data=tuple(
                 each["name"] for each in volumes if _is_local(each) and each["name"] not in disposable
             ),
@@ -130,7 +130,7 @@ class Pod:
             ),
             images={each["name"]: each.get("image", "") for each in containers(spec)},
             never_pulls=any(each.get("imagePullPolicy") == "Never" for each in containers(spec)),
-            consent=_consent({**labels, **notes}),
+            eviction_opt_in=_eviction_opt_in({**labels, **notes}),
             pools_by_admission="storage.node/claim-pools" in notes,
             labelled_by_admission=notes.get("storage.node/steered") == "storage",
         )
@@ -207,7 +207,7 @@ def _host_ports(spec: Json) -> Iterator[tuple[str, int]]:
                 yield port.get("protocol", "TCP"), port["hostPort"]
 
 
-def _puzzle(spec: Json) -> str:
+def _unsupported_reason(spec: Json) -> str:
     if spec.get("schedulerName", "default-scheduler") != "default-scheduler":
         return "another scheduler places it"
     if spec.get("resourceClaims"):
@@ -227,7 +227,7 @@ def _is_portable(volume: Json) -> bool:
     return bool(PORTABLE & volume.keys() or in_memory or read_only)
 
 
-def _consent(said: Mapping[str, str]) -> bool | None:
+def _eviction_opt_in(said: Mapping[str, str]) -> bool | None:
     if keys.RESCUE in said:
         return said[keys.RESCUE].lower() == "true"
     objects = any(key in said and said[key].lower() != harmless for key, harmless in KEEP_OFF.items())

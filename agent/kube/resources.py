@@ -13,16 +13,16 @@ Amounts = Mapping[str, int]
 CPU, MEMORY, DISK, PODS = "cpu", "memory", "ephemeral-storage", "pods"
 GPUS = ("nvidia.com/gpu", "amd.com/gpu")
 # Kubernetes stops counting here. A request that cannot be read is taken for this, and so fits nowhere.
-MOST = 2**63 - 1
+MAX_AMOUNT = 2**63 - 1
 
 
 @functools.lru_cache(maxsize=1024)
 def _amount(name: str, text: str) -> int:
     try:
         amount = parse_quantity(text) * (1000 if name == CPU else 1)
-        return math.ceil(amount) if 0 <= amount < MOST else MOST
+        return math.ceil(amount) if 0 <= amount < MAX_AMOUNT else MAX_AMOUNT
     except (ValueError, ArithmeticError):
-        return MOST
+        return MAX_AMOUNT
 
 
 def amounts(raw: Mapping[str, object] | None) -> Counter[str]:

@@ -7,7 +7,7 @@ from agent.kube.clock import Clock
 from agent.kube.errors import ApiError
 
 log = logging.getLogger(__name__)
-LONGEST = 15.0
+MAX_PAUSE = 15.0
 
 
 class Backoff:
@@ -22,7 +22,7 @@ class Backoff:
             log.warning("cannot %s: %s", self._task, error)
         self._status = error.status
         self._failures = min(self._failures + 1, 16)
-        pause = min(0.1 * 2**self._failures, LONGEST) * random.uniform(0.5, 1)
+        pause = min(0.1 * 2**self._failures, MAX_PAUSE) * random.uniform(0.5, 1)
         self._clock.sleep(max(error.retry_after, pause))
 
     def worked(self) -> None:

@@ -141,7 +141,7 @@ class Storage:
 
     def __init__(
         self,
-        further: Mapping[str, Iterable[str]],
+        additional: Mapping[str, Iterable[str]],
         classes: Iterable[StorageClass],
         claims: Iterable[Claim],
         volumes: Iterable[Volume],
@@ -154,7 +154,7 @@ class Storage:
         by_name = {each.name: each for each in volumes}
         # The volume of each claim that is bound.
         self.bound = {name: by_name[c.volume] for name, c in self.claims.items() if c.volume in by_name}
-        self._pools = {name: pool for pool, names in further.items() for name in names}
+        self._pools = {name: pool for pool, names in additional.items() for name in names}
 
     def pool_of(self, storage_class: str) -> str:
         return self._pools.get(storage_class, MAIN_POOL)

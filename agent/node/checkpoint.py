@@ -7,67 +7,71 @@ from typing import Literal
 from agent.api import keys, migrations, timestamps
 from agent.api.record import (
     Degraded,
-    Host,
     Limits,
     ProbeFault,
     Record,
     StoredCondition,
+    StoredHypervisor,
     StoredProof,
     Unpaused,
 )
 from agent.kube.node import Node
 from agent.node import figures
-from agent.node.schedule.loop import Loop
-from agent.rules.clock import NEVER
+from agent.node.schedule.pool_monitor import PoolMonitor
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import MAIN_POOL, Effect, Evidence, Override, Rules, Symptom
 from agent.rules.outputs import DEGRADED, PROBE_FAILED, Status, Verdict
 from agent.rules.state import (
     Degradation,
-    Grade,
     Health,
     HealthPhase,
-    Identity,
+    HostSpeed,
+    HypervisorIdentity,
     NodeState,
-    Placement,
-    PlacementCause,
-    PlacementPhase,
+    OsdTopology,
     PoolState,
-    Proof,
     Reassessment,
-    Site,
+    SpeedClass,
     State,
     StorageHealth,
+    TierCause,
+    TierPhase,
+    TierState,
 )
 from probes.results import Cause, Endpoint, Fault, Hypervisor
 from probes.text import printable
 
-MOST_FIGURES, MOST_PROOFS = 8, 24
-PLACING: dict[PlacementPhase, Literal["open", "left"]] = {
-    PlacementPhase.OPEN: "open",
-    PlacementPhase.REOPENED: "open",
-    PlacementPhase.MOVED: "left",
+MAX_FIGURES, MAX_PROOFS = 8, 24
+PLACING: dict[TierPhase, Literal["open", "left"]] = {
+    TierPhase.OPEN: "open",
+    TierPhase.REOPENED: "open",
+    TierPhase.MOVED: "left",
 }
 
 
 def remember(
-    loops: Mapping[str, Loop],
+    pool_monitors: Mapping[str, PoolMonitor],
     overrides: Mapping[str, Override],
     classes: Mapping[str, tuple[str, ...]],
     now: float,
 ) -> Record:
     """Every loop must have a verdict."""
     records = {}
-    for name, loop in loops.items():
-        assert loop.verdict
-        records[name] = _record(loop.verdict, loop.evidence, overrides[name], loop.rules, now)
-        if loop.unpaused:
-            free = _record(loop.unpaused, loop.evidence, overrides[name], loop.rules, now)
+    for name, pool_monitor in pool_monitors.items():
+        assert pool_monitor.verdict
+        records[name] = _record(
+            pool_monitor.verdict, pool_monitor.evidence, overrides[name], pool_monitor.rules, now
+        )
+        if pool_monitor.unpaused:
+            free = _record(
+                pool_monitor.unpaused, pool_monitor.evidence, overrides[name], pool_monitor.rules, now
+            )
             reason = free.degraded.reason if free.degraded else ""
-            would = Unpaused(tier=loop.unpaused.tier, hypervisor=free.hypervisor, degraded=reason)
+            would = Unpaused(tier=pool_monitor.unpaused.tier, hypervisor=free.hypervisor, degraded=reason)
             shown = {"unpaused": would, "paths": free.paths, "volume": free.volume}
             records[name] = records[name].model_copy(update=shown)
         if name != MAIN_POOL:
-            conditions = tuple(StoredCondition(**each._asdict()) for each in loop.verdict.conditions)
+            conditions = tuple(StoredCondition(**each._asdict()) for each in pool_monitor.verdict.conditions)
             own = {"storage_classes": classes[name], "conditions": conditions, "sources": {}}
             records[name] = records[name].model_copy(update=own)
     return records.pop(MAIN_POOL).model_copy(update={"pools": records})
@@ -75,14 +79,20 @@ def remember(
 
 def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rules, now: float) -> Record:
     node, pool = verdict.state.node, verdict.state.pool
-    identity, site, placed, storage = node.identity, pool.site, pool.placement, pool.storage
+    identity, topology, placed, storage = node.identity, pool.topology, pool.tier_state, pool.storage
     accused = {each.host for each in verdict.degradations}
 
     def importance(host: str) -> tuple[bool, bool, bool, bool, str]:
-        grade = placed.proofs.get(host, Proof()).grade
-        return host not in accused, host not in site.cohosted_hosts, grade is not Grade.SLOW, not grade, host
+        speed_class = placed.speeds.get(host, HostSpeed()).speed_class
+        return (
+            host not in accused,
+            host not in topology.cohosted_hosts,
+            speed_class is not SpeedClass.SLOW,
+            not speed_class,
+            host,
+        )
 
-    kept = sorted({*placed.proofs, *site.hypervisor_by_osd_host}, key=importance)[:MOST_PROOFS]
+    kept = sorted({*placed.speeds, *topology.hypervisor_by_osd_host}, key=importance)[:MAX_PROOFS]
     paths = sorted(pool.figures, key=lambda figure: (*importance(figure.host)[:2], figure.speed))
     degraded = [_stored(each) for each in verdict.degradations]
     return Record(
@@ -96,30 +106,30 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
         waiting_for=verdict.waiting_for,
         reassessed=node.reassessed,
         proofs={
-            h: StoredProof(grade=p.grade, stale=p.stale)
+            h: StoredProof(grade=p.speed_class, stale=p.stale)
             for h in kept
-            if (p := placed.proofs.get(h)) and p.grade
+            if (p := placed.speeds.get(h)) and p.speed_class
         },
         hypervisor=_host(identity.hypervisor),
         last_hypervisor=None if identity.hypervisor else _host(node.last_hypervisor),
         source=identity.source,
         sources={
             s.source: s.hypervisor.name if s.hypervisor else printable(f"no answer: {s.problem}", 140)
-            for s in evidence.sightings
+            for s in evidence.hypervisor_reports
         },
         conflict=identity.conflict,
         overruled=identity.overruled,
-        osd_hosts=site.own_hosts,
+        osd_hosts=topology.own_hosts,
         slow_osd_hosts=storage.slow_own_hosts,
         stalling_osd_hosts=storage.stalling_hosts,
         stalling_writes=storage.stalling_writes,
-        local_osd_hosts=site.cohosted_hosts,
-        local_unsure=site.cohosted_unsure,
-        osd_host_count=site.host_count,
-        homes={host: home for host in kept if (home := _host(site.hypervisor_by_osd_host.get(host)))},
+        local_osd_hosts=topology.cohosted_hosts,
+        local_unsure=topology.cohosted_unsure,
+        osd_host_count=topology.host_count,
+        homes={host: home for host in kept if (home := _host(topology.hypervisor_by_osd_host.get(host)))},
         link_speeds=dict(node.link_speeds),
-        link_events=node.link_events if site.own_hosts else 0,
-        paths=tuple(figures.stored_path(each, now) for each in paths[:MOST_FIGURES]),
+        link_events=node.link_events if topology.own_hosts else 0,
+        paths=tuple(figures.stored_path(each, now) for each in paths[:MAX_FIGURES]),
         measured=pool.measured,
         path_known=pool.health.known,
         probes_known=storage.probes_known,
@@ -130,7 +140,7 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
         else None,
         vouches=pool.witnessed_incidents,
         effect=pool.effect,
-        held_back=verdict.held_back,
+        held_back=verdict.taint_withheld_reason,
         limits=Limits(
             min_throughput_bits_per_second=rules.min_throughput,
             max_latency_seconds=rules.max_latency,
@@ -139,9 +149,9 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
             effect=rules.effect,
         ),
         volume=figures.stored_volume(pool.volume, now),
-        slow_links=pool.slow_links[:MOST_FIGURES],
+        slow_links=pool.slow_links[:MAX_FIGURES],
         cluster_network=pool.cluster_network,
-        guest=max((s.hypervisor.guest for s in evidence.sightings if s.hypervisor), default=""),
+        guest=max((s.hypervisor.guest for s in evidence.hypervisor_reports if s.hypervisor), default=""),
     )
 
 
@@ -160,11 +170,11 @@ def _stored(each: Degradation) -> Degraded:
     )
 
 
-def _host(hypervisor: Hypervisor | None) -> Host | None:
-    return Host(name=hypervisor.name, chassis=hypervisor.chassis) if hypervisor else None
+def _host(hypervisor: Hypervisor | None) -> StoredHypervisor | None:
+    return StoredHypervisor(name=hypervisor.name, chassis=hypervisor.chassis) if hypervisor else None
 
 
-def _hypervisor(host: Host | None) -> Hypervisor | None:
+def _hypervisor(host: StoredHypervisor | None) -> Hypervisor | None:
     return Hypervisor(host.name, host.chassis) if host else None
 
 
@@ -173,17 +183,15 @@ def recall(node: Node, now: float) -> State:
     if saved is None:
         return _from_labels(node, now)
     here, limits = _hypervisor(saved.hypervisor), saved.limits
-    identity = Identity(here, saved.source, now, conflict=saved.conflict, overruled=saved.overruled)
-    phase = {None: PlacementPhase.SETTLED, "open": PlacementPhase.REOPENED, "left": PlacementPhase.MOVED}[
-        saved.placing
-    ]
-    placement = Placement(
+    identity = HypervisorIdentity(here, saved.source, now, conflict=saved.conflict, overruled=saved.overruled)
+    phase = {None: TierPhase.SETTLED, "open": TierPhase.REOPENED, "left": TierPhase.MOVED}[saved.placing]
+    tier_state = TierState(
         saved.tier,
-        Reassessment(phase if saved.tier else PlacementPhase.OPEN, PlacementCause.STARTED, now),
+        Reassessment(phase if saved.tier else TierPhase.OPEN, TierCause.STARTED, now),
         {
-            host: Proof(Grade(each.grade), each.stale)
+            host: HostSpeed(SpeedClass(each.grade), each.stale)
             for host, each in migrations.proofs(saved).items()
-            if each.grade in list(Grade)
+            if each.grade in list(SpeedClass)
         },
         (limits.min_throughput_bits_per_second, limits.max_latency_seconds) if limits else None,
     )
@@ -193,8 +201,10 @@ def recall(node: Node, now: float) -> State:
     ]
     fault = _fault(saved.fault.reason, saved.fault.message, now) if saved.fault else None
     pool = PoolState(
-        Site(saved.osd_hosts, saved.local_osd_hosts, saved.local_unsure, homes, {}, saved.osd_host_count),
-        placement,
+        OsdTopology(
+            saved.osd_hosts, saved.local_osd_hosts, saved.local_unsure, homes, {}, saved.osd_host_count
+        ),
+        tier_state,
         Health(tuple(_degradation(each, limits, now) for each in stored), saved.path_known),
         StorageHealth(
             fault,
@@ -250,9 +260,9 @@ def _from_labels(node: Node, now: float) -> State:
         )
         degradations = (_degradation(stored, None, now),)
     failed = probes is not None and probes.status is Status.TRUE
-    phase = PlacementPhase.REOPENED if node.tier else PlacementPhase.OPEN
+    phase = TierPhase.REOPENED if node.tier else TierPhase.OPEN
     pool = PoolState(
-        placement=Placement(node.tier, Reassessment(phase, PlacementCause.STARTED, now)),
+        tier_state=TierState(node.tier, Reassessment(phase, TierCause.STARTED, now)),
         health=Health(degradations, known=path is not None and path.status is Status.FALSE),
         storage=StorageHealth(
             _fault(probes.reason, probes.message.rstrip("."), now) if probes and failed else None,
@@ -260,4 +270,6 @@ def _from_labels(node: Node, now: float) -> State:
         ),
         effect=Effect.HARD if Effect.HARD in node.taints.values() else Effect.SOFT,
     )
-    return State(NodeState(Identity(Hypervisor(name), seen_at=now) if name else Identity()), pool)
+    return State(
+        NodeState(HypervisorIdentity(Hypervisor(name), seen_at=now) if name else HypervisorIdentity()), pool
+    )

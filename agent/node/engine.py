@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from agent.config.schema import Config
 from agent.node import identity
+from agent.node.schedule.core import AgentCore, PoolStart
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.fleet import Watched
-from agent.node.schedule.orders import Order
-from agent.node.schedule.pools import Pools, Start
+from agent.node.schedule.fleet import WatchedPeers
+from agent.node.schedule.tasks import ProbeTask
 from agent.node.supervisor import Directory, ProbeSupervisor
 from agent.rules.inputs import Override, Rules
 from agent.rules.state import State
@@ -23,7 +23,7 @@ from probes.ceph.osdmap import OsdHost
 from probes.ceph.session import Session
 from probes.hypervisors.source import Machine
 from probes.network import links
-from probes.results import Sighting
+from probes.results import HypervisorReport
 
 # Other threads never touch the loops. They queue a function for the main thread to call.
 Inbox = queue.SimpleQueue[Callable[[], object]]
@@ -47,13 +47,13 @@ class Engine:
     ) -> None:
         node, sources = machine().name, tuple(dict.fromkeys(config.identity.sources))
         starts = {
-            pool: Start(
+            pool: PoolStart(
                 EvidenceStore(node, sources, not each.fixed_hosts, each.rules), each.state, each.rules
             )
             for pool, each in setups.items()
         }
         in_fleet = any(each.directory for each in setups.values())
-        self.pools = Pools(node, starts, config.pace(), in_fleet, Random(), time.monotonic())
+        self.core = AgentCore(node, starts, config.probe_intervals(), in_fleet, Random(), time.monotonic())
         self._inbox, self._deadline = inbox, 0.0
         session = Session()
         self._supervisors = {
@@ -63,7 +63,7 @@ class Engine:
             for pool, each in setups.items()
         }
         self._pollers = [
-            identity.IdentityPoller(name, identity.build(name, config.identity), machine, self._sighted)
+            identity.IdentityPoller(name, identity.build(name, config.identity), machine, self._reported)
             for name in sources
         ]
         self.unasked = set(sources)
@@ -72,13 +72,13 @@ class Engine:
         for job in (self._follow_links, *(poller.run for poller in self._pollers)):
             threading.Thread(target=job, name=job.__qualname__, daemon=True).start()
 
-    def _finished(self, pool: str, order: Order, result: object) -> None:
-        self._inbox.put(partial(self.pools.finish, pool, order, result, time.monotonic()))
+    def _finished(self, pool: str, task: ProbeTask, result: object) -> None:
+        self._inbox.put(partial(self.core.finish, pool, task, result, time.monotonic()))
 
-    def _sighted(self, sighting: Sighting) -> None:
+    def _reported(self, hypervisor_report: HypervisorReport) -> None:
         def note() -> None:
-            self.pools.note_sighting(sighting)
-            self.unasked.discard(sighting.source)
+            self.core.note_hypervisor_report(hypervisor_report)
+            self.unasked.discard(hypervisor_report.source)
 
         self._inbox.put(note)
 
@@ -86,19 +86,19 @@ class Engine:
         for _ in links.changes():
             for poller in self._pollers:
                 poller.prompt()
-            self._inbox.put(partial(self.pools.link_changed, time.monotonic()))
+            self._inbox.put(partial(self.core.link_changed, time.monotonic()))
 
-    def step(self, watched: Callable[[str], Watched], overrides: Mapping[str, Override]) -> None:
-        for pool, loop in self.pools.loops.items():
-            loop.view.see(watched(pool))
+    def step(self, watched: Callable[[str], WatchedPeers], overrides: Mapping[str, Override]) -> None:
+        for pool, pool_monitor in self.core.pool_monitors.items():
+            pool_monitor.view.see(watched(pool))
         now = time.monotonic()
-        agendas = self.pools.step(overrides, now, time.time() - now)
-        for pool, agenda in agendas.items():
-            for order in agenda.start:
-                self._supervisors[pool].start(order)
-            for order in agenda.cancel:
-                self._supervisors[pool].cancel(order)
-        self._deadline = min(agenda.deadline for agenda in agendas.values())
+        batches = self.core.step(overrides, now, time.time() - now)
+        for pool, batch in batches.items():
+            for task in batch.start:
+                self._supervisors[pool].start(task)
+            for task in batch.cancel:
+                self._supervisors[pool].cancel(task)
+        self._deadline = min(batch.deadline for batch in batches.values())
 
     def wait(self, longest: float) -> None:
         """Sleep until something arrives or the next deadline, and take in all that has arrived."""

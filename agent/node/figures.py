@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from agent.api import timestamps
 from agent.api.record import PathFigures, VolumeFigures
-from agent.rules.state import Figure, Volume
+from agent.rules.state import PathFigure, VolumeState
 
 
 def _rounded(value: float | None) -> float | None:
@@ -19,7 +19,7 @@ def _monotonic(moment: datetime | None, now: float) -> float | None:
     return None if moment is None else now - max(0.0, (timestamps.now() - moment).total_seconds())
 
 
-def stored_path(figure: Figure, now: float) -> PathFigures:
+def stored_path(figure: PathFigure, now: float) -> PathFigures:
     return PathFigures(
         host=figure.host,
         address=figure.address,
@@ -33,8 +33,8 @@ def stored_path(figure: Figure, now: float) -> PathFigures:
     )
 
 
-def recalled_path(path: PathFigures, now: float) -> Figure:
-    return Figure(
+def recalled_path(path: PathFigures, now: float) -> PathFigure:
+    return PathFigure(
         path.host,
         path.address,
         path.rtt_seconds,
@@ -47,7 +47,7 @@ def recalled_path(path: PathFigures, now: float) -> Figure:
     )
 
 
-def stored_volume(volume: Volume, now: float) -> VolumeFigures | None:
+def stored_volume(volume: VolumeState, now: float) -> VolumeFigures | None:
     if volume.measured_at is None and not volume.problem:
         return None
     return VolumeFigures(
@@ -61,10 +61,10 @@ def stored_volume(volume: Volume, now: float) -> VolumeFigures | None:
     )
 
 
-def recalled_volume(saved: VolumeFigures | None, now: float) -> Volume:
+def recalled_volume(saved: VolumeFigures | None, now: float) -> VolumeState:
     if saved is None:
-        return Volume()
-    return Volume(
+        return VolumeState()
+    return VolumeState(
         measured_at=_monotonic(saved.measured_at, now),
         read=saved.read_bits_per_second,
         write=saved.write_bits_per_second,

@@ -13,7 +13,7 @@ from agent.api.record import Record, VolumeFigures
 from agent.kube.node import Node
 from agent.rules.inputs import MAIN_POOL
 
-MOST_ENTRIES, MOST_SEEN, LONGEST_NAME = 48, 6, 63  # the first is for each pool
+MAX_ENTRIES, MAX_SEEN, MAX_NAME_LENGTH = 48, 6, 63  # the first is for each pool
 NOTABLE = 1.25  # a figure must change by this factor to earn an entry
 FIGURES = ("throughput", "read", "write")
 
@@ -27,7 +27,7 @@ def present(saved: Record, at: datetime) -> Entry:
     rates = [path.throughput_bits_per_second for path in saved.deciding_paths()]
     return Entry(
         at=at,
-        hypervisor=saved.place[:LONGEST_NAME],
+        hypervisor=saved.place[:MAX_NAME_LENGTH],
         tier=(would.tier if would else saved.pinned or saved.tier) or "",
         faults=tuple(filter(None, (degraded, saved.fault.reason if saved.fault else ""))),
         held="paused" if would else "pinned" if saved.pinned else "",
@@ -65,8 +65,8 @@ def _with(entries: list[Entry], new: Entry) -> list[Entry]:
 def _trimmed(entries: list[Entry], now: datetime) -> tuple[Entry, ...]:
     while len(entries) > 1 and entries[1].at < now - KEPT:
         del entries[0]
-    del entries[: -2 * MOST_ENTRIES]  # only another writer can have left so many
-    while len(entries) > MOST_ENTRIES:
+    del entries[: -2 * MAX_ENTRIES]  # only another writer can have left so many
+    while len(entries) > MAX_ENTRIES:
         index = min(_merge_costs(entries, now))[-1]
         entries[index : index + 2] = [_merged(*entries[index : index + 2])]
     return tuple(entries)
@@ -88,6 +88,6 @@ def _merged(first: Entry, second: Entry) -> Entry:
             "at": first.at,
             "merged": first.merged + second.merged + 1,
             "settled": second.settled or second.at,
-            "seen": tuple(seen[:MOST_SEEN]),
+            "seen": tuple(seen[:MAX_SEEN]),
         }
     )

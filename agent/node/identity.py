@@ -7,15 +7,15 @@ from collections.abc import Callable
 from random import Random
 from typing import assert_never
 
-from agent.config.schema import Identity, SourceName
+from agent.config.schema import IdentityConfig, SourceName
 from agent.node.schedule.identity import IdentityScheduler
 from probes.hypervisors.source import Ambiguous, Machine, NoAnswer, Source
-from probes.results import Sighting
+from probes.results import HypervisorReport
 
 log = logging.getLogger(__name__)
 
 
-def build(name: SourceName, config: Identity) -> Source:
+def build(name: SourceName, config: IdentityConfig) -> Source:
     """Make one source. Its module is imported only now, since some need large libraries."""
     match name:
         case "lldp":
@@ -59,9 +59,13 @@ def build(name: SourceName, config: Identity) -> Source:
 
 class IdentityPoller:
     def __init__(
-        self, name: str, source: Source, machine: Callable[[], Machine], sighted: Callable[[Sighting], None]
+        self,
+        name: str,
+        source: Source,
+        machine: Callable[[], Machine],
+        reported: Callable[[HypervisorReport], None],
     ) -> None:
-        self._name, self._source, self._machine, self._sighted = name, source, machine, sighted
+        self._name, self._source, self._machine, self._reported = name, source, machine, reported
         self._schedule = IdentityScheduler(name, source, Random())
         self._wake = threading.Event()
 
@@ -74,16 +78,22 @@ class IdentityPoller:
         last = None
         while True:
             started = time.monotonic()
-            sighting = self._schedule.finish(self._look(), started, time.monotonic())
-            if last != (last := sighting):
-                said = sighting.hypervisor.name if sighting.hypervisor else f"no answer: {sighting.problem}"
+            hypervisor_report = self._schedule.finish(self._look(), started, time.monotonic())
+            if last != (last := hypervisor_report):
+                said = (
+                    hypervisor_report.hypervisor.name
+                    if hypervisor_report.hypervisor
+                    else f"no answer: {hypervisor_report.problem}"
+                )
                 log.info("identity source %s: %s", self._name, said)
-                self._sighted(sighting)
+                self._reported(hypervisor_report)
             while self._wake.wait(max(0.0, self._schedule.due() - time.monotonic())):
                 self._wake.clear()
 
-    def _look(self) -> Sighting:
+    def _look(self) -> HypervisorReport:
         try:
-            return Sighting(self._name, self._source.look(self._machine()))
+            return HypervisorReport(self._name, self._source.look(self._machine()))
         except NoAnswer as error:
-            return Sighting(self._name, None, problem=str(error), ambiguous=isinstance(error, Ambiguous))
+            return HypervisorReport(
+                self._name, None, problem=str(error), ambiguous=isinstance(error, Ambiguous)
+            )

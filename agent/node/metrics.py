@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from agent.api import keys
 from agent.kube.node import Node
 from agent.node.publisher import Publisher
-from agent.node.schedule.pools import Pools
+from agent.node.schedule.core import AgentCore
 from agent.node.schedule.timings import BOUNDS, Tally
 from agent.rules import links, pools
 from agent.rules.identity import differs
@@ -48,19 +48,23 @@ class AgentMetrics(Collector):
     def __init__(self, node: str, classes: Mapping[str, tuple[str, ...]]) -> None:
         """`classes` gives each further pool's storage classes."""
         self._node, self._classes = node, classes
-        self._latest: tuple[_Latest, Publisher, Pools] | None = None
+        self._latest: tuple[_Latest, Publisher, AgentCore] | None = None
         self._tier_changes = dict.fromkeys([MAIN_POOL, *classes], 0)
         self._migrations = 0
         self._meter = Meter()
 
-    def update(self, verdicts: Mapping[str, Verdict], node: Node, publisher: Publisher, agent: Pools) -> None:
+    def update(
+        self, verdicts: Mapping[str, Verdict], node: Node, publisher: Publisher, agent: AgentCore
+    ) -> None:
         if self._latest:
             last = self._latest[0].verdicts
             for pool, verdict in verdicts.items():
                 self._tier_changes[pool] += last[pool].tier not in (None, verdict.tier)
             before, after = (each[MAIN_POOL].state.node.identity.hypervisor for each in (last, verdicts))
             self._migrations += bool(before and after and differs(before, after))
-        paths = (path for loop in agent.loops.values() for path in loop.evidence.paths)
+        paths = (
+            path for pool_monitor in agent.pool_monitors.values() for path in pool_monitor.evidence.paths
+        )
         nics = frozenset(nic for path in paths for nic in path.nics)
         self._latest = _Latest(verdicts, node, nics), publisher, agent
 
@@ -70,17 +74,17 @@ class AgentMetrics(Collector):
         latest = self._latest[0]
         families = [*self._of_node(*self._latest), *self._of_pool(MAIN_POOL, latest)]
         # Further pools have names of their own, so that a query of the others still describes one pool.
-        further: dict[tuple[str, str], Rows] = {}
+        additional: dict[tuple[str, str], Rows] = {}
         for pool in self._classes:
             for name, text, rows in self._of_pool(pool, latest):
-                further.setdefault((f"pool_{name}", text), []).extend(
+                additional.setdefault((f"pool_{name}", text), []).extend(
                     ({"pool": pool, **k}, v) for k, v in rows
                 )
-        for name, text, rows in [*families, *((*key, rows) for key, rows in further.items())]:
+        for name, text, rows in [*families, *((*key, rows) for key, rows in additional.items())]:
             yield family(name, text, [({"node": self._node, **labels}, value) for labels, value in rows])
         yield from self._latencies(self._latest[2])
 
-    def _latencies(self, agent: Pools) -> Iterator[Metric]:
+    def _latencies(self, agent: AgentCore) -> Iterator[Metric]:
         """These are new names, so one of each serves every pool."""
         reads = HistogramMetricFamily(
             PREFIX + "read_duration_seconds", "Cached 4k reads.", labels=("node", "pool", "host")
@@ -88,17 +92,19 @@ class AgentMetrics(Collector):
         writes = HistogramMetricFamily(
             PREFIX + "write_duration_seconds", "Replicated 4k writes.", labels=("node", "pool")
         )
-        for pool, loop in agent.loops.items():
-            for host, tally in list(loop.timings.reads.items()):
+        for pool, pool_monitor in agent.pool_monitors.items():
+            for host, tally in list(pool_monitor.timings.reads.items()):
                 reads.add_metric((self._node, pool, host), _buckets(tally), tally.seconds)
-            if any(loop.timings.writes.counts):
+            if any(pool_monitor.timings.writes.counts):
                 writes.add_metric(
-                    (self._node, pool), _buckets(loop.timings.writes), loop.timings.writes.seconds
+                    (self._node, pool),
+                    _buckets(pool_monitor.timings.writes),
+                    pool_monitor.timings.writes.seconds,
                 )
         yield from (reads, writes)
 
-    def _of_node(self, latest: _Latest, publisher: Publisher, agent: Pools) -> Iterator[Family]:
-        verdicts, loops = latest.verdicts.values(), agent.loops.values()
+    def _of_node(self, latest: _Latest, publisher: Publisher, agent: AgentCore) -> Iterator[Family]:
+        verdicts, monitors = latest.verdicts.values(), agent.pool_monitors.values()
         identity = latest.verdicts[MAIN_POOL].state.node.identity
         taints = {keys.REMOTE: pools.remote_taint(verdicts), keys.DEGRADED: pools.degraded_taint(verdicts)}
         yield (
@@ -139,10 +145,10 @@ class AgentMetrics(Collector):
             ("migrations_total", "Changes of hypervisor.", self._migrations),
             ("node_writes_total", "Writes to the Node.", publisher.writes),
             ("write_errors_total", "Writes to the API server that failed.", publisher.errors),
-            ("speed_checks_total", "Routine and full speed checks.", sum(loop.speed.runs for loop in loops)),
-            ("fio_runs_total", "Runs of fio against one host.", sum(loop.fio.runs for loop in loops)),
-            ("fio_bytes_total", "Bytes that those were to read.", sum(loop.fio.bytes for loop in loops)),
-            ("volume_runs_total", "Runs of fio over all hosts.", sum(loop.volume.runs for loop in loops)),
+            ("speed_checks_total", "Routine and full speed checks.", sum(each.speed.runs for each in monitors)),
+            ("fio_runs_total", "Runs of fio against one host.", sum(each.fio.runs for each in monitors)),
+            ("fio_bytes_total", "Bytes that those were to read.", sum(each.fio.bytes for each in monitors)),
+            ("volume_runs_total", "Runs of fio over all hosts.", sum(each.volume.runs for each in monitors)),
         ):  # fmt: skip
             yield name, text, [({}, value)]
 
@@ -166,7 +172,7 @@ class AgentMetrics(Collector):
             ("path_read_age_seconds", "Age of its fio figures.", [_age(f.read_at) for f in figures]),
         ):  # fmt: skip
             yield name, text, [({"host": f.host}, value) for f, value in zip(figures, values, strict=True)]
-        near_end = links.near_end(state.site.own_hosts, state.site.cohosted_hosts)
+        near_end = links.near_end(state.topology.own_hosts, state.topology.cohosted_hosts)
         yield (
             "slow_link_bytes_per_second",
             "The speed between two OSD hosts, if it is not storage speed.",
@@ -184,8 +190,8 @@ class AgentMetrics(Collector):
             ("volume_write_latency_seconds", "Median 4k write.", volume.write_latency),
             ("volume_age_seconds", "Age of the volume's figures.", _age(volume.measured_at)),
             ("eligible", "1 if a storage pod could be scheduled here.", me.eligible),
-            ("osd_hosts", "OSD hosts of the pool.", state.site.host_count),
-            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", state.site.cohosted_count),
+            ("osd_hosts", "OSD hosts of the pool.", state.topology.host_count),
+            ("local_osd_hosts", "OSD hosts on this node or its hypervisor.", state.topology.cohosted_count),
             ("tier_changes_total", "Changes of tier.", self._tier_changes[pool]),
         ):  # fmt: skip
             yield name, text, [({}, value)]

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from agent.config.schema import Config
 from agent.kube.errors import ApiError
 from agent.node.engine import Engine, Inbox, PoolSetup, waker
-from agent.node.schedule.fleet import Watched
-from agent.node.schedule.loop import Loop
-from agent.node.schedule.orders import SpeedCheck
+from agent.node.schedule.fleet import WatchedPeers
+from agent.node.schedule.pool_monitor import PoolMonitor
+from agent.node.schedule.tasks import FullSpeedCheck
 from agent.rules.inputs import MAIN_POOL, Evidence, Override
 from agent.rules.outputs import Verdict
-from agent.rules.state import Grade, State
+from agent.rules.state import SpeedClass, State
 from probes.ceph.osdmap import OsdHost
 from probes.hypervisors.source import Machine
 
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 # Enough for a few runs of fio to time out on each of several hosts.
 DEADLINE = 180.0
 # In place of taints.slowFor, since a person is waiting.
-LONGEST_CLOUD = 15.0
-SYNC_PATIENCE = 20.0
+MAX_QUEUE_WAIT = 15.0
+SYNC_TIMEOUT = 20.0
 
 
 class Found(NamedTuple):
@@ -50,7 +50,7 @@ class OneShot:
         machine, inbox = _this_machine(node_name), Inbox()
         # --osd names the hosts of one pool.
         accesses = {pool: each for pool, each in config.accesses().items() if pool == MAIN_POOL or not hosts}
-        self._watched: Callable[[str], Watched] = lambda _: Watched()
+        self._watched: Callable[[str], WatchedPeers] = lambda _: WatchedPeers()
         if api:
             from agent.kube import node
             from agent.node import peers
@@ -61,7 +61,9 @@ class OneShot:
                 if error.status != 404:  # a machine that is not a node can still learn where storage is
                     raise
             rook = None if hosts else config.ceph.rook_namespace
-            watcher = peers.FleetWatcher(api, machine.name, accesses, rook, config.pace().crowd, waker(inbox))
+            watcher = peers.FleetWatcher(
+                api, machine.name, accesses, rook, config.probe_intervals().crowd, waker(inbox)
+            )
             watcher.start()
             _await(watcher.synced)
             # It is nobody's witness.
@@ -72,7 +74,7 @@ class OneShot:
                 hosts = tuple(
                     replace(h, name=names.get(h.osds[0].endpoints[0].address, h.name)) for h in hosts
                 )
-        slow_for = min(config.taints.slow_for, LONGEST_CLOUD)
+        slow_for = min(config.taints.slow_for, MAX_QUEUE_WAIT)
         setups = {
             pool: PoolSetup(
                 access, replace(config.rules(pool), slow_for=slow_for), State(), fixed_hosts=hosts
@@ -83,40 +85,44 @@ class OneShot:
 
     def findings(self, listen_for: float, progress: Callable[[str], None]) -> Iterator[dict[str, Found]]:
         """For each pool, the first settled verdict, and then one for each further step."""
-        engine, loops = self._engine, self._engine.pools.loops
+        engine, pool_monitors = self._engine, self._engine.core.pool_monitors
         engine.start()
         started, settled, doing = time.monotonic(), False, ""
         while True:
-            engine.step(self._watched, dict.fromkeys(loops, Override()))
-            if doing != (doing := "".join(map(_activity, loops.values()))) and doing:
+            engine.step(self._watched, dict.fromkeys(pool_monitors, Override()))
+            if doing != (doing := "".join(map(_activity, pool_monitors.values()))) and doing:
                 progress(doing)
-            if verdicts := engine.pools.verdicts():
+            if verdicts := engine.core.verdicts():
                 elapsed = time.monotonic() - started
-                found = {pool: Found(verdict, loops[pool].evidence) for pool, verdict in verdicts.items()}
+                found = {
+                    pool: Found(verdict, pool_monitors[pool].evidence) for pool, verdict in verdicts.items()
+                }
                 nameless = verdicts[MAIN_POOL].state.node.identity.hypervisor is None
                 listening = nameless and any(e.paths for _, e in found.values()) and elapsed < listen_for
                 waiting = listening or engine.unasked or any(_is_timing(*each) for each in found.values())
                 settled = (
-                    settled or elapsed > DEADLINE or (not waiting and all(map(Loop.idle, loops.values())))
+                    settled
+                    or elapsed > DEADLINE
+                    or (not waiting and all(map(PoolMonitor.idle, pool_monitors.values())))
                 )
                 if settled:
                     yield found
             engine.wait(1.0 if settled else 0.1)
 
 
-def _activity(loop: Loop) -> str:
-    if isinstance(loop.speed.running, SpeedCheck):
-        return f"checking the speed to {loop.speed.running.host}"
-    if loop.fio.running:
-        return f"fio is reading from {loop.fio.running.host}"
-    return "fio is measuring a volume" if loop.volume.running else ""
+def _activity(pool_monitor: PoolMonitor) -> str:
+    if isinstance(pool_monitor.speed.running, FullSpeedCheck):
+        return f"checking the speed to {pool_monitor.speed.running.host}"
+    if pool_monitor.fio.running:
+        return f"fio is reading from {pool_monitor.fio.running.host}"
+    return "fio is measuring a volume" if pool_monitor.volume.running else ""
 
 
 def _is_timing(verdict: Verdict, evidence: Evidence) -> bool:
     """Whether policy is giving identity, a queue or Ceph's map some time that will soon be over."""
-    proofs = verdict.state.pool.placement.proofs.values()
+    speeds = verdict.state.pool.tier_state.speeds.values()
     unplaced = verdict.tier is None and any(
-        p.grade is Grade.SLOW or p.clouded_since is not None for p in proofs
+        p.speed_class is SpeedClass.SLOW or p.clouded_since is not None for p in speeds
     )
     unexplained = any(path.silent_since is not None for path in evidence.paths) and not verdict.degraded
     if verdict.plan.retimed and not verdict.state.pool.storage.is_stalling:
@@ -125,7 +131,7 @@ def _is_timing(verdict: Verdict, evidence: Evidence) -> bool:
 
 
 def _await(synced: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + SYNC_PATIENCE
+    deadline = time.monotonic() + SYNC_TIMEOUT
     while not synced():
         if time.monotonic() > deadline:
             cure = "check that these credentials may list and watch nodes, and the pods in ceph.rookNamespace"

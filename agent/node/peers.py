@@ -12,8 +12,8 @@ from agent.kube.api import NODES, Api, Json
 from agent.kube.errors import ApiError
 from agent.kube.informer import Informer
 from agent.kube.node import Node
-from agent.node.schedule.fleet import Watched
-from agent.node.schedule.orders import Roster
+from agent.node.schedule.fleet import WatchedPeers
+from agent.node.schedule.tasks import PeerSample
 from agent.rook.rook_cluster import OSD_PODS
 from agent.rules.inputs import MAIN_POOL, Incident, OsdPod, Peer, Symptom
 from agent.rules.state import HealthPhase
@@ -21,7 +21,7 @@ from agent.rules.witness import WITNESSES
 from probes.results import Endpoint
 
 log = logging.getLogger(__name__)
-ROSTER_SIZE = 10  # of each tier
+PEER_SAMPLE_SIZE = 10  # of each tier
 
 
 def incidents(saved: Record | None) -> tuple[Incident, ...]:
@@ -31,15 +31,17 @@ def incidents(saved: Record | None) -> tuple[Incident, ...]:
         phase = migrations.health_phase(each)
         # A later release may have symptoms that we cannot check.
         if phase in (HealthPhase.SUSPECTED, HealthPhase.CONGESTED) and each.reason in list(Symptom):
-            endpoint, ripe = Endpoint(each.address, each.port), phase == HealthPhase.SUSPECTED
-            found.append(Incident(each.id, Symptom(each.reason), each.host, endpoint, 0, ripe))
+            endpoint, needs_confirmation = Endpoint(each.address, each.port), phase == HealthPhase.SUSPECTED
+            found.append(Incident(each.id, Symptom(each.reason), each.host, endpoint, 0, needs_confirmation))
     return tuple(found)
 
 
-def roster_of(healthy: Callable[[str, int], Iterable[Peer]], nodes: int, degraded: int | None) -> Roster:
+def peer_sample_of(
+    healthy: Callable[[str, int], Iterable[Peer]], nodes: int, degraded: int | None
+) -> PeerSample:
     """`healthy` lists the first so many undegraded nodes of a tier."""
-    peers = [*healthy("network", ROSTER_SIZE), *healthy("local", ROSTER_SIZE)]
-    return Roster(
+    peers = [*healthy("network", PEER_SAMPLE_SIZE), *healthy("local", PEER_SAMPLE_SIZE)]
+    return PeerSample(
         (*peers, *(healthy("remote", WITNESSES) if len(peers) < WITNESSES else ())), nodes, degraded
     )
 
@@ -61,7 +63,7 @@ def _peer(pool: str, raw: Json) -> Peer:
 
 
 class _Pod(NamedTuple):
-    leaving: bool
+    terminating: bool
     osd: str
     uid: str
     version: str
@@ -69,8 +71,8 @@ class _Pod(NamedTuple):
 
 def _pod(raw: Json) -> _Pod:
     metadata = raw["metadata"]
-    leaving = "deletionTimestamp" in metadata
-    return _Pod(leaving, metadata["labels"]["ceph-osd-id"], metadata["uid"], metadata["resourceVersion"])
+    terminating = "deletionTimestamp" in metadata
+    return _Pod(terminating, metadata["labels"]["ceph-osd-id"], metadata["uid"], metadata["resourceVersion"])
 
 
 class PoolPeers:
@@ -94,12 +96,12 @@ class PoolPeers:
             log.debug("keeping the last order of turns: %s", error)
             return None
 
-    def roster(self, count: bool) -> Roster | None:
+    def peer_sample(self, count: bool) -> PeerSample | None:
         try:
             page = next(self._api.pages(NODES, {"limit": "1"}, metadata_only=True))
             nodes = len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
             degraded = self._api.names(NODES, labelSelector=f"{self._degraded}=true") if count else None
-            found = roster_of(self._healthy, nodes, None if degraded is None else len(degraded))
+            found = peer_sample_of(self._healthy, nodes, None if degraded is None else len(degraded))
         except ApiError as error:
             log.log(logging.DEBUG if self._failing else logging.WARNING, "cannot list nodes: %s", error)
             self._failing = True
@@ -164,16 +166,16 @@ class FleetWatcher:
         errors = (each.error for each in self._pods.values() if not each.synced.is_set())
         return next((error for error in errors if error and error.status == 403), None)
 
-    def watched(self, pool: str) -> Watched:
+    def watched(self, pool: str) -> WatchedPeers:
         pods = sorted(
             ((pod, here) for here, each in self._pods.items() for pod in each.values()), reverse=True
         )
         # Of an OSD's two pods, the one that stays comes last. A pod that is leaving counts as replaced.
         by_osd = {
-            int(pod.osd): OsdPod(here, f"{pod.uid}{'-' * pod.leaving}", pod.version)
+            int(pod.osd): OsdPod(here, f"{pod.uid}{'-' * pod.terminating}", pod.version)
             for pod, here in pods
             if pod.osd.isdecimal()
         }
         peers = self.peers[pool]
         complaints, known_pods = dict(peers.complaints.values()), by_osd if self._pods else None
-        return Watched(peers.storage.values(), complaints, known_pods, peers.complaints.overflowed)
+        return WatchedPeers(peers.storage.values(), complaints, known_pods, peers.complaints.overflowed)

@@ -10,22 +10,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from agent.node.schedule.orders import (
-    Alarm,
-    Fio,
-    Glance,
-    Look,
-    Mapped,
-    SpeedCheck,
+from agent.node.schedule.tasks import (
+    ContinuousPing,
+    FullSpeedCheck,
+    HostFio,
+    MapResult,
+    PingAlarm,
+    ReachabilityProbe,
+    RoutineSpeedCheck,
     TimeRead,
     TimeWrite,
     VolumeFio,
-    Watch,
 )
 from probes.ceph import fio, osdmap, speed, volume
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost, OsdMap
-from probes.ceph.session import PATIENCE, Hung, Session
+from probes.ceph.session import TIMEOUT, Hung, Session
 from probes.ceph.worker.names import SCRATCH_OBJECTS, SCRATCH_PREFIX
 from probes.network import links, reach
 from probes.network.counters import Load, Traffic
@@ -37,62 +37,62 @@ SECOND_TRY = 0.25
 QUEUE_PINGS = 5  # before a transfer, and again after it
 
 
-def read_map(access: Access, fixed: tuple[OsdHost, ...]) -> Mapped:
+def read_map(access: Access, fixed: tuple[OsdHost, ...]) -> MapResult:
     found = OsdMap(fixed, None) if fixed else osdmap.read(access)
     try:
         if not fixed:
             fio.require()
     except ProbeError as error:
         found = replace(found, error=error)
-    osds = (*found.benched, *(osd for host in found.hosts or () for osd in host.osds))
-    return Mapped(found, links.routes({endpoint.address for osd in osds for endpoint in osd.endpoints}))
+    osds = (*found.up_but_out, *(osd for host in found.hosts or () for osd in host.osds))
+    return MapResult(found, links.routes({endpoint.address for osd in osds for endpoint in osd.endpoints}))
 
 
-def look(order: Look) -> Check:
-    load = Load(order.nics, order.load_limit)
-    return reach.thorough(order.endpoint, load) if order.thorough else reach.quick(order.endpoint, load)
+def look(task: ReachabilityProbe) -> Check:
+    load = Load(task.nics, task.load_limit)
+    return reach.thorough(task.endpoint, load) if task.thorough else reach.quick(task.endpoint, load)
 
 
-def watch(order: Watch, cancelled: threading.Event) -> Check | Alarm | None:
-    with reach.ticking(order.endpoint, order.by_tcp) as tick:
-        return _watch(order, tick, cancelled)
+def watch(task: ContinuousPing, cancelled: threading.Event) -> Check | PingAlarm | None:
+    with reach.ticking(task.endpoint, task.by_tcp) as tick:
+        return _watch(task, tick, cancelled)
 
 
 def _watch(
-    order: Watch, tick: Callable[[float], float | None], cancelled: threading.Event
-) -> Check | Alarm | None:
-    load, start = Load(order.nics, order.load_limit), time.monotonic()
+    task: ContinuousPing, tick: Callable[[float], float | None], cancelled: threading.Event
+) -> Check | PingAlarm | None:
+    load, start = Load(task.nics, task.load_limit), time.monotonic()
     least, changed, due = math.inf, 0, start
-    if not order.pings and cancelled.wait(order.seconds):
+    if not task.pings and cancelled.wait(task.seconds):
         return None
-    while order.pings and due < start + order.seconds:
+    while task.pings and due < start + task.seconds:
         sent = time.monotonic()
-        rtt = tick(order.patience)
-        if rtt is None and order.minds_loss:
-            return Alarm(sent, tick(order.patience * SECOND_TRY) is None)
+        rtt = tick(task.timeout)
+        if rtt is None and task.minds_loss:
+            return PingAlarm(sent, tick(task.timeout * SECOND_TRY) is None)
         if rtt is not None:
-            least, changed = min(least, rtt), changed + 1 if (rtt > order.late_above) != order.was_late else 0
-        if changed >= PINGS_FOR_A_CHANGE and sent - start > order.minds_change_after:
-            return Alarm(sent, silent=False)
+            least, changed = min(least, rtt), changed + 1 if (rtt > task.late_above) != task.was_late else 0
+        if changed >= PINGS_FOR_A_CHANGE and sent - start > task.minds_change_after:
+            return PingAlarm(sent, silent=False)
         # All hosts' pings share one beat. A CPU that wakes once for three spends half as much on them.
-        due = min((sent // order.interval + 1) * order.interval, start + order.seconds)
+        due = min((sent // task.interval + 1) * task.interval, start + task.seconds)
         if cancelled.wait(due - time.monotonic()):
             return None
-    check = reach.quick(order.endpoint, load)
+    check = reach.quick(task.endpoint, load)
     return replace(check, rtt=min(check.rtt, least)) if check.rtt else check
 
 
-def time_read(order: TimeRead, access: Access, session: Session) -> Timing:
-    return _timed(order, "read", order.extent.object, access, session)
+def time_read(task: TimeRead, access: Access, session: Session) -> Timing:
+    return _timed(task, "read", task.extent.object, access, session)
 
 
-def time_write(order: TimeWrite, access: Access, session: Session) -> Timing:
+def time_write(task: TimeWrite, access: Access, session: Session) -> Timing:
     name = f"{SCRATCH_PREFIX}.{random.randrange(SCRATCH_OBJECTS):016x}"
-    return _timed(order, "write", name, access, session)
+    return _timed(task, "write", name, access, session)
 
 
 def _timed(
-    order: TimeRead | TimeWrite, kind: Literal["read", "write"], name: str, access: Access, session: Session
+    task: TimeRead | TimeWrite, kind: Literal["read", "write"], name: str, access: Access, session: Session
 ) -> Timing:
     start = time.monotonic()
     try:
@@ -100,42 +100,42 @@ def _timed(
             answers = ceph.transfer(kind, [name], speed.SMALL)
         timing = Timing(start, answers.elapsed, answers.waited)
     except Hung:
-        timing = Timing(start, PATIENCE)
-    if timing.seconds <= order.ping_above:
+        timing = Timing(start, TIMEOUT)
+    if timing.seconds <= task.ping_above:
         return timing
-    return timing._replace(rtt=max(reach.sample(order.endpoint, order.by_tcp, 2), default=None))
+    return timing._replace(rtt=max(reach.sample(task.endpoint, task.by_tcp, 2), default=None))
 
 
-def glance(order: Glance, access: Access, session: Session) -> float | None:
+def glance(task: RoutineSpeedCheck, access: Access, session: Session) -> float | None:
     with session.use(access) as ceph:
-        most = speed.glance(ceph, order.extent.object, order.download, order.upload, order.rtt)
+        most = speed.glance(ceph, task.extent.object, task.download, task.upload, task.rtt)
         # Asking the monitors each time would be most of their work in a large cluster.
-        is_long = speed.LONG in (order.download, order.upload)
-        return None if is_long and ceph.primary(order.extent.object) not in order.osds else most
+        is_long = speed.LONG in (task.download, task.upload)
+        return None if is_long and ceph.primary(task.extent.object) not in task.osds else most
 
 
-def check_speed(order: SpeedCheck, access: Access, session: Session) -> Read | None:
-    ping = partial(reach.sample, order.endpoint, order.by_tcp, QUEUE_PINGS)
-    band = speed.Bounds(order.slow_below, order.fast_above)
+def check_speed(task: FullSpeedCheck, access: Access, session: Session) -> Read | None:
+    ping = partial(reach.sample, task.endpoint, task.by_tcp, QUEUE_PINGS)
+    band = speed.Bounds(task.slow_below, task.fast_above)
     with session.use(access) as ceph:
-        found = speed.check(ceph, order.extent.object, order.nics, band, ping)
+        found = speed.check(ceph, task.extent.object, task.nics, band, ping)
         # A read counts for the host that served it, and for no other.
-        return found if ceph.primary(order.extent.object) in order.osds else None
+        return found if ceph.primary(task.extent.object) in task.osds else None
 
 
-def read(order: Fio, access: Access, session: Session) -> Read | None:
+def read(task: HostFio, access: Access, session: Session) -> Read | None:
     """fio's download, and an upload over the session, since fio could send only by writing."""
-    start, name = time.monotonic(), order.extent.object
-    rtts = reach.sample(order.endpoint, order.by_tcp, QUEUE_PINGS)
-    down = fio.measure(access, order.extent, order.size, order.nics)
+    start, name = time.monotonic(), task.extent.object
+    rtts = reach.sample(task.endpoint, task.by_tcp, QUEUE_PINGS)
+    down = fio.measure(access, task.extent, task.size, task.nics)
     with session.use(access) as ceph:
-        if ceph.primary(name) not in order.osds:
+        if ceph.primary(name) not in task.osds:
             return None
         speed.small_read(ceph, name)  # connects
-        traffic = Traffic(order.nics)
-        up = ceph.transfer("upload", [name] * (order.upload_size // speed.PIECE), speed.PIECE)
+        traffic = Traffic(task.nics)
+        up = ceph.transfer("upload", [name] * (task.upload_size // speed.PIECE), speed.PIECE)
         others = traffic.besides(0, up.size)
-    rtts += reach.sample(order.endpoint, order.by_tcp, QUEUE_PINGS)
+    rtts += reach.sample(task.endpoint, task.by_tcp, QUEUE_PINGS)
     starved = up.waited > speed.STARVED * up.elapsed
     return Read(
         at=start,
@@ -150,5 +150,5 @@ def read(order: Fio, access: Access, session: Session) -> Read | None:
     )
 
 
-def measure_volume(order: VolumeFio, access: Access, session: Session) -> VolumeRun:
-    return volume.measure(replace(access, writes=order.writes), session, order.size)
+def measure_volume(task: VolumeFio, access: Access, session: Session) -> VolumeRun:
+    return volume.measure(replace(access, writes=task.writes), session, task.size)

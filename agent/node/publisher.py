@@ -66,16 +66,16 @@ class Desired:
 
 
 @dataclass(frozen=True)
-class Change:
+class NodeEvent:
     reason: str
     message: str
     warning: bool = False
 
 
-def changes(old: Node, new: Desired) -> Iterator[Change]:
+def changes(old: Node, new: Desired) -> Iterator[NodeEvent]:
     before, after = old.record and old.record.hypervisor, new.record.hypervisor
     if before and after and not same_host(before.name, after.name):
-        yield Change("HypervisorChanged", f"Moved from {before.name} to {after.name}.")
+        yield NodeEvent("HypervisorChanged", f"Moved from {before.name} to {after.name}.")
     written = replace(old, record=new.record, conditions={each.type: each for each in new.conditions})
     for pool in written.pools:
         which = "" if pool == MAIN_POOL else f" for pool {pool}"
@@ -83,12 +83,12 @@ def changes(old: Node, new: Desired) -> Iterator[Change]:
             was = old.for_pool(pool).conditions.get(condition.type)
             if (was.reason != condition.reason) if was else (condition.status is not Status.UNKNOWN):
                 message = f"{condition.type} is {condition.status}{which}: {condition.message}"
-                yield Change(condition.reason, message, condition.status is Status.TRUE)
+                yield NodeEvent(condition.reason, message, condition.status is Status.TRUE)
     for key, effect in writes.pending(old.taints, new.taints).items():
         yield (
-            Change("Tainted", f"Set {key}:{effect}.", True)
+            NodeEvent("Tainted", f"Set {key}:{effect}.", True)
             if effect
-            else Change("Untainted", f"Removed {key}.")
+            else NodeEvent("Untainted", f"Removed {key}.")
         )
 
 

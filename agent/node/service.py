@@ -22,10 +22,10 @@ from agent.rules.inputs import MAIN_POOL
 from agent.serving import Endpoints
 
 log = logging.getLogger(__name__)
-LONGEST_SLEEP = 20.0  # well within the time after which /healthz calls the loop stalled
+MAX_SLEEP = 20.0  # well within the time after which /healthz calls the loop stalled
 
 
-class Service:
+class AgentService:
     def __init__(self, config: Config, api: Api, name: str, dry_run: bool) -> None:
         self._config, self._name = config, name
         self._inbox = Inbox()
@@ -35,7 +35,7 @@ class Service:
         self._own = Informer(
             api, "this node", NODES, {"fieldSelector": f"metadata.name={name}"}, Node.of, wake
         )
-        rook, crowd = config.ceph.rook_namespace, config.pace().crowd
+        rook, crowd = config.ceph.rook_namespace, config.probe_intervals().crowd
         self._fleet = FleetWatcher(api, name, config.accesses(), rook, crowd, wake)
         self._publisher = Publisher(api, self._node, config.intervals.heartbeat, dry_run)
 
@@ -79,7 +79,7 @@ class Service:
         engine.start()
         self._publisher.start(node)
         self._endpoints.ready = True
-        tier = setups[MAIN_POOL].state.pool.placement.tier
+        tier = setups[MAIN_POOL].state.pool.tier_state.tier
         log.info("watching node %s, whose tier is %s", self._name, tier or "not known yet")
         shown: list[object] = []
         ignored: list[str] = []
@@ -89,15 +89,17 @@ class Service:
                 log.warning("ignoring annotation %s; `status` says what it must hold", " and ".join(ignored))
             overrides = {pool: replace(node, pool=pool).override() for pool in setups}
             engine.step(self._fleet.watched, overrides)
-            for pool, loop in engine.pools.loops.items():
-                self._fleet.hear_all(pool, loop.view.hears_all)
-            verdicts = engine.pools.verdicts()
+            for pool, pool_monitor in engine.core.pool_monitors.items():
+                self._fleet.hear_all(pool, pool_monitor.view.hears_all)
+            verdicts = engine.core.verdicts()
             if verdicts and not (shown and all(map(operator.is_, shown, [node, *verdicts.values()]))):
                 shown = [node, *verdicts.values()]
-                saved = checkpoint.remember(engine.pools.loops, overrides, config.classes(), time.monotonic())
+                saved = checkpoint.remember(
+                    engine.core.pool_monitors, overrides, config.classes(), time.monotonic()
+                )
                 self._publisher.submit(Desired.of(verdicts, saved))
-                self._metrics.update(verdicts, node, self._publisher, engine.pools)
+                self._metrics.update(verdicts, node, self._publisher, engine.core)
             self._endpoints.beat()
             holds = (replace(node, pool=pool).hold(key) for pool in setups for key in (keys.PIN, keys.PAUSE))
             ends = [(hold.until - timestamps.now()).total_seconds() for hold in holds if hold]
-            engine.wait(min([LONGEST_SLEEP, *ends]))
+            engine.wait(min([MAX_SLEEP, *ends]))

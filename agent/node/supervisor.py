@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 from agent.node import probers
-from agent.node.schedule import orders
-from agent.node.schedule.orders import Order, Roster
+from agent.node.schedule import tasks
+from agent.node.schedule.tasks import PeerSample, ProbeTask
 from probes import child
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost
@@ -24,11 +24,11 @@ class Directory(Protocol):
 
     def names(self) -> list[str] | None: ...
 
-    def roster(self, count: bool) -> Roster | None: ...
+    def peer_sample(self, count: bool) -> PeerSample | None: ...
 
 
-def _name(order: Order) -> str:
-    return type(order).__name__ + (f" of {order.host}" if isinstance(order, orders.PathOrder) else "")
+def _name(task: ProbeTask) -> str:
+    return type(task).__name__ + (f" of {task.host}" if isinstance(task, tasks.PathTask) else "")
 
 
 class ProbeSupervisor:
@@ -38,63 +38,63 @@ class ProbeSupervisor:
         session: Session,
         fixed_hosts: tuple[OsdHost, ...],
         directory: Directory | None,
-        finished: Callable[[Order, object], None],
+        finished: Callable[[ProbeTask, object], None],
     ) -> None:
         """`fixed_hosts`, from --osd, stand in for Ceph's map."""
         self._access, self._session, self._fixed_hosts = access, session, fixed_hosts
         self._directory, self._finished = directory, finished
-        self._running: dict[Order, tuple[threading.Event, threading.Thread]] = {}
+        self._running: dict[ProbeTask, tuple[threading.Event, threading.Thread]] = {}
 
-    def start(self, order: Order) -> None:
-        what = _name(order)
-        log.debug("%s: %s", what, order.why)
+    def start(self, task: ProbeTask) -> None:
+        what = _name(task)
+        log.debug("%s: %s", what, task.why)
         cancelled = threading.Event()
-        thread = threading.Thread(target=self._run, args=(order, cancelled), name=what, daemon=True)
-        self._running[order] = cancelled, thread
+        thread = threading.Thread(target=self._run, args=(task, cancelled), name=what, daemon=True)
+        self._running[task] = cancelled, thread
         thread.start()
 
-    def cancel(self, order: Order) -> None:
-        if running := self._running.get(order):
+    def cancel(self, task: ProbeTask) -> None:
+        if running := self._running.get(task):
             cancelled, thread = running
             cancelled.set()
             child.interrupt(thread)
 
-    def _run(self, order: Order, cancelled: threading.Event) -> None:
+    def _run(self, task: ProbeTask, cancelled: threading.Event) -> None:
         started = time.monotonic()
         try:
-            result = self._carry_out(order, cancelled)
+            result = self._carry_out(task, cancelled)
         except ProbeError as error:
             result = error.fault(started)
-        del self._running[order]
+        del self._running[task]
         if not cancelled.is_set():
-            if isinstance(order, orders.PathOrder | orders.VolumeFio):
-                log.debug("%s gave %s", _name(order), result)
-            self._finished(order, result)
+            if isinstance(task, tasks.PathTask | tasks.VolumeFio):
+                log.debug("%s gave %s", _name(task), result)
+            self._finished(task, result)
 
-    def _carry_out(self, order: Order, cancelled: threading.Event) -> object:
-        match order:
-            case orders.Watch():
-                return probers.watch(order, cancelled)
-            case orders.Look():
-                return probers.look(order)
-            case orders.TimeRead():
-                return probers.time_read(order, self._access, self._session)
-            case orders.TimeWrite():
-                return probers.time_write(order, self._access, self._session)
-            case orders.Glance():
-                return probers.glance(order, self._access, self._session)
-            case orders.SpeedCheck():
-                return probers.check_speed(order, self._access, self._session)
-            case orders.Fio():
-                return probers.read(order, self._access, self._session)
-            case orders.VolumeFio():
-                return probers.measure_volume(order, self._access, self._session)
-            case orders.ReadMap():
+    def _carry_out(self, task: ProbeTask, cancelled: threading.Event) -> object:
+        match task:
+            case tasks.ContinuousPing():
+                return probers.watch(task, cancelled)
+            case tasks.ReachabilityProbe():
+                return probers.look(task)
+            case tasks.TimeRead():
+                return probers.time_read(task, self._access, self._session)
+            case tasks.TimeWrite():
+                return probers.time_write(task, self._access, self._session)
+            case tasks.RoutineSpeedCheck():
+                return probers.glance(task, self._access, self._session)
+            case tasks.FullSpeedCheck():
+                return probers.check_speed(task, self._access, self._session)
+            case tasks.HostFio():
+                return probers.read(task, self._access, self._session)
+            case tasks.VolumeFio():
+                return probers.measure_volume(task, self._access, self._session)
+            case tasks.ReadMap():
                 return probers.read_map(self._access, self._fixed_hosts)
-            case orders.FindRoutes():
-                return links.routes(order.addresses)
-            case orders.ListNames() if self._directory:
+            case tasks.FindRoutes():
+                return links.routes(task.addresses)
+            case tasks.ListNames() if self._directory:
                 return self._directory.names()
-            case orders.ListPeers() if self._directory:
-                return self._directory.roster(order.count)
-        raise NotImplementedError(order)
+            case tasks.ListPeers() if self._directory:
+                return self._directory.peer_sample(task.count)
+        raise NotImplementedError(task)

@@ -80,7 +80,7 @@ class BlockPool:
     version: str = ""
     ours: bool = False
     built_in: bool = False  # such as .mgr
-    leaving: bool = False
+    terminating: bool = False
     ready: bool = False  # Rook has applied the spec as it is now
     request: Request | None = None
     placed: bool = False
@@ -99,7 +99,7 @@ class BlockPool:
             version=metadata["resourceVersion"],
             ours=(metadata.get("labels") or {}).get("app.kubernetes.io/name") == "storage-proximity",
             built_in=bool(spec.get("name")),
-            leaving="deletionTimestamp" in metadata,
+            terminating="deletionTimestamp" in metadata,
             ready=(status.get("phase"), status.get("observedGeneration"))
             == ("Ready", metadata["generation"]),
             request=Request.parse(notes.get(REQUEST)),
@@ -111,7 +111,7 @@ class BlockPool:
 
 
 @dataclass(frozen=True)
-class Change:
+class PoolChange:
     """What to alter in the probe pool. None leaves a part alone."""
 
     placement: Placement | None = None
@@ -125,7 +125,7 @@ def fetch_all(api: Api, namespace: str) -> list[BlockPool]:
     return [BlockPool.of(raw) for raw in listed(api, "cephblockpools", namespace)]
 
 
-def alter(api: Api, namespace: str, pool: BlockPool, change: Change) -> None:
+def alter(api: Api, namespace: str, pool: BlockPool, change: PoolChange) -> None:
     notes: Json = {}
     spec: Json = {"parameters": {}}
     if change.placement:

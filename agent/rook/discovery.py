@@ -34,17 +34,17 @@ def behind(
 def candidates(
     name: str,
     standing: Placement,
-    further: Mapping[str, Sequence[str]],
+    additional: Mapping[str, Sequence[str]],
     backing: Mapping[str, BlockPool],
     pools: Sequence[BlockPool],
     cluster: CephCluster,
 ) -> list[BlockPool]:
     """The tenants' pools that the probe pool of that name may copy."""
     if name != MAIN_POOL:
-        return [backing[each] for each in further[name] if each in backing]
+        return [backing[each] for each in additional[name] if each in backing]
     taken = {
         osds(backing[each].placement, cluster)
-        for names in further.values()
+        for names in additional.values()
         for each in names
         if each in backing
     }
@@ -60,7 +60,7 @@ def candidates(
 
 def uncovered(
     main: Placement,
-    further: Mapping[str, Sequence[str]],
+    additional: Mapping[str, Sequence[str]],
     backing: Mapping[str, BlockPool],
     cluster: CephCluster,
     osd_labels: Sequence[Mapping[str, str]],
@@ -79,7 +79,7 @@ def uncovered(
         name = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
         return "all" if name in ("", MAIN_POOL) else name
 
-    listed = {each for names in further.values() for each in names}
+    listed = {each for names in additional.values() for each in names}
     found: dict[str, list[str]] = {}
     for name, pool in sorted(backing.items()):
         if name not in listed and called(pool.placement) != called(main):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from agent.kube import classes
 from agent.kube.api import Api
 from agent.rook import blockpools, discovery, placement, rook_cluster
-from agent.rook.blockpools import BlockPool, Change
+from agent.rook.blockpools import BlockPool, PoolChange
 from agent.rook.placement import Unplaceable
 from agent.rules.inputs import MAIN_POOL
 from probes.ceph import image, layout
@@ -19,17 +19,17 @@ log = logging.getLogger(__name__)
 Classes = Mapping[str, Sequence[str]]  # of each further pool
 
 
-def prepare(name: str, access: Access, further: Classes, api: Api, namespace: str) -> image.Prepared:
-    pool = _shaped(name, access, further, api, namespace)
+def prepare(name: str, access: Access, additional: Classes, api: Api, namespace: str) -> image.Prepared:
+    pool = _shaped(name, access, additional, api, namespace)
     try:
         done = image.prepare(access)
     except NotOurs:
         # Otherwise an uninstall would have Rook destroy that data.
         if pool.force_deletion:
-            blockpools.alter(api, namespace, pool, Change(force_deletion=False))
+            blockpools.alter(api, namespace, pool, PoolChange(force_deletion=False))
         raise
     if not pool.force_deletion:
-        blockpools.alter(api, namespace, pool, Change(force_deletion=True))
+        blockpools.alter(api, namespace, pool, PoolChange(force_deletion=True))
     return done
 
 
@@ -37,19 +37,19 @@ def _waiting(what: str) -> ProbeError:
     return ProbeError(Cause.POOL_MISSING, f"{what}; if this lasts, see the log of Rook's operator")
 
 
-def _shaped(name: str, access: Access, further: Classes, api: Api, namespace: str) -> BlockPool:
+def _shaped(name: str, access: Access, additional: Classes, api: Api, namespace: str) -> BlockPool:
     pools, clusters = blockpools.fetch_all(api, namespace), rook_cluster.clusters(api, namespace)
     pool = next((each for each in pools if each.name == access.pool), None)
-    if not pool or pool.leaving or not clusters:
+    if not pool or pool.terminating or not clusters:
         missing = f"CephBlockPool {access.pool}" if clusters else "CephCluster"
         raise _waiting(f"namespace {namespace} has no {missing}")
     if not pool.ours:
         raise Unplaceable(f"CephBlockPool {pool.name} is not ours", "set config.ceph.pool to a new name")
     request = pool.request or blockpools.Request()
-    if further or (len(placement.tenant_pools(pools)) > 1 and not request.tenant_pool):
+    if additional or (len(placement.tenant_pools(pools)) > 1 and not request.tenant_pool):
         backing = discovery.behind(classes.fetch_all(api), pools, clusters[0])
         if not request.names_osds:
-            pools = discovery.candidates(name, pool.placement, further, backing, pools, clusters[0])
+            pools = discovery.candidates(name, pool.placement, additional, backing, pools, clusters[0])
     if name != MAIN_POOL and not pools:
         if not pool.placement.replicas:
             raise Unplaceable(
@@ -66,7 +66,7 @@ def _shaped(name: str, access: Access, further: Classes, api: Api, namespace: st
     return pool
 
 
-def _described(change: Change) -> str:
+def _described(change: PoolChange) -> str:
     if change.placement:
         return placement.described(change.placement)
     return (

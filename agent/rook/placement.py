@@ -6,16 +6,16 @@ The chart makes the same choice of a tenants' pool where it can read the cluster
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from agent.config.values import Rook
-from agent.rook.blockpools import BlockPool, Change, Placement, Request
+from agent.config.values import RookValues
+from agent.rook.blockpools import BlockPool, Placement, PoolChange, Request
 from agent.rook.rook_cluster import CephCluster
 from agent.rules.units import listed
 from probes.ceph.layout import Layout, Steps
 
 USUAL_REPLICAS, STRETCHED_REPLICAS = 3, 4
 # Ceph warns at 250 copies of placement groups on an OSD, and its autoscaler aims for 100.
-MOST_PER_OSD, MOST_OF_OURS_PER_OSD = 200, 100
-MOST_GROUPS = 1024  # half of the largest image's objects
+MAX_PER_OSD, MAX_OURS_PER_OSD = 200, 100
+MAX_GROUPS = 1024  # half of the largest image's objects
 
 # How many failure domains of a kind there are under a CRUSH root.
 Count = Callable[[str, str], int]
@@ -29,7 +29,7 @@ class Unplaceable(Exception):
         self.cause = cause
 
 
-class Ambiguous(Unplaceable):
+class AmbiguousTenantPool(Unplaceable):
     """There are several pools that could be the tenants'."""
 
 
@@ -58,10 +58,10 @@ def rook_updates_rule(placement: Placement, cluster: CephCluster) -> bool:
 
 
 def tenant_pools(pools: Sequence[BlockPool]) -> list[BlockPool]:
-    return [p for p in pools if not (p.ours or p.built_in or p.leaving) and p.placement.replicas]
+    return [p for p in pools if not (p.ours or p.built_in or p.terminating) and p.placement.replicas]
 
 
-def requested(values: Rook, pools: Sequence[BlockPool]) -> Request:
+def requested(values: RookValues, pools: Sequence[BlockPool]) -> Request:
     """What the chart would ask for with these values."""
     given = {} if tenant_pools(pools) else values.placement.model_dump(exclude_defaults=True)
     return Request(tenant_pool=values.tenant_pool, **given)
@@ -91,7 +91,7 @@ def tenant_pool(
     best = [min(alike, key=_frailty) for alike in by_osds.values()]
     if len(best) > 1:
         names = listed(sorted(pool.name for pool in best), 8)
-        raise Ambiguous(
+        raise AmbiguousTenantPool(
             f"CephBlockPools {names} use different OSDs",
             "list all but one in config.pools, or set rook.tenantPool to the tenants' one",
         )
@@ -164,9 +164,9 @@ def groups(pool: BlockPool, least: int, replicas: int, layout: Layout) -> int:
     wanted = max(power_of_two(least), pool.groups, actual.groups if actual else 0)
     if actual and actual.hosts_without_primary and not actual.splitting and wanted == actual.groups:
         room = (
-            2 * wanted <= MOST_GROUPS
-            and 2 * wanted * replicas <= MOST_OF_OURS_PER_OSD * actual.osds
-            and layout.groups_per_osd(added=wanted * replicas) <= MOST_PER_OSD
+            2 * wanted <= MAX_GROUPS
+            and 2 * wanted * replicas <= MAX_OURS_PER_OSD * actual.osds
+            and layout.groups_per_osd(added=wanted * replicas) <= MAX_PER_OSD
         )
         return 2 * wanted if room else wanted
     return wanted
@@ -174,7 +174,7 @@ def groups(pool: BlockPool, least: int, replicas: int, layout: Layout) -> int:
 
 def next_change(
     pool: BlockPool, pools: Sequence[BlockPool], cluster: CephCluster, layout: Layout
-) -> Change | None:
+) -> PoolChange | None:
     """The next thing to ask of Rook for the probe pool. None when there is nothing, or Rook is at work."""
     request, actual = pool.request or Request(), layout.pool
     placement = pool.placement
@@ -202,13 +202,13 @@ def next_change(
         if request.replicas and not request.tenant_pool:
             check_fits(placement, cluster, layout.count)
         wanted = max(power_of_two(request.placement_groups), pool.groups, actual.groups if actual else 0)
-        return Change(placement, rook_updates_rule(placement, cluster), wanted, rule)
+        return PoolChange(placement, rook_updates_rule(placement, cluster), wanted, rule)
     if rule != pool.rule:
-        return Change(rule=rule)
+        return PoolChange(rule=rule)
     if not pool.ready or not actual:
         return None
     wanted = groups(pool, request.placement_groups, placement.replicas, layout)
-    return Change(groups=wanted) if wanted != pool.groups else None
+    return PoolChange(groups=wanted) if wanted != pool.groups else None
 
 
 def _rook_follows(now: Steps, placement: Placement, cluster: CephCluster) -> bool:

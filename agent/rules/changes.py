@@ -3,26 +3,26 @@
 from dataclasses import replace
 
 from agent.rules import identity
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Evidence, Override, Rules
-from agent.rules.state import NodeState, PlacementCause
+from agent.rules.state import NodeState, TierCause
 
 
 def follow(
-    old: NodeState, evidence: Evidence, override: Override, rules: Rules, clock: Clock
-) -> tuple[NodeState, list[PlacementCause]]:
-    found = identity.resolve(old.identity, evidence.sightings, rules, clock)
+    old: NodeState, evidence: Evidence, override: Override, rules: Rules, clock: Deadlines
+) -> tuple[NodeState, list[TierCause]]:
+    found = identity.resolve(old.identity, evidence.hypervisor_reports, rules, clock)
     here, last, causes = found.hypervisor, old.last_hypervisor, []
     # Learning a name, or losing one, is no move.
     if here and last and identity.differs(here, last):
-        causes.append(PlacementCause.NODE_MOVED)
+        causes.append(TierCause.NODE_MOVED)
     speeds = {
         path.link.interface: path.link.speed for path in evidence.paths if path.link and path.link.speed
     }
     if any(old.link_speeds.get(interface, speed) != speed for interface, speed in speeds.items()):
-        causes.append(PlacementCause.LINK_CHANGED)
+        causes.append(TierCause.LINK_CHANGED)
     if override.reassess not in ("", old.reassessed):
-        causes.append(PlacementCause.REASSESSED)
+        causes.append(TierCause.REASSESSED)
     # A link that is down reports no speed, and its last one is what the next must be compared with.
     return replace(
         old,

@@ -5,38 +5,38 @@ from dataclasses import replace
 
 from agent.rules import (
     changes,
+    faults,
     health,
     links,
     location,
     monitors,
-    placement,
     reach,
     report,
     safety,
     sampling,
-    signs,
     speed,
     storage,
+    tiers,
     unnamed,
     volume,
     witness,
 )
-from agent.rules.clock import NEVER, Clock
+from agent.rules.deadlines import NEVER, Deadlines
 from agent.rules.inputs import Effect, Evidence, Fleet, Override, Peer, Rules, Symptom, Tier
 from agent.rules.outputs import PeerRequest, Verdict
 from agent.rules.plan import plan
-from agent.rules.speed import Reading, Standing
+from agent.rules.speed import Reading, SpeedCriteria
 from agent.rules.state import (
     Degradation,
-    Grade,
     Health,
     HealthPhase,
+    HostSpeed,
     NodeState,
-    PlacementCause,
-    PlacementPhase,
     PoolState,
-    Proof,
+    SpeedClass,
     State,
+    TierCause,
+    TierPhase,
 )
 
 
@@ -44,7 +44,7 @@ def decide(
     state: State, evidence: Evidence, fleet: Fleet, override: Override, rules: Rules, now: float
 ) -> Verdict:
     """Pass the verdict's state to the next call."""
-    clock, node, last, waiting_for = Clock(now), state.node, state.pool, ""
+    clock, node, last, waiting_for = Deadlines(now), state.node, state.pool, ""
     if override.paused:
         # A source that is silent throughout the pause still gets its full hold time afterwards.
         node = replace(node, identity=replace(node.identity, seen_at=now))
@@ -55,13 +55,13 @@ def decide(
         pool = _relocated(last, node, causes, evidence, fleet, rules, clock)
         readings = _readings(pool, evidence, rules)
         if hosts := unnamed.outdated(pool, node, readings, clock):
-            placed = placement.follow(pool.placement, PlacementCause.SLOW_FOR_GOOD, hosts, now)
-            pool = replace(pool, placement=placed)
+            placed = tiers.follow(pool.tier_state, TierCause.SLOW_FOR_GOOD, hosts, now)
+            pool = replace(pool, tier_state=placed)
             readings = _readings(pool, evidence, rules)
         pool, waiting_for = _assessed(pool, node, readings, evidence, fleet, rules, clock)
 
     # Other nodes find storage by the enabled tier, so a pin cannot take it away.
-    proven = pool.placement.tier
+    proven = pool.tier_state.tier
     tier = proven if proven is Tier.ENABLED else override.pin or proven
     shown = tuple(d for d in pool.health.degradations if not (tier is Tier.REMOTE and d.symptom.is_slowness))
     earned = any(each.tainted for each in shown)
@@ -70,20 +70,24 @@ def decide(
     effect, softened = safety.effect(pool.effect, tier, node.osd_pod_until > now, fleet, rules)
     only_queued = not any(each.tainted and not each.others_traffic for each in shown)
     for_path, softened = safety.for_queue(effect, softened) if earned and only_queued else (effect, softened)
-    held_back = health.held_back(shown[0], fleet, rules) if shown and not (earned or override.paused) else ""
+    taint_withheld_reason = (
+        health.taint_withheld_reason(shown[0], fleet, rules)
+        if shown and not (earned or override.paused)
+        else ""
+    )
 
-    me = Peer(evidence.node, tier, osd_hosts=pool.site.own_hosts, degraded=bool(pool.health.degradations))
+    me = Peer(evidence.node, tier, osd_hosts=pool.topology.own_hosts, degraded=bool(pool.health.degradations))
     # No taint can follow, and every agent would be sent each testimony.
-    futile = fleet.others_degraded > witness.MOST_TESTIMONIES and health.too_many(fleet, rules)
-    duties = [] if override.paused or futile else witness.duties(me, readings, fleet)
-    sample = [readings[host] for host in sampling.ranked(evidence, pool.site)[: sampling.DECIDING]]
+    futile = fleet.others_degraded > witness.MAX_CONFIRMATIONS and health.too_many(fleet, rules)
+    cross_checks = [] if override.paused or futile else witness.cross_checks(me, readings, fleet)
+    sample = [readings[host] for host in sampling.ranked(evidence, pool.topology)[: sampling.DECIDING]]
     readable = [each for each in sample if each.path.readable]
-    fallen = any(report.has_fallen(host, last.placement, pool.placement) for host in pool.placement.proofs)
+    fallen = any(report.has_fallen(host, last.tier_state, pool.tier_state) for host in pool.tier_state.speeds)
     pool = replace(
         pool,
-        witnessed_incidents=witness.testify(pool.witnessed_incidents, duties, evidence, rules),
+        witnessed_incidents=witness.confirm_own_path(pool.witnessed_incidents, cross_checks, evidence, rules),
         effect=effect if tainted else Effect.SOFT,
-        figures=report.figures(last, pool.placement, readings, evidence) if evidence.paths else pool.figures,
+        figures=report.figures(last, pool.tier_state, readings, evidence) if evidence.paths else pool.figures,
         measured=(pool.measured and not fallen)
         or (bool(readable) and all(_has_figure(each) for each in readable)),
     )
@@ -100,9 +104,9 @@ def decide(
         conditions=report.conditions(state, tier, shown, waiting_for, evidence, override, rules),
         remote_taint=effect if tier is Tier.REMOTE else Effect.NONE,
         degraded_taint=for_path if earned else Effect.NONE,
-        held_back=held_back or (softened if tainted else ""),
+        taint_withheld_reason=taint_withheld_reason or (softened if tainted else ""),
         waiting_for=waiting_for,
-        plan=plan(state, readings, duties, evidence, rules, clock, peer_request),
+        plan=plan(state, readings, cross_checks, evidence, rules, clock, peer_request),
         next_deadline=clock.next_deadline,
     )
 
@@ -119,40 +123,40 @@ def _peer_request(
         p.osd_hosts and p.eligible for p in fleet.peers
     )
     # In a shared outage nobody vouches, so nobody has to count.
-    count = fleet.overflowed and any(each.tainted or witness.vouching(each, fleet) for each in shown)
-    roster = None
+    count = fleet.overflowed and any(each.tainted or witness.confirmed_by(each, fleet) for each in shown)
+    peer_sample = None
     cut_off = monitors.are_silent(evidence) and not evidence.paths
-    if unheard or count or cut_off or witness.needs_roster(me, fleet) or (tainted and unsure_of_effect):
-        roster = unheard, me.tier, fleet.others_degraded.bit_length()
-    return PeerRequest(roster, count, bool(fleet.others_degraded) and witness.is_on_call(me, fleet))
+    if unheard or count or cut_off or witness.needs_peer_sample(me, fleet) or (tainted and unsure_of_effect):
+        peer_sample = unheard, me.tier, fleet.others_degraded.bit_length()
+    return PeerRequest(peer_sample, count, bool(fleet.others_degraded) and witness.is_on_call(me, fleet))
 
 
 def _relocated(
     pool: PoolState,
     node: NodeState,
-    causes: list[PlacementCause],
+    causes: list[TierCause],
     evidence: Evidence,
     fleet: Fleet,
     rules: Rules,
-    clock: Clock,
+    clock: Deadlines,
 ) -> PoolState:
     """Follow whatever has outdated some proof."""
-    placed, site, now = pool.placement, pool.site, clock.now
+    placed, topology, now = pool.tier_state, pool.topology, clock.now
     if placed.thresholds != (thresholds := (rules.min_throughput, rules.max_latency)):
-        causes = [PlacementCause.THRESHOLDS_CHANGED] * bool(placed.thresholds) + causes
+        causes = [TierCause.THRESHOLDS_CHANGED] * bool(placed.thresholds) + causes
         placed = placed._replace(thresholds=thresholds)
     for cause in causes:
-        placed = placement.follow(placed, cause, placed.proofs, now)
+        placed = tiers.follow(placed, cause, placed.speeds, now)
     if evidence.paths:
-        site, moved = location.locate(site, node.identity.hypervisor, evidence, fleet, rules, clock)
-        placed = placement.follow_pool(placed, pool.site, site, moved, evidence, now)
-    elif PlacementCause.NODE_MOVED in causes:
-        site = replace(site, cohosted_hosts=site.own_hosts, cohosted_unsure=False)
+        topology, moved = location.locate(topology, node.identity.hypervisor, evidence, fleet, rules, clock)
+        placed = tiers.follow_pool(placed, pool.topology, topology, moved, evidence, now)
+    elif TierCause.NODE_MOVED in causes:
+        topology = replace(topology, cohosted_hosts=topology.own_hosts, cohosted_unsure=False)
     heard = storage.hear_own_agents(pool.storage, fleet, now)
     return replace(
         pool,
-        site=site,
-        placement=placed,
+        topology=topology,
+        tier_state=placed,
         storage=storage.follow_timings(heard, evidence, rules.writes and not evidence.write_fault, now),
         link_events=unnamed.hear(pool.link_events, fleet, now),
     )
@@ -164,13 +168,13 @@ def _readings(pool: PoolState, evidence: Evidence, rules: Rules) -> dict[str, Re
     readings = {}
     for path in evidence.paths:
         if path.up:
-            host, proof = path.host, pool.placement.proofs.get(path.host) or Proof()
-            trusted = proof.current is Grade.FAST or host in pool.site.cohosted_hosts
-            standing = Standing(
-                valid_from=max(proof.valid_from, pool.storage.slow_until.get(host, NEVER)),
+            host, host_speed = path.host, pool.tier_state.speeds.get(path.host) or HostSpeed()
+            trusted = host_speed.current is SpeedClass.FAST or host in pool.topology.cohosted_hosts
+            standing = SpeedCriteria(
+                valid_from=max(host_speed.valid_from, pool.storage.slow_until.get(host, NEVER)),
                 throughput_band=trusted and (host, Symptom.LOW_THROUGHPUT) not in accused,
                 latency_band=trusted and (host, Symptom.HIGH_LATENCY) not in accused,
-                is_own=host in pool.site.own_hosts,
+                is_own=host in pool.topology.own_hosts,
                 osd_slow=host in (*pool.storage.self_reported_slow, *pool.storage.stalling_hosts),
             )
             readings[host] = speed.read(path, standing, rules)
@@ -184,45 +188,51 @@ def _assessed(
     evidence: Evidence,
     fleet: Fleet,
     rules: Rules,
-    clock: Clock,
+    clock: Deadlines,
 ) -> tuple[PoolState, str]:
     """Step both state machines, and find storage's own faults."""
-    site, old, now = pool.site, pool.health, clock.now
+    topology, old, now = pool.topology, pool.health, clock.now
     here = node.identity.hypervisor
-    placed, waiting_for = placement.settle(
-        pool.placement, site, readings, evidence, fleet, bool(here), rules, clock
+    placed, waiting_for = tiers.settle(
+        pool.tier_state, topology, readings, evidence, fleet, bool(here), rules, clock
     )
-    held = signs.held_to_speed(placed, site, clock)
+    held = faults.held_to_speed(placed, topology, clock)
     changed_at = old.others_changed_at if fleet.others_degraded == old.others_degraded else now
     degradations = old.degradations
     if evidence.paths:
-        stands = placed.tier not in (None, Tier.REMOTE) and not site.tier
+        stands = placed.tier not in (None, Tier.REMOTE) and not topology.tier
         # With no tier, a queue that was reported from this place stands too, as after a restart.
         queued = {
             each.host: each.began_at for each in degradations if each.others_traffic and not placed.tier
         }
         reopened = [
             host
-            for host, proof in placed.proofs.items()
-            if proof.current is None and (stands or queued.get(host, NEVER) > proof.valid_from)
+            for host, host_speed in placed.speeds.items()
+            if host_speed.current is None and (stands or queued.get(host, NEVER) > host_speed.valid_from)
         ]
-        found = signs.find(readings, held, site, evidence, rules, clock)
-        scene = health.Scene(evidence.node, found, readings, held, reopened, fleet, changed_at, rules, clock)
-        degradations = health.advance(degradations, scene)
+        found = faults.find(readings, held, topology, evidence, rules, clock)
+        inputs = health.HealthInputs(
+            evidence.node, found, readings, held, reopened, fleet, changed_at, rules, clock
+        )
+        degradations = health.advance(degradations, inputs)
     elif evidence.fault:
         # Without a map, what was known of the OSD hosts stands, and can go no further.
         standing = tuple(each for each in degradations if each.host != monitors.HOST)
-        sign = monitors.sign(evidence, fleet, bool(degradations), clock)
-        found = {(monitors.HOST, sign.symptom): sign} if sign and not any(d.tainted for d in standing) else {}
-        scene = health.Scene(evidence.node, found, {}, [], [], fleet, changed_at, rules, clock)
-        degradations = *health.advance(tuple(d for d in degradations if d not in standing), scene), *standing
-    known = old.known and placed.phase is not PlacementPhase.OPEN
+        observed = monitors.observed(evidence, fleet, bool(degradations), clock)
+        found = (
+            {(monitors.HOST, observed.symptom): observed}
+            if observed and not any(d.tainted for d in standing)
+            else {}
+        )
+        inputs = health.HealthInputs(evidence.node, found, {}, [], [], fleet, changed_at, rules, clock)
+        degradations = *health.advance(tuple(d for d in degradations if d not in standing), inputs), *standing
+    known = old.known and placed.phase is not TierPhase.OPEN
     if not known and placed.tier and not degradations:
-        deciding = [readings[host] for host in sampling.ranked(evidence, site)[: sampling.DECIDING]]
-        known = signs.shown_healthy(deciding, held, site, evidence, rules)
+        deciding = [readings[host] for host in sampling.ranked(evidence, topology)[: sampling.DECIDING]]
+        known = faults.shown_healthy(deciding, held, topology, evidence, rules)
     doubted = any(
         reach.in_doubt(each.path, rules) or each.path.silent_since is not None for each in readings.values()
     )
     new = Health(degradations, known, now if doubted else old.doubted_at, fleet.others_degraded, changed_at)
-    assessed = storage.assess(pool.storage, site, new, readings, evidence, clock)
-    return replace(pool, placement=placed, health=new, storage=assessed), waiting_for
+    assessed = storage.assess(pool.storage, topology, new, readings, evidence, clock)
+    return replace(pool, tier_state=placed, health=new, storage=assessed), waiting_for

@@ -10,17 +10,17 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from agent.rules import signs, witness
-from agent.rules.clock import NEVER, Clock
+from agent.rules import faults, witness
+from agent.rules.deadlines import NEVER, Deadlines
+from agent.rules.faults import ObservedFault
 from agent.rules.inputs import Fleet, Rules, Symptom
-from agent.rules.signs import Sign
 from agent.rules.speed import Reading, Speed
 from agent.rules.state import Degradation
 from agent.rules.state import HealthPhase as Phase
 from probes.results import Endpoint
 
 # A cut hits every host, and each that is followed is pinged without a pause.
-MOST_FOLLOWED = 4
+MAX_FOLLOWED = 4
 # Agents that share a fault confirm it within one ping interval of each other. Waiting that long lets
 # them all be counted before the first is tainted.
 SETTLE = 1.2
@@ -30,7 +30,7 @@ RELAPSE_GRACE = 5.0
 QUEUE_MEMORY = 120.0
 
 
-class Cause(Enum):
+class HealthCause(Enum):
     QUEUE_SEEN = auto()  # slowness or loss that others' traffic could explain, for less than taints.slowFor
     STILL_CARRIES = auto()  # despite others' traffic, the last read met the threshold
     FAULT_SEEN = auto()  # any other sign
@@ -43,7 +43,7 @@ class Cause(Enum):
     MOOT = auto()  # the host is down, gone or slow itself, or the node has been placed anew
 
 
-class Taint(Enum):
+class TaintChange(Enum):
     """What a transition does to the taint."""
 
     STAYS = auto()
@@ -52,61 +52,67 @@ class Taint(Enum):
     LAPSES = auto()  # when the recovery would have ended
 
 
-class Transition(NamedTuple):
+class HealthTransition(NamedTuple):
     to: Phase
-    taint: Taint = Taint.STAYS
+    taint: TaintChange = TaintChange.STAYS
     new_incident: bool = False  # what witnesses have said so far no longer counts
 
 
 _ACTIVE = (Phase.CONGESTED, Phase.SUSPECTED, Phase.WITNESSED, Phase.CONFIRMED)
-TRANSITIONS: Mapping[tuple[Phase, Cause], Transition] = {
-    (Phase.HEALTHY, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED, new_incident=True),
-    (Phase.HEALTHY, Cause.FAULT_SEEN): Transition(Phase.SUSPECTED, new_incident=True),
-    (Phase.CONGESTED, Cause.FAULT_SEEN): Transition(Phase.SUSPECTED, new_incident=True),
-    (Phase.SUSPECTED, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED),
-    (Phase.SUSPECTED, Cause.VOUCHED_FOR): Transition(Phase.WITNESSED),
-    (Phase.WITNESSED, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED),
-    (Phase.WITNESSED, Cause.VOUCH_WITHDRAWN): Transition(Phase.SUSPECTED),
-    (Phase.WITNESSED, Cause.STILL_BAD): Transition(Phase.CONFIRMED, Taint.SET),
-    (Phase.WITNESSED, Cause.TOO_MANY): Transition(Phase.SUSPECTED),
-    (Phase.CONFIRMED, Cause.STILL_CARRIES): Transition(Phase.CONGESTED, Taint.LIFTED),
-    (Phase.CONFIRMED, Cause.TOO_MANY): Transition(Phase.SUSPECTED, Taint.LIFTED, new_incident=True),
-    **{(phase, Cause.SEEN_GOOD): Transition(Phase.RECOVERING) for phase in _ACTIVE},
-    (Phase.RECOVERING, Cause.QUEUE_SEEN): Transition(Phase.CONGESTED, Taint.LAPSES, new_incident=True),
-    (Phase.RECOVERING, Cause.FAULT_SEEN): Transition(Phase.SUSPECTED, Taint.LAPSES, new_incident=True),
-    (Phase.RECOVERING, Cause.STAYED_GOOD): Transition(Phase.HEALTHY),
-    **{(phase, Cause.MOOT): Transition(Phase.HEALTHY) for phase in (*_ACTIVE, Phase.RECOVERING)},
+TRANSITIONS: Mapping[tuple[Phase, HealthCause], HealthTransition] = {
+    (Phase.HEALTHY, HealthCause.QUEUE_SEEN): HealthTransition(Phase.CONGESTED, new_incident=True),
+    (Phase.HEALTHY, HealthCause.FAULT_SEEN): HealthTransition(Phase.SUSPECTED, new_incident=True),
+    (Phase.CONGESTED, HealthCause.FAULT_SEEN): HealthTransition(Phase.SUSPECTED, new_incident=True),
+    (Phase.SUSPECTED, HealthCause.QUEUE_SEEN): HealthTransition(Phase.CONGESTED),
+    (Phase.SUSPECTED, HealthCause.VOUCHED_FOR): HealthTransition(Phase.WITNESSED),
+    (Phase.WITNESSED, HealthCause.QUEUE_SEEN): HealthTransition(Phase.CONGESTED),
+    (Phase.WITNESSED, HealthCause.VOUCH_WITHDRAWN): HealthTransition(Phase.SUSPECTED),
+    (Phase.WITNESSED, HealthCause.STILL_BAD): HealthTransition(Phase.CONFIRMED, TaintChange.SET),
+    (Phase.WITNESSED, HealthCause.TOO_MANY): HealthTransition(Phase.SUSPECTED),
+    (Phase.CONFIRMED, HealthCause.STILL_CARRIES): HealthTransition(Phase.CONGESTED, TaintChange.LIFTED),
+    (Phase.CONFIRMED, HealthCause.TOO_MANY): HealthTransition(
+        Phase.SUSPECTED, TaintChange.LIFTED, new_incident=True
+    ),
+    **{(phase, HealthCause.SEEN_GOOD): HealthTransition(Phase.RECOVERING) for phase in _ACTIVE},
+    (Phase.RECOVERING, HealthCause.QUEUE_SEEN): HealthTransition(
+        Phase.CONGESTED, TaintChange.LAPSES, new_incident=True
+    ),
+    (Phase.RECOVERING, HealthCause.FAULT_SEEN): HealthTransition(
+        Phase.SUSPECTED, TaintChange.LAPSES, new_incident=True
+    ),
+    (Phase.RECOVERING, HealthCause.STAYED_GOOD): HealthTransition(Phase.HEALTHY),
+    **{(phase, HealthCause.MOOT): HealthTransition(Phase.HEALTHY) for phase in (*_ACTIVE, Phase.RECOVERING)},
 }
 
 
-class Scene(NamedTuple):
+class HealthInputs(NamedTuple):
     """Everything that a degradation's next step depends on."""
 
     node: str
-    signs: Mapping[tuple[str, Symptom], Sign]
+    signs: Mapping[tuple[str, Symptom], ObservedFault]
     readings: Mapping[str, Reading]
     held: list[str]  # the hosts to which slowness is a fault
     reopened: list[str]  # those whose proof is being renewed, and for which the old verdict stands meanwhile
     fleet: Fleet
     others_changed_at: float
     rules: Rules
-    clock: Clock
+    clock: Deadlines
 
 
 def too_many(fleet: Fleet, rules: Rules) -> bool:
     return fleet.others_degraded + 1 > max(1, math.floor(fleet.nodes * rules.max_degraded + 1e-9))
 
 
-def advance(old: tuple[Degradation, ...], scene: Scene) -> tuple[Degradation, ...]:
+def advance(old: tuple[Degradation, ...], inputs: HealthInputs) -> tuple[Degradation, ...]:
     """The degradations after this step, the one to publish first."""
-    now, followed = scene.clock.now, {(each.host, each.symptom) for each in old}
+    now, followed = inputs.clock.now, {(each.host, each.symptom) for each in old}
     new = [
-        Degradation(host, symptom, Phase.HEALTHY, "", Endpoint(sign.path.address, 0), "", now, now)
-        for (host, symptom), sign in scene.signs.items()
+        Degradation(host, symptom, Phase.HEALTHY, "", Endpoint(observed.path.address, 0), "", now, now)
+        for (host, symptom), observed in inputs.signs.items()
         if (host, symptom) not in followed
     ]
-    stepped = [found for each in (*old, *new) if (found := _run(each, scene)).phase is not Phase.HEALTHY]
-    return tuple(sorted(stepped, key=_precedence)[:MOST_FOLLOWED])
+    stepped = [found for each in (*old, *new) if (found := _run(each, inputs)).phase is not Phase.HEALTHY]
+    return tuple(sorted(stepped, key=_precedence)[:MAX_FOLLOWED])
 
 
 def _precedence(each: Degradation) -> tuple[object, ...]:
@@ -114,37 +120,42 @@ def _precedence(each: Degradation) -> tuple[object, ...]:
     return not closes, not each.tainted, recovering, list(Symptom).index(each.symptom), each.began_at
 
 
-def _blamed(each: Degradation, sign: Sign) -> Degradation:
+def _blamed(each: Degradation, observed: ObservedFault) -> Degradation:
     """Decide whether it is others' traffic. Without a move, only a queue makes a round trip longer."""
-    queue_seen_at = max(each.queue_seen_at, sign.at if sign.queue_seen else NEVER)
-    queued = each.symptom is Symptom.HIGH_LATENCY or sign.at <= queue_seen_at + QUEUE_MEMORY
+    queue_seen_at = max(each.queue_seen_at, observed.at if observed.queue_seen else NEVER)
+    queued = each.symptom is Symptom.HIGH_LATENCY or observed.at <= queue_seen_at + QUEUE_MEMORY
     # A link that has proved slow or lossy by itself is no better for being full too.
     proven = each.tainted and not each.others_traffic and each.symptom is not Symptom.HIGH_LATENCY
     return each._replace(queue_seen_at=queue_seen_at, others_traffic=queued and not proven)
 
 
-def _run(each: Degradation, scene: Scene) -> Degradation:
-    if sign := scene.signs.get((each.host, each.symptom)):
-        endpoint = sign.path.checks[-1].endpoint if sign.path.checks else each.endpoint
+def _run(each: Degradation, inputs: HealthInputs) -> Degradation:
+    if observed := inputs.signs.get((each.host, each.symptom)):
+        endpoint = observed.path.checks[-1].endpoint if observed.path.checks else each.endpoint
         # A witness is told the address once, and must not be asked for another under the same id.
-        keeps = each.phase not in (Phase.HEALTHY, Phase.RECOVERING) and each.endpoint in sign.path.known
-        each = _blamed(each, sign)._replace(
-            message=sign.message, seen_at=sign.at, endpoint=each.endpoint if keeps else endpoint
+        keeps = each.phase not in (Phase.HEALTHY, Phase.RECOVERING) and each.endpoint in observed.path.known
+        each = _blamed(each, observed)._replace(
+            message=observed.message, seen_at=observed.at, endpoint=each.endpoint if keeps else endpoint
         )
-    for cause in _causes(each, sign, scene):
+    for cause in _causes(each, observed, inputs):
         if transition := TRANSITIONS.get((each.phase, cause)):
-            each = _follow(each, transition, scene)
+            each = _follow(each, transition, inputs)
             break
-    if each.tainted and scene.clock.reached(each.tainted_until):
+    if each.tainted and inputs.clock.reached(each.tainted_until):
         return each._replace(tainted_until=NEVER)
     return each
 
 
-def _follow(each: Degradation, transition: Transition, scene: Scene) -> Degradation:
-    now = scene.clock.now
-    lapse = min(each.tainted_until, max(each.phase_since + scene.rules.recovery_delay, now + RELAPSE_GRACE))
-    until = {Taint.STAYS: each.tainted_until, Taint.SET: math.inf, Taint.LIFTED: NEVER, Taint.LAPSES: lapse}
-    incident = f"{zlib.crc32(f'{scene.node} {each.host} {each.symptom} {now}'.encode()):08x}"
+def _follow(each: Degradation, transition: HealthTransition, inputs: HealthInputs) -> Degradation:
+    now = inputs.clock.now
+    lapse = min(each.tainted_until, max(each.phase_since + inputs.rules.recovery_delay, now + RELAPSE_GRACE))
+    until = {
+        TaintChange.STAYS: each.tainted_until,
+        TaintChange.SET: math.inf,
+        TaintChange.LIFTED: NEVER,
+        TaintChange.LAPSES: lapse,
+    }
+    incident = f"{zlib.crc32(f'{inputs.node} {each.host} {each.symptom} {now}'.encode()):08x}"
     return each._replace(
         phase=transition.to,
         phase_since=now,
@@ -153,57 +164,61 @@ def _follow(each: Degradation, transition: Transition, scene: Scene) -> Degradat
     )
 
 
-def _causes(each: Degradation, sign: Sign | None, scene: Scene) -> list[Cause]:
+def _causes(each: Degradation, observed: ObservedFault | None, inputs: HealthInputs) -> list[HealthCause]:
     """What holds for it now. The first that has a transition from its phase is followed."""
-    reading = scene.readings.get(each.host)
-    if reading and _is_moot(each, reading, scene):
-        return [Cause.MOOT]
-    crowd = [Cause.TOO_MANY] if too_many(scene.fleet, scene.rules) else []
-    if sign is None:
-        return (_without_sign(each, reading, scene) or crowd) if reading else [Cause.MOOT]
+    reading = inputs.readings.get(each.host)
+    if reading and _is_moot(each, reading, inputs):
+        return [HealthCause.MOOT]
+    crowd = [HealthCause.TOO_MANY] if too_many(inputs.fleet, inputs.rules) else []
+    if observed is None:
+        return (_without_sign(each, reading, inputs) or crowd) if reading else [HealthCause.MOOT]
     if reading and each.others_traffic:
         if reading.carries:
-            return [Cause.QUEUE_SEEN, Cause.STILL_CARRIES]
-        if reading.last_read_at < each.began_at + scene.rules.slow_for:
-            return [Cause.QUEUE_SEEN, *crowd]
+            return [HealthCause.QUEUE_SEEN, HealthCause.STILL_CARRIES]
+        if reading.last_read_at < each.began_at + inputs.rules.slow_for:
+            return [HealthCause.QUEUE_SEEN, *crowd]
     if crowd or each.phase not in (Phase.SUSPECTED, Phase.WITNESSED):
-        return [Cause.FAULT_SEEN, *crowd]
-    if not witness.is_vouched_for(each, scene.fleet, scene.others_changed_at, scene.clock):
-        return [Cause.VOUCH_WITHDRAWN]
-    again = sign.at > each.phase_since and scene.fleet.counted and scene.clock.reached(each.began_at + SETTLE)
-    return [Cause.VOUCHED_FOR, *[Cause.STILL_BAD] * again]
+        return [HealthCause.FAULT_SEEN, *crowd]
+    if not witness.is_confirmed_by_a_witness(each, inputs.fleet, inputs.others_changed_at, inputs.clock):
+        return [HealthCause.VOUCH_WITHDRAWN]
+    again = (
+        observed.at > each.phase_since
+        and inputs.fleet.counted
+        and inputs.clock.reached(each.began_at + SETTLE)
+    )
+    return [HealthCause.VOUCHED_FOR, *[HealthCause.STILL_BAD] * again]
 
 
-def _is_moot(each: Degradation, reading: Reading, scene: Scene) -> bool:
+def _is_moot(each: Degradation, reading: Reading, inputs: HealthInputs) -> bool:
     if not each.symptom.is_slowness:
         return False
     if each.symptom is Symptom.LOW_THROUGHPUT and reading.throughput is Speed.OSD_SLOW:
         return True
-    return each.host not in scene.held and each.host not in scene.reopened
+    return each.host not in inputs.held and each.host not in inputs.reopened
 
 
-def _without_sign(each: Degradation, reading: Reading, scene: Scene) -> list[Cause]:
-    rules, clock = scene.rules, scene.clock
-    good_at = signs.good_at(each.symptom, reading, rules)
+def _without_sign(each: Degradation, reading: Reading, inputs: HealthInputs) -> list[HealthCause]:
+    rules, clock = inputs.rules, inputs.clock
+    good_at = faults.good_at(each.symptom, reading, rules)
     if good_at is None:
         # A queue that can no longer be seen has proved nothing, and must not go on counting towards a taint.
         faded = each.phase is Phase.CONGESTED and not each.tainted and reading.throughput is not Speed.UNKNOWN
         return (
-            [Cause.MOOT]
+            [HealthCause.MOOT]
             if faded and clock.reached(each.seen_at + max(rules.recovery_delay, RELAPSE_GRACE))
             else []
         )
     if each.began_at <= reading.valid_from <= good_at:
-        return [Cause.MOOT]  # it was a fault of the old place
+        return [HealthCause.MOOT]  # it was a fault of the old place
     # Pings go on all the time. Throughput is not watched so, and is measured again when the wait is over.
     end = each.phase_since + rules.recovery_delay
     if each.phase is not Phase.RECOVERING:
-        return [Cause.SEEN_GOOD]
+        return [HealthCause.SEEN_GOOD]
     lasted = good_at >= end if each.symptom is Symptom.LOW_THROUGHPUT else clock.reached(end)
-    return [Cause.STAYED_GOOD] if lasted else []
+    return [HealthCause.STAYED_GOOD] if lasted else []
 
 
-def held_back(each: Degradation, fleet: Fleet, rules: Rules) -> str:
+def taint_withheld_reason(each: Degradation, fleet: Fleet, rules: Rules) -> str:
     """Why a degradation has no taint."""
     if each.phase is Phase.RECOVERING:
         return "the path is recovering"

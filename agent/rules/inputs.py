@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from probes.results import (
     Check,
     Endpoint,
     Fault,
     Hypervisor,
+    HypervisorReport,
     Link,
     Read,
-    Sighting,
     Timing,
     VolumeRun,
 )
@@ -112,7 +112,7 @@ class Path(NamedTuple):
 @dataclass(frozen=True)
 class Evidence:
     node: str
-    sightings: tuple[Sighting, ...] = ()  # in order of rank
+    hypervisor_reports: tuple[HypervisorReport, ...] = ()  # in order of rank
     paths: tuple[Path, ...] = ()  # empty until the OSD hosts are known
     fault: Fault | None = None  # why Ceph's map or image cannot be used
     has_key: bool = True  # False under `probe --osd`
@@ -161,7 +161,7 @@ class Incident:
     host: str
     endpoint: Endpoint
     seen_at: float
-    ripe: bool = True  # a queue is not, until it has lasted
+    needs_confirmation: bool = True  # a queue is not, until it has lasted
 
 
 class OsdPod(NamedTuple):
@@ -176,7 +176,7 @@ class Fleet:
     incidents: tuple[Incident, ...] = ()
     others_degraded: int = 0
     nodes: int = 1
-    roster_fresh: bool = True
+    peer_sample_fresh: bool = True
     has_rook: bool = False
     osd_pods: Mapping[int, OsdPod] = field(default_factory=dict)  # Rook's, by OSD
     overflowed: bool = False  # too many are degraded to listen to, so no incident is known

@@ -2,27 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 
-from agent.rules import proof
-from agent.rules.clock import Clock
+from agent.rules import host_speeds
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Fleet, Rules
 from agent.rules.speed import Reading, Speed
-from agent.rules.state import Grade, PoolState, Proof, Site
+from agent.rules.state import HostSpeed, OsdTopology, PoolState, SpeedClass
 
 
 def weigh(
-    proofs: Mapping[str, Proof],
-    site: Site,
+    speeds: Mapping[str, HostSpeed],
+    topology: OsdTopology,
     readings: Mapping[str, Reading],
     rules: Rules,
-    clock: Clock,
-) -> dict[str, Proof]:
+    clock: Deadlines,
+) -> dict[str, HostSpeed]:
     """No tier rests on these proofs, so a fast one gives way to whatever is shown next."""
-    weighed = dict(proofs)
+    weighed = dict(speeds)
     for host, reading in readings.items():
-        if host not in site.cohosted_hosts:
-            old = proofs[host]
-            fallen = old.grade is Grade.FAST and Speed.SLOW in (reading.latency, reading.throughput)
-            weighed[host] = proof.weigh(old._replace(stale=old.stale or fallen), reading, rules, clock)
+        if host not in topology.cohosted_hosts:
+            old = speeds[host]
+            fallen = old.speed_class is SpeedClass.FAST and Speed.SLOW in (
+                reading.latency,
+                reading.throughput,
+            )
+            weighed[host] = host_speeds.weigh(old._replace(stale=old.stale or fallen), reading, rules, clock)
     return weighed
 
 
@@ -31,13 +34,15 @@ def slow(pool: PoolState, fleet: Fleet) -> tuple[str, ...]:
 
     A node's own NIC may be the slow part, so it speaks only for OSD hosts that have no agent to do so.
     """
-    site = pool.site
+    topology = pool.topology
     claimed = {host for peer in fleet.peers if peer.alive for host in peer.osd_hosts}
-    if pool.health.degradations or not (site.own_hosts or set(site.cohosted_hosts) - claimed):
+    if pool.health.degradations or not (topology.own_hosts or set(topology.cohosted_hosts) - claimed):
         return ()
-    proofs = pool.placement.proofs
+    speeds = pool.tier_state.speeds
     return tuple(
-        host for host in proofs if proofs[host].grade is Grade.SLOW and host not in site.cohosted_hosts
+        host
+        for host in speeds
+        if speeds[host].speed_class is SpeedClass.SLOW and host not in topology.cohosted_hosts
     )
 
 

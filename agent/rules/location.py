@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.identity import differs
 from agent.rules.inputs import Evidence, Fleet, Path, Peer, Rules
-from agent.rules.state import Site
+from agent.rules.state import OsdTopology
 from probes.hypervisors.names import same_host
 from probes.results import Hypervisor
 
@@ -14,11 +14,16 @@ UNCLAIMED_HOLD = 300.0
 
 
 def locate(
-    site: Site, here: Hypervisor | None, evidence: Evidence, fleet: Fleet, rules: Rules, clock: Clock
-) -> tuple[Site, list[str]]:
+    topology: OsdTopology,
+    here: Hypervisor | None,
+    evidence: Evidence,
+    fleet: Fleet,
+    rules: Rules,
+    clock: Deadlines,
+) -> tuple[OsdTopology, list[str]]:
     """Also returns the hosts that have moved to another hypervisor."""
-    own = tuple(path.host for path in evidence.paths if _is_own(path, site, evidence.node, fleet))
-    last, homes, unclaimed, moved = site.hypervisor_by_osd_host, {}, {}, []
+    own = tuple(path.host for path in evidence.paths if _is_own(path, topology, evidence.node, fleet))
+    last, homes, unclaimed, moved = topology.hypervisor_by_osd_host, {}, {}, []
     present = {host: Hypervisor(name) for host, name in rules.hypervisor_by_osd_host.items()}
     on_a_node = set(own)
     for path in evidence.paths:
@@ -34,23 +39,23 @@ def locate(
         elif home and claim:
             homes[host] = home  # to tell a move, should its agent learn a name again
         elif home and not claims and host not in own:
-            since = site.unclaimed_since.get(host, clock.now)
+            since = topology.unclaimed_since.get(host, clock.now)
             if not clock.reached(since + UNCLAIMED_HOLD):
                 homes[host], present[host], unclaimed[host] = home, home, since
     cohosted, unsure = _cohosted(
-        site, here, [path.host for path in evidence.paths], own, present, on_a_node, rules
+        topology, here, [path.host for path in evidence.paths], own, present, on_a_node, rules
     )
-    return Site(own, cohosted, unsure, homes, unclaimed, len(evidence.paths)), moved
+    return OsdTopology(own, cohosted, unsure, homes, unclaimed, len(evidence.paths)), moved
 
 
-def _is_own(path: Path, site: Site, node: str, fleet: Fleet) -> bool:
+def _is_own(path: Path, topology: OsdTopology, node: str, fleet: Fleet) -> bool:
     if path.address_is_ours:
         return True
     if pods := [fleet.osd_pods[osd] for osd in path.osds if osd in fleet.osd_pods]:
         return any(pod.here for pod in pods)
     # A pod that is being replaced is nowhere for a moment, and an OSD that is down may have lost its address.
     # Its host is ours until it is elsewhere.
-    if (fleet.has_rook or not path.up) and path.host in site.own_hosts:
+    if (fleet.has_rook or not path.up) and path.host in topology.own_hosts:
         return True
     # Rook names a CRUSH host after its node, with dashes for dots. Such an OSD's pod is behind a veth.
     named = path.host == node.replace(".", "-") or same_host(path.host, node)
@@ -73,7 +78,7 @@ def _best(claims: list[Peer], path: Path, home: Hypervisor | None) -> Peer | Non
 
 
 def _cohosted(
-    site: Site,
+    topology: OsdTopology,
     here: Hypervisor | None,
     hosts: list[str],
     own: tuple[str, ...],
@@ -91,7 +96,7 @@ def _cohosted(
         # Two chassis of one name are two hosts. A restarted lldpd may pick a new chassis id, though, and
         # two agents do not learn of it at the same moment, so this never ends a match that stands.
         twins = here.chassis and home.chassis and here.chassis != home.chassis
-        return same_host(here.name, home.name) and (host in site.cohosted_hosts or not twins)
+        return same_host(here.name, home.name) and (host in topology.cohosted_hosts or not twins)
 
     found = tuple(host for host in hosts if host in own or is_here(host))
     if not found and any(same_host(here.name, name) for name in rules.storage_hypervisors):

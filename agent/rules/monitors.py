@@ -1,14 +1,14 @@
 """A node that is cut off before it has Ceph's map knows no OSD host. Its path to the monitors stands in."""
 
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
+from agent.rules.faults import ObservedFault
 from agent.rules.inputs import Evidence, Fleet, Path, Symptom
-from agent.rules.signs import Sign
 from probes.results import Cause
 
 # In place of an OSD host's name, which has no spaces.
 HOST = "the monitors"
 # If the monitors are down, the other agents find out at their next long speed check, and this is longer.
-PATIENCE = 90.0
+TIMEOUT = 90.0
 
 
 def are_silent(evidence: Evidence) -> bool:
@@ -19,11 +19,11 @@ def answered_since(at: float, evidence: Evidence) -> bool:
     return evidence.mapped_at >= at and evidence.fault is None
 
 
-def sign(evidence: Evidence, fleet: Fleet, reported: bool, clock: Clock) -> Sign | None:
+def observed(evidence: Evidence, fleet: Fleet, reported: bool, clock: Deadlines) -> ObservedFault | None:
     """There is one only while some other agent reaches them."""
     if not are_silent(evidence) or not any(peer.alive and peer.reaches_monitors for peer in fleet.peers):
         return None
-    if not reported and not clock.reached(evidence.first_tried_at + PATIENCE):
+    if not reported and not clock.reached(evidence.first_tried_at + TIMEOUT):
         return None
     message = "No Ceph monitor answers this node, though they answer others"
-    return Sign(Symptom.UNREACHABLE, Path(HOST, ""), message, evidence.mapped_at)
+    return ObservedFault(Symptom.UNREACHABLE, Path(HOST, ""), message, evidence.mapped_at)

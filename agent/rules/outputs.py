@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Effect, Tier
 from agent.rules.state import Degradation, State
 from probes.results import Endpoint
@@ -49,7 +49,7 @@ class VolumeRequest(NamedTuple):
 class PeerRequest:
     """What the verdict needs of the nodes that are not watched."""
 
-    roster: object = None  # while it hangs on them: what it waits for
+    peer_sample: object = None  # while it hangs on them: what it waits for
     count: bool = False  # of the degraded ones, which are too many to listen to
     on_call: bool = False  # this node may be a witness, so it must listen to all the same
 
@@ -79,7 +79,7 @@ class Verdict:
     conditions: tuple[Condition, ...]
     remote_taint: Effect
     degraded_taint: Effect
-    held_back: str  # why a taint is missing or softer than configured
+    taint_withheld_reason: str  # why a taint is missing or softer than configured
     waiting_for: str  # what keeps the tier from being settled
     plan: Plan
     next_deadline: float  # when to ask again, even if nothing is measured

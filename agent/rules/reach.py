@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Evidence, Path, Rules, Symptom
 from probes.results import Banner, Cause, Check
 
@@ -11,7 +11,7 @@ TIMEOUTS = (Cause.MONITORS_UNREACHABLE, Cause.READ_FAILED)
 SPARE_THE_SESSION = (Cause.FIO_MISSING, Cause.POOL_FULL, Cause.READ_FAILED)
 # An address that falls silent may only be out of date, so Ceph's map is read first. When other hosts fall
 # silent too, the monitors are likely to be cut off as well, and are not waited for as long.
-MAP_PATIENCE, MAP_PATIENCE_IN_A_CUT = 8.0, 1.6
+MAP_TIMEOUT, MAP_TIMEOUT_IN_A_CUT = 8.0, 1.6
 # Ceph takes up to 25 s to mark down an OSD whose address vanished with its pod.
 RESTART_GRACE = 45.0
 
@@ -66,7 +66,7 @@ def may_read(evidence: Evidence, path: Path) -> bool:
     return may_check(evidence, path) and evidence.fault is None
 
 
-def is_restarting(path: Path, clock: Clock) -> bool:
+def is_restarting(path: Path, clock: Deadlines) -> bool:
     """Silent just after its OSD stopped, which is storage's doing and not the path's."""
     return is_silent(path) and not clock.reached(path.restarting_at + RESTART_GRACE)
 
@@ -80,7 +80,7 @@ def is_unpingable(path: Path) -> bool:
     return bool(path.checks) and path.checks[-1].loss is None and path.checks[-1].rtt is not None
 
 
-def symptom(evidence: Evidence, path: Path, rules: Rules, clock: Clock) -> Symptom | None:
+def symptom(evidence: Evidence, path: Path, rules: Rules, clock: Deadlines) -> Symptom | None:
     if is_silent(path):
         return (
             None if is_restarting(path, clock) or _awaits_map(evidence, path, clock) else Symptom.UNREACHABLE
@@ -99,12 +99,12 @@ def symptom(evidence: Evidence, path: Path, rules: Rules, clock: Clock) -> Sympt
     return None
 
 
-def _awaits_map(evidence: Evidence, path: Path, clock: Clock) -> bool:
+def _awaits_map(evidence: Evidence, path: Path, clock: Deadlines) -> bool:
     if path.silent_since is None or evidence.mapped_at >= path.silent_since:
         return False
     others = [other for other in evidence.paths if other.up and other is not path]
     cut = not others or any(other.silent_since is not None for other in others)
-    return not clock.reached(path.silent_since + (MAP_PATIENCE_IN_A_CUT if cut else MAP_PATIENCE))
+    return not clock.reached(path.silent_since + (MAP_TIMEOUT_IN_A_CUT if cut else MAP_TIMEOUT))
 
 
 def _read_despite(path: Path) -> bool:

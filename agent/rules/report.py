@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from agent.rules.inputs import Evidence, Override, Path, Rules, Tier
 from agent.rules.outputs import DEGRADED, PROBE_FAILED, REMOTE, Condition, Status
 from agent.rules.speed import Reading, Speed
-from agent.rules.state import Degradation, Figure, Grade, Placement, PoolState, State
+from agent.rules.state import Degradation, PathFigure, PoolState, SpeedClass, State, TierState
 from agent.rules.units import listed, rate, seconds
 from probes.results import Read
 
@@ -25,26 +25,26 @@ LOPSIDED = 0.8
 
 
 def figures(
-    last: PoolState, placement: Placement, readings: Mapping[str, Reading], evidence: Evidence
-) -> tuple[Figure, ...]:
+    last: PoolState, tier_state: TierState, readings: Mapping[str, Reading], evidence: Evidence
+) -> tuple[PathFigure, ...]:
     """An old figure stands until there is a new one, as it must after a restart, unless its place is gone."""
     old = {
         figure.host: figure
         for figure in last.figures
-        if not has_fallen(figure.host, last.placement, placement)
+        if not has_fallen(figure.host, last.tier_state, tier_state)
     }
     return tuple(_figure(path, readings.get(path.host), old.get(path.host)) for path in evidence.paths)
 
 
-def has_fallen(host: str, before: Placement, after: Placement) -> bool:
-    old, new = before.proofs.get(host), after.proofs.get(host)
-    return bool(new and not new.grade and old and new.valid_from > old.valid_from)
+def has_fallen(host: str, before: TierState, after: TierState) -> bool:
+    old, new = before.speeds.get(host), after.speeds.get(host)
+    return bool(new and not new.speed_class and old and new.valid_from > old.valid_from)
 
 
-def _figure(path: Path, reading: Reading | None, old: Figure | None) -> Figure:
+def _figure(path: Path, reading: Reading | None, old: PathFigure | None) -> PathFigure:
     if reading is None:
-        return Figure(path.host, path.address)
-    figure = (old or Figure(path.host, path.address))._replace(address=path.address)
+        return PathFigure(path.host, path.address)
+    figure = (old or PathFigure(path.host, path.address))._replace(address=path.address)
     if path.checks and (last := path.checks[-1]).at >= reading.valid_from:
         figure = figure._replace(rtt=last.rtt, loss=1.0 if last.rtt is None else last.loss, pinged_at=last.at)
     if timings := [each.seconds for each in path.timings if each.at >= reading.valid_from]:
@@ -59,7 +59,7 @@ def _figure(path: Path, reading: Reading | None, old: Figure | None) -> Figure:
     return figure
 
 
-def _with_fio(figure: Figure, run: Read, reading: Reading) -> Figure:
+def _with_fio(figure: PathFigure, run: Read, reading: Reading) -> PathFigure:
     """Where fio had to wait for a CPU, a speed check may have shown more than it did."""
     starved = run.download.most == math.inf
     reads = [run, *(each for each in reading.reads if starved and abs(each.at - run.at) <= WINDOW)]
@@ -72,7 +72,7 @@ def _with_fio(figure: Figure, run: Read, reading: Reading) -> Figure:
     )
 
 
-def slowest(known: tuple[Figure, ...]) -> Figure | None:
+def slowest(known: tuple[PathFigure, ...]) -> PathFigure | None:
     measured = [figure for figure in known if figure.throughput or figure.at_most or figure.rtt]
     return min(measured, key=lambda figure: (figure.speed, -(figure.rtt or 0)), default=None)
 
@@ -95,7 +95,7 @@ def conditions(
     return tuple(Condition(*condition[:3], f"{condition.message}{note}.") for condition in found)
 
 
-def _describe(figure: Figure) -> str:
+def _describe(figure: PathFigure) -> str:
     parts = []
     if figure.throughput:
         lopsided = figure.speed < figure.throughput * LOPSIDED
@@ -109,7 +109,7 @@ def _describe(figure: Figure) -> str:
     return " and ".join(parts)
 
 
-def _telling_path(known: tuple[Figure, ...]) -> str:
+def _telling_path(known: tuple[PathFigure, ...]) -> str:
     figure = slowest(known)
     if figure is None:
         return "path is not measured yet"
@@ -119,7 +119,7 @@ def _telling_path(known: tuple[Figure, ...]) -> str:
 
 
 def _remote(state: State, tier: Tier | None, waiting_for: str, rules: Rules) -> Condition:
-    identity, site, proven = state.node.identity, state.pool.site, state.pool.placement.tier
+    identity, topology, proven = state.node.identity, state.pool.topology, state.pool.tier_state.tier
     conflict = f"; the hypervisor is unknown: {identity.conflict}" if identity.conflict else ""
     if tier is None:
         message = f"There is no tier yet: it waits for {waiting_for or 'the pause to end'}{conflict}"
@@ -127,26 +127,32 @@ def _remote(state: State, tier: Tier | None, waiting_for: str, rules: Rules) -> 
     path = _telling_path(state.pool.figures)
     if tier is not proven:
         message = f"The evidence says {proven or 'nothing yet'}, and the {path}"
-    elif tier is site.tier:
+    elif tier is topology.tier:
         here = identity.hypervisor.name if identity.hypervisor else "?"
-        where = "This node runs OSDs" if site.own_hosts else f"Hypervisor {here} also runs storage"
-        share = "at least 1" if site.cohosted_unsure else len(site.cohosted_hosts)
-        names = "" if site.cohosted_unsure else f": {listed(site.cohosted_hosts)}"
-        message = f"{where} ({share} of {site.host_count} OSD hosts local{names}); the {path}"
+        where = "This node runs OSDs" if topology.own_hosts else f"Hypervisor {here} also runs storage"
+        share = "at least 1" if topology.cohosted_unsure else len(topology.cohosted_hosts)
+        names = "" if topology.cohosted_unsure else f": {listed(topology.cohosted_hosts)}"
+        message = f"{where} ({share} of {topology.host_count} OSD hosts local{names}); the {path}"
     else:
         message = (
             f"The {path}; the thresholds are {rate(rules.min_throughput)} and {seconds(rules.max_latency)}"
         )
-        message += _shared_link(state.pool.placement) if tier is Tier.NETWORK else ""
+        message += _shared_link(state.pool.tier_state) if tier is Tier.NETWORK else ""
     status = Status.TRUE if tier is Tier.REMOTE else Status.FALSE
     waiting = f"; a new verdict waits for {waiting_for}" if waiting_for else ""
     return Condition(REMOTE, status, TIER_REASONS[tier], message + waiting + conflict)
 
 
-def _shared_link(placement: Placement) -> str:
+def _shared_link(tier_state: TierState) -> str:
     """Why a node with a slow path is not remote."""
-    slow = [host for host, proof in placement.proofs.items() if proof.grade is Grade.SLOW]
-    fast = [host for host, proof in placement.proofs.items() if proof.grade not in (None, Grade.SLOW)]
+    slow = [
+        host for host, host_speed in tier_state.speeds.items() if host_speed.speed_class is SpeedClass.SLOW
+    ]
+    fast = [
+        host
+        for host, host_speed in tier_state.speeds.items()
+        if host_speed.speed_class not in (None, SpeedClass.SLOW)
+    ]
     if not (slow and fast):
         return ""
     return f"; no place is nearer, since the slow link lies between OSD hosts {fast[0]} and {listed(slow)}"

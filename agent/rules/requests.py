@@ -3,21 +3,21 @@
 from typing import NamedTuple
 
 from agent.rules import speed, stalls
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Rules, Symptom
 from agent.rules.outputs import ProbeRequest
 from agent.rules.speed import Reading, Speed
-from agent.rules.state import Degradation, Grade, HealthPhase, Proof
+from agent.rules.state import Degradation, HealthPhase, HostSpeed, SpeedClass
 
 # Between bursts to a host whose delay is not yet known to be distance or a queue.
 CLOUDED_PAUSE = 10.0
 
 
-class Host(NamedTuple):
+class HostStatus(NamedTuple):
     """One OSD host, and what the verdict needs to know of it."""
 
     reading: Reading
-    proof: Proof
+    host_speed: HostSpeed
     faults: list[Degradation]
     standing: bool  # it is always measured
     unproven: bool  # the tier, or what is said of replication, may hang on it
@@ -33,7 +33,7 @@ class Host(NamedTuple):
         return next((each for each in lasting if each.others_traffic), None)
 
 
-def for_pings(host: Host, clock: Clock) -> ProbeRequest | None:
+def for_pings(host: HostStatus, clock: Deadlines) -> ProbeRequest | None:
     reading, checks = host.reading, host.reading.path.checks
     if not checks or checks[-1].at < reading.valid_from:
         # A few packets can slip through a lossy path by luck.
@@ -61,7 +61,7 @@ def for_pings(host: Host, clock: Clock) -> ProbeRequest | None:
     return None
 
 
-def for_speed(host: Host, rules: Rules) -> ProbeRequest | None:
+def for_speed(host: HostStatus, rules: Rules) -> ProbeRequest | None:
     """A full speed check."""
     if not host.reading.reads and not host.standing:
         return None
@@ -78,7 +78,7 @@ def for_speed(host: Host, rules: Rules) -> ProbeRequest | None:
     return _while_degraded(fault, host.reading.last_read_at, rules) if fault else _for_proof(host)
 
 
-def _after_news(host: Host) -> ProbeRequest | None:
+def _after_news(host: HostStatus) -> ProbeRequest | None:
     """Something has happened that the last read knows nothing of."""
     reading = host.reading
     path, last = reading.path, reading.last_read_at
@@ -107,9 +107,13 @@ def _while_degraded(fault: Degradation, last_read: float, rules: Rules) -> Probe
     return ProbeRequest("to learn when the path is fast again")
 
 
-def _for_proof(host: Host) -> ProbeRequest | None:
-    reading, proof = host.reading, host.proof
-    if proof.grade is Grade.SLOW and reading.latency is Speed.FAST and reading.throughput is Speed.FAST:
+def _for_proof(host: HostStatus) -> ProbeRequest | None:
+    reading, host_speed = host.reading, host.host_speed
+    if (
+        host_speed.speed_class is SpeedClass.SLOW
+        and reading.latency is Speed.FAST
+        and reading.throughput is Speed.FAST
+    ):
         return ProbeRequest("it no longer looks slow")
     if reading.throughput is Speed.SUSPECT:
         return ProbeRequest("to confirm a slow read", urgent=host.hurried)
@@ -117,12 +121,12 @@ def _for_proof(host: Host) -> ProbeRequest | None:
         return ProbeRequest("the last read proved nothing", urgent=host.hurried)
     if reading.throughput is Speed.OSD_SLOW:
         return ProbeRequest("to learn when the OSD is fast again")
-    if host.unproven and proof.current is None and reading.throughput is not Speed.FAST:
+    if host.unproven and host_speed.current is None and reading.throughput is not Speed.FAST:
         return ProbeRequest("load or a queue spoilt the last read")
     return None
 
 
-def for_fio(host: Host, rules: Rules) -> ProbeRequest | None:
+def for_fio(host: HostStatus, rules: Rules) -> ProbeRequest | None:
     reading, path = host.reading, host.reading.path
     runs = [each for each in path.fio_reads if each.at >= reading.valid_from]
     if not runs:
@@ -138,7 +142,9 @@ def for_fio(host: Host, rules: Rules) -> ProbeRequest | None:
         return ProbeRequest(why, ripe_at) if runs[-1].at < ripe_at else ProbeRequest(why)
     if speed.contradicts(runs[-1], reading, rules):
         return ProbeRequest("speed checks show that the figure is out of date")
-    unconfirmed = runs[-1].slower.most < rules.min_throughput and host.proof.current is not Grade.SLOW
+    unconfirmed = (
+        runs[-1].slower.most < rules.min_throughput and host.host_speed.current is not SpeedClass.SLOW
+    )
     if reading.stays_unclear and (
         host.unproven or host.faults or unconfirmed or runs[-1] not in reading.slow_reads
     ):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from agent.rules.clock import NEVER, Clock
+from agent.rules.deadlines import NEVER, Deadlines
 from agent.rules.inputs import Effect, Fleet, Peer, Rules, Tier
 
 # An OSD's pod that is being replaced is nowhere for a while.
@@ -37,7 +37,7 @@ def for_queue(effect: Effect, why_softened: str) -> tuple[Effect, str]:
     return effect, why_softened
 
 
-def osd_pod_until(last: float, fleet: Fleet, clock: Clock) -> float:
+def osd_pod_until(last: float, fleet: Fleet, clock: Deadlines) -> float:
     """Until when this node counts as having one of Rook's OSD pods, of whatever pool."""
     if any(pod.here for pod in fleet.osd_pods.values()):
         return math.inf
@@ -54,6 +54,6 @@ def effect(
     if rules.effect is not Effect.HARD:
         return rules.effect, ""
     # While the roster is being fetched, no news is no reason to change.
-    any_eligible = any(peer.eligible and (peer.osd_hosts or fleet.roster_fresh) for peer in fleet.peers)
-    reason = why_soft(tier, any_eligible or (not fleet.roster_fresh and last is Effect.HARD))
+    any_eligible = any(peer.eligible and (peer.osd_hosts or fleet.peer_sample_fresh) for peer in fleet.peers)
+    reason = why_soft(tier, any_eligible or (not fleet.peer_sample_fresh and last is Effect.HARD))
     return Effect.SOFT if reason else Effect.HARD, reason

@@ -4,7 +4,7 @@ import functools
 import zlib
 
 from agent.rules.inputs import Evidence
-from agent.rules.state import Grade, Placement, Site
+from agent.rules.state import OsdTopology, SpeedClass, TierState
 
 # A first verdict rests on the first so many of a node's hosts, and it goes on to prove the second number.
 DECIDING, MEASURED = 8, 16
@@ -15,12 +15,16 @@ def _lot(node: str, host: str) -> int:
     return zlib.crc32(f"{node} {host}".encode())
 
 
-def size(placement: Placement) -> int:
+def size(tier_state: TierState) -> int:
     """How many hosts a verdict waits for. With a slow one it waits for all, since any may be near."""
-    return MEASURED if any(each.grade is Grade.SLOW for each in placement.proofs.values()) else DECIDING
+    return (
+        MEASURED
+        if any(each.speed_class is SpeedClass.SLOW for each in tier_state.speeds.values())
+        else DECIDING
+    )
 
 
-def ranked(evidence: Evidence, site: Site) -> list[str]:
+def ranked(evidence: Evidence, topology: OsdTopology) -> list[str]:
     """The running hosts: this node's co-hosted ones, then its own stable pick."""
     hosts = [path.host for path in evidence.paths if path.up]
-    return sorted(hosts, key=lambda host: (host not in site.cohosted_hosts, _lot(evidence.node, host)))
+    return sorted(hosts, key=lambda host: (host not in topology.cohosted_hosts, _lot(evidence.node, host)))

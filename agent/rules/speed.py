@@ -15,7 +15,7 @@ DEAD_BAND = 0.15
 # measurement, which soon ends, so behind one it takes a read more.
 CONFIRMING_WINDOW, CONFIRMING_READS = 1000.0, 2
 # A long speed check is twice the deepest bucket, so it reads at most twice the shaper's rate.
-MOST_FLATTERY = 2
+MAX_FLATTERY = 2
 # After so many speed checks that proved nothing, fio is asked.
 UNCLEAR_READS = 3
 
@@ -30,7 +30,7 @@ class Speed(Enum):
     OSD_SLOW = auto()  # the OSD is to blame
 
 
-class Standing(NamedTuple):
+class SpeedCriteria(NamedTuple):
     """What the measurements of one path are held against."""
 
     valid_from: float
@@ -64,7 +64,7 @@ class Reading(NamedTuple):
         return self.throughput is Speed.UNCLEAR and len(self.slow_reads) >= UNCLEAR_READS
 
 
-def read(path: Path, standing: Standing, rules: Rules) -> Reading:
+def read(path: Path, standing: SpeedCriteria, rules: Rules) -> Reading:
     since = standing.valid_from
     limit = rules.min_throughput * (1 - DEAD_BAND * standing.throughput_band)
     reads = [each for each in path.reads if each.at >= since]
@@ -100,7 +100,7 @@ def read(path: Path, standing: Standing, rules: Rules) -> Reading:
 def _is_fast(read: Read, last_run: Read | None, limit: float) -> bool:
     """A deep bucket on a link that is little faster than its shaper flatters a speed check, and not fio."""
     if last_run and last_run.at < read.at and last_run.slower.most < limit:
-        return read.slower.own >= max(limit, MOST_FLATTERY * last_run.slower.most)
+        return read.slower.own >= max(limit, MAX_FLATTERY * last_run.slower.most)
     return read.slower.own >= limit
 
 

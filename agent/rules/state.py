@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Effect, Symptom, Tier
 from probes.results import Endpoint, Fault, Hypervisor
 
 
 @dataclass(frozen=True)
-class Identity:
+class HypervisorIdentity:
     hypervisor: Hypervisor | None = None
     source: str = ""
     seen_at: float = NEVER
@@ -23,7 +23,7 @@ class Identity:
 
 @dataclass(frozen=True)
 class NodeState:
-    identity: Identity = Identity()
+    identity: HypervisorIdentity = HypervisorIdentity()
     last_hypervisor: Hypervisor | None = None  # outlasts `identity`, so that losing a name is no move
     link_speeds: Mapping[str, int] = field(default_factory=dict)
     reassessed: str = ""  # the id of the last request that was acted on
@@ -33,7 +33,7 @@ class NodeState:
 
 
 @dataclass(frozen=True)
-class Site:
+class OsdTopology:
     """Where the pool's OSD hosts are, seen from this node."""
 
     own_hosts: tuple[str, ...] = ()  # their OSDs run on this node
@@ -53,16 +53,16 @@ class Site:
         return Tier.ENABLED if self.own_hosts else Tier.LOCAL if self.cohosted_hosts else None
 
 
-class Grade(StrEnum):
+class SpeedClass(StrEnum):
     FAST = auto()
     SLOW = auto()
     ASSUMED_FAST = auto()  # only with the node's own traffic added, which never let up
 
 
-class Proof(NamedTuple):
+class HostSpeed(NamedTuple):
     """What has been shown of the path to one OSD host, from the present place and thresholds."""
 
-    grade: Grade | None = None
+    speed_class: SpeedClass | None = None
     stale: bool = False  # it stands, and must be shown again
     valid_from: float = NEVER  # earlier measurements say nothing
     slow_at: float = NEVER  # the latest sign of slowness; a promotion needs a newer read
@@ -71,18 +71,18 @@ class Proof(NamedTuple):
     newcomer: bool = False  # it is measured even where it is not in this node's sample
 
     @property
-    def current(self) -> Grade | None:
-        return None if self.stale else self.grade
+    def current(self) -> SpeedClass | None:
+        return None if self.stale else self.speed_class
 
 
-class PlacementPhase(StrEnum):
+class TierPhase(StrEnum):
     OPEN = auto()  # there is no tier
     SETTLED = auto()
     REOPENED = auto()  # the tier stands until there is new proof
     MOVED = auto()  # the tier describes another place, and stands only for a while
 
 
-class PlacementCause(StrEnum):
+class TierCause(StrEnum):
     STARTED = auto()
     PROVED = auto()
     NODE_MOVED = auto()
@@ -102,20 +102,20 @@ class PlacementCause(StrEnum):
 class Reassessment(NamedTuple):
     """The phase of placement, and how it came to be."""
 
-    phase: PlacementPhase = PlacementPhase.OPEN
-    cause: PlacementCause = PlacementCause.STARTED
+    phase: TierPhase = TierPhase.OPEN
+    cause: TierCause = TierCause.STARTED
     since: float = NEVER
 
 
-class Placement(NamedTuple):
+class TierState(NamedTuple):
     tier: Tier | None = None
     reassessment: Reassessment = Reassessment()
-    proofs: Mapping[str, Proof] = {}
+    speeds: Mapping[str, HostSpeed] = {}
     thresholds: tuple[float, float] | None = None  # the throughput and latency that the proofs were held to
     mapped_at: float | None = None  # when this agent first knew the OSD hosts
 
     @property
-    def phase(self) -> PlacementPhase:
+    def phase(self) -> TierPhase:
         return self.reassessment.phase
 
 
@@ -173,7 +173,7 @@ class StorageHealth:
         return bool(self.stalling_hosts) or self.stalling_writes
 
 
-class Figure(NamedTuple):
+class PathFigure(NamedTuple):
     host: str
     address: str
     rtt: float | None = None
@@ -190,7 +190,7 @@ class Figure(NamedTuple):
         return min(self.throughput or self.at_most or math.inf, self.upload or math.inf)
 
 
-class Volume(NamedTuple):
+class VolumeState(NamedTuple):
     valid_from: float = NEVER  # an earlier run was on other paths
     measured_at: float | None = None
     read: float | None = None
@@ -208,15 +208,15 @@ class LinkEvents(NamedTuple):
 
 @dataclass(frozen=True)
 class PoolState:
-    site: Site = field(default_factory=Site)
-    placement: Placement = field(default_factory=Placement)
+    topology: OsdTopology = field(default_factory=OsdTopology)
+    tier_state: TierState = field(default_factory=TierState)
     health: Health = Health()
     storage: StorageHealth = field(default_factory=StorageHealth)
     witnessed_incidents: tuple[str, ...] = ()
     effect: Effect = Effect.SOFT
-    figures: tuple[Figure, ...] = ()
+    figures: tuple[PathFigure, ...] = ()
     measured: bool = False  # every sampled host has been read since the last move
-    volume: Volume = field(default_factory=Volume)
+    volume: VolumeState = field(default_factory=VolumeState)
     slow_links: tuple[str, ...] = ()  # OSD hosts that are a slow link away from the co-hosted ones
     cluster_network: bool = False
     link_events: Mapping[str, LinkEvents] = field(default_factory=dict)  # of each OSD host's node

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from agent.rules import monitors, reach, stalls
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Evidence, Fleet
 from agent.rules.speed import Reading, Speed
-from agent.rules.state import Health, Site, StorageHealth
+from agent.rules.state import Health, OsdTopology, StorageHealth
 from agent.rules.units import listed, seconds
 from probes.results import Banner, Cause, Fault, Timing
 
@@ -44,15 +44,17 @@ def follow_timings(storage: StorageHealth, evidence: Evidence, writing: bool, no
 
 def assess(
     old: StorageHealth,
-    site: Site,
+    topology: OsdTopology,
     health: Health,
     readings: Mapping[str, Reading],
     evidence: Evidence,
-    clock: Clock,
+    clock: Deadlines,
 ) -> StorageHealth:
     slow_own = old.slow_own_hosts
     if evidence.paths:
-        speeds = {host: readings[host].throughput if host in readings else None for host in site.own_hosts}
+        speeds = {
+            host: readings[host].throughput if host in readings else None for host in topology.own_hosts
+        }
         slow_own = tuple(
             host
             for host, speed in speeds.items()
@@ -75,7 +77,11 @@ def assess(
 
 
 def _faults(
-    storage: StorageHealth, health: Health, readings: Mapping[str, Reading], evidence: Evidence, clock: Clock
+    storage: StorageHealth,
+    health: Health,
+    readings: Mapping[str, Reading],
+    evidence: Evidence,
+    clock: Deadlines,
 ) -> Iterator[Fault]:
     """Every fault that there is, the one that best explains the others first."""
     if evidence.fault and evidence.fault.cause not in reach.TIMEOUTS:
@@ -106,7 +112,7 @@ def _faults(
         yield Fault(Cause.IMAGE_COVERAGE, message)
 
 
-def _osd_faults(storage: StorageHealth, reading: Reading, clock: Clock) -> Iterator[Fault]:
+def _osd_faults(storage: StorageHealth, reading: Reading, clock: Deadlines) -> Iterator[Fault]:
     path = reading.path
     if path.checks and (last := path.checks[-1]).banner is not Banner.ANSWERED:
         osd = f"the OSD at {last.endpoint} on {path.host}"
@@ -119,11 +125,11 @@ def _osd_faults(storage: StorageHealth, reading: Reading, clock: Clock) -> Itera
         if [check.banner for check in path.checks[-2:]] == [Banner.SILENT] * 2 and not last.loss:
             yield Fault(Cause.OSD_FROZEN, f"{osd} accepts connections and says nothing; restart it")
     if path.host in storage.stalling_hosts:
-        sign = f"takes {_typical(path.timings)} for a cached 4k read"
-        yield Fault(Cause.OSD_SLOW, f"OSD host {path.host} {sign}; see `ceph osd perf`")
+        observed = f"takes {_typical(path.timings)} for a cached 4k read"
+        yield Fault(Cause.OSD_SLOW, f"OSD host {path.host} {observed}; see `ceph osd perf`")
     elif reading.throughput is Speed.OSD_SLOW:
-        sign = "is slow even for its own node's agent"
-        yield Fault(Cause.OSD_SLOW, f"OSD host {path.host} {sign}; see `ceph osd perf`")
+        observed = "is slow even for its own node's agent"
+        yield Fault(Cause.OSD_SLOW, f"OSD host {path.host} {observed}; see `ceph osd perf`")
 
 
 def _typical(timings: Sequence[Timing]) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Evidence, Fleet
 from agent.rules.speed import Reading, Speed
-from agent.rules.state import Degradation, Grade, HealthPhase, LinkEvents, NodeState, PoolState
+from agent.rules.state import Degradation, HealthPhase, LinkEvents, NodeState, PoolState, SpeedClass
 
 # One migration makes several link events, and each that is counted is a write that every agent hears.
 SAME_EVENT = 10.0
@@ -32,17 +32,19 @@ def hear(known: Mapping[str, LinkEvents], fleet: Fleet, now: float) -> dict[str,
     return heard
 
 
-def outdated(pool: PoolState, node: NodeState, readings: Mapping[str, Reading], clock: Clock) -> set[str]:
+def outdated(pool: PoolState, node: NodeState, readings: Mapping[str, Reading], clock: Deadlines) -> set[str]:
     """The hosts whose fast proof must be made again."""
-    if pool.site.tier:
+    if pool.topology.tier:
         return set()
     found = set()
     for each in pool.health.degradations:
-        proof, reading = pool.placement.proofs.get(each.host), readings.get(each.host)
-        if proof and reading and proof.current is Grade.FAST and _is_slow_now(each):
+        host_speed, reading = pool.tier_state.speeds.get(each.host), readings.get(each.host)
+        if host_speed and reading and host_speed.current is SpeedClass.FAST and _is_slow_now(each):
             events = node.link_event_at, pool.link_events.get(each.host, LinkEvents(0)).heard_at
-            moved = any(at > proof.valid_from and _began_with(at, each, reading) for at in events)
-            if moved or clock.reached(max(each.began_at, each.queue_seen_at, proof.valid_from) + LASTING):
+            moved = any(at > host_speed.valid_from and _began_with(at, each, reading) for at in events)
+            if moved or clock.reached(
+                max(each.began_at, each.queue_seen_at, host_speed.valid_from) + LASTING
+            ):
                 found.add(each.host)
     return found
 

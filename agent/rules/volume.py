@@ -3,32 +3,32 @@
 from collections.abc import Iterator, Mapping
 
 from agent.rules import reach
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Evidence, Fleet, Rules
 from agent.rules.outputs import VolumeRequest
-from agent.rules.state import Grade, HealthPhase, PlacementPhase, PoolState, Volume
+from agent.rules.state import HealthPhase, PoolState, SpeedClass, TierPhase, VolumeState
 from probes.results import Fault, VolumeRun
 
 
-def follow(last: PoolState, pool: PoolState, evidence: Evidence, fleet: Fleet, now: float) -> Volume:
+def follow(last: PoolState, pool: PoolState, evidence: Evidence, fleet: Fleet, now: float) -> VolumeState:
     """A figure stands until a run replaces it, or the paths or OSDs are no longer as they were for it."""
-    old, run = last.volume if _basis(last) == _basis(pool) else Volume(valid_from=now), evidence.volume
+    old, run = last.volume if _basis(last) == _basis(pool) else VolumeState(valid_from=now), evidence.volume
     if run is None or run.at < old.valid_from:
         return old
     if isinstance(run, Fault):
         return old._replace(problem=run.message)
     bound = min([run.upload, *_replication_limits(run, pool, evidence, fleet)]) if run.upload else None
     replicas = max(map(len, run.replicas), default=0)
-    return Volume(old.valid_from, run.at, run.read, run.write, run.write_latency, bound, replicas)
+    return VolumeState(old.valid_from, run.at, run.read, run.write, run.write_latency, bound, replicas)
 
 
 def _basis(pool: PoolState) -> object:
-    proofs = pool.placement.proofs
+    speeds = pool.tier_state.speeds
     return (
-        pool.site.host_count,
+        pool.topology.host_count,
         (pool.storage.stalling_hosts, pool.storage.stalling_writes, pool.storage.self_reported_slow),
-        {host: proof.valid_from for host, proof in proofs.items() if proof.valid_from > NEVER},
-        {host for host, proof in proofs.items() if proof.grade is Grade.SLOW},
+        {host: host_speed.valid_from for host, host_speed in speeds.items() if host_speed.valid_from > NEVER},
+        {host for host, host_speed in speeds.items() if host_speed.speed_class is SpeedClass.SLOW},
         {
             d.host
             for d in pool.health.degradations
@@ -46,11 +46,11 @@ def _replication_limits(run: VolumeRun, pool: PoolState, evidence: Evidence, fle
     uploads: dict[str, Mapping[str, float]] = {
         host: peer.uploads for peer in peers for host in peer.osd_hosts
     }
-    uploads |= dict.fromkeys(pool.site.own_hosts, ours)
+    uploads |= dict.fromkeys(pool.topology.own_hosts, ours)
     for host in {host for hosts in run.replicas for host in hosts}:
         stored = {hosts: share for hosts, share in run.replicas.items() if host in hosts}
         # All that a host stores comes in by its hypervisor's link, which its fastest path from outside shows.
-        if host in ours and host not in pool.site.cohosted_hosts:
+        if host in ours and host not in pool.topology.cohosted_hosts:
             outside = [peer.uploads.get(host, 0) for peer in peers if host not in peer.cohosted_hosts]
             yield max([ours[host], *outside]) / sum(stored.values())
         for primary in {hosts[0] for hosts in stored} - {host}:
@@ -60,7 +60,7 @@ def _replication_limits(run: VolumeRun, pool: PoolState, evidence: Evidence, fle
 
 def request(pool: PoolState, evidence: Evidence, rules: Rules) -> VolumeRequest | None:
     """None while a run would fail, or would get in the way of a verdict."""
-    settled = pool.placement.phase is PlacementPhase.SETTLED and pool.measured
+    settled = pool.tier_state.phase is TierPhase.SETTLED and pool.measured
     well = all(not path.down and not reach.is_unwell(path, rules) for path in evidence.paths)
     if not (settled and well and any(reach.can_read(evidence, path) for path in evidence.paths)):
         return None

@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.rules import monitors, reach
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Evidence, Fleet, Incident, Peer, Rules, Symptom, Tier
 from agent.rules.speed import Reading, Speed
 from agent.rules.state import Degradation
 from probes.results import Banner
 
 WITNESSES = 3
-MOST_TESTIMONIES = 64
+MAX_CONFIRMATIONS = 64
 # How long the count of degraded nodes must stand still before a witness beside the OSD host is enough.
-DISTANT_PATIENCE = 30.0
+DISTANT_TIMEOUT = 30.0
 
 
-class Duty(NamedTuple):
+class CrossCheck(NamedTuple):
     incident: Incident
     reading: Reading | None  # None if it is the monitors that are in question
 
@@ -29,39 +29,45 @@ def _network_peers(fleet: Fleet) -> list[str]:
     return sorted(peer.name for peer in fleet.peers if peer.tier is Tier.NETWORK and _is_able(peer))
 
 
-def vouching(fault: Degradation, fleet: Fleet) -> list[Peer]:
+def confirmed_by(fault: Degradation, fleet: Fleet) -> list[Peer]:
     return [peer for peer in fleet.peers if peer.alive and fault.id in peer.witnessed_incidents]
 
 
-def is_vouched_for(fault: Degradation, fleet: Fleet, others_changed_at: float, clock: Clock) -> bool:
+def is_confirmed_by_a_witness(
+    fault: Degradation, fleet: Fleet, others_changed_at: float, clock: Deadlines
+) -> bool:
     """An agent beside the OSD host shares none of its links, so its word is the last resort.
 
     If such a link is at fault, each `network` node that is called finds itself degraded, and the next is
     called. So all that share a fault are counted before any is tainted.
     """
-    witnesses = vouching(fault, fleet)
+    witnesses = confirmed_by(fault, fleet)
     if any(fault.host not in (*peer.osd_hosts, *peer.cohosted_hosts) for peer in witnesses):
         return True
-    if not witnesses or not fleet.roster_fresh:
+    if not witnesses or not fleet.peer_sample_fresh:
         return False
     since = max(others_changed_at, fault.began_at)
-    return not _network_peers(fleet) or clock.reached(since + DISTANT_PATIENCE)
+    return not _network_peers(fleet) or clock.reached(since + DISTANT_TIMEOUT)
 
 
-def duties(me: Peer, readings: Mapping[str, Reading], fleet: Fleet) -> list[Duty]:
+def cross_checks(me: Peer, readings: Mapping[str, Reading], fleet: Fleet) -> list[CrossCheck]:
     """The incidents for which this node is one of the three witnesses, the oldest first."""
     if not fleet.incidents or not _is_able(me):
         return []
-    if needs_roster(me, fleet) and not fleet.roster_fresh:
+    if needs_peer_sample(me, fleet) and not fleet.peer_sample_fresh:
         return []  # or each node that knows of no other would answer
 
     def called(incident: Incident) -> bool:
         # The host's own agent looks at once, since only it can tell that the OSD itself is slow.
-        return _is_among_first(me, incident.host, fleet) if incident.ripe else incident.host in me.osd_hosts
+        return (
+            _is_among_first(me, incident.host, fleet)
+            if incident.needs_confirmation
+            else incident.host in me.osd_hosts
+        )
 
     incidents = sorted(fleet.incidents, key=lambda incident: incident.seen_at)
     known = (each for each in incidents if each.host in readings or each.host == monitors.HOST)
-    return [Duty(each, readings.get(each.host)) for each in known if called(each)]
+    return [CrossCheck(each, readings.get(each.host)) for each in known if called(each)]
 
 
 def _is_among_first(me: Peer, host: str | None, fleet: Fleet) -> bool:
@@ -84,20 +90,28 @@ def is_on_call(me: Peer, fleet: Fleet) -> bool:
     return _is_able(me) and (bool(me.osd_hosts) or _is_among_first(me, None, fleet))
 
 
-def needs_roster(me: Peer, fleet: Fleet) -> bool:
+def needs_peer_sample(me: Peer, fleet: Fleet) -> bool:
     """Whether this node may be a witness, and can tell only from nodes that are not watched."""
-    if not any(incident.ripe for incident in fleet.incidents) or me.osd_hosts or not _is_able(me):
+    if (
+        not any(incident.needs_confirmation for incident in fleet.incidents)
+        or me.osd_hosts
+        or not _is_able(me)
+    ):
         return False
     ahead = sum(name < me.name for name in _network_peers(fleet))
     few_storage_nodes = sum(bool(peer.osd_hosts) and _is_able(peer) for peer in fleet.peers) < WITNESSES
     return few_storage_nodes or (me.tier is Tier.NETWORK and ahead < WITNESSES)
 
 
-def testify(given: tuple[str, ...], cases: list[Duty], evidence: Evidence, rules: Rules) -> tuple[str, ...]:
+def confirm_own_path(
+    given: tuple[str, ...], cases: list[CrossCheck], evidence: Evidence, rules: Rules
+) -> tuple[str, ...]:
     found = sorted(
-        duty.incident.id for duty in cases if _good_since(duty, duty.incident.id in given, evidence, rules)
+        cross_check.incident.id
+        for cross_check in cases
+        if _good_since(cross_check, cross_check.incident.id in given, evidence, rules)
     )
-    return tuple(found[:MOST_TESTIMONIES])
+    return tuple(found[:MAX_CONFIRMATIONS])
 
 
 def needs_burst(incident: Incident) -> bool:
@@ -105,8 +119,8 @@ def needs_burst(incident: Incident) -> bool:
     return incident.symptom is Symptom.PACKET_LOSS
 
 
-def _good_since(duty: Duty, already: bool, evidence: Evidence, rules: Rules) -> bool:
-    incident, reading = duty
+def _good_since(cross_check: CrossCheck, already: bool, evidence: Evidence, rules: Rules) -> bool:
+    incident, reading = cross_check
     if reading is None:
         return monitors.answered_since(incident.seen_at, evidence)
     path = reading.path

@@ -49,9 +49,9 @@ def measure(access: Access, extent: Extent, size: int, nics: tuple[str, ...]) ->
         done = access.run(_command(access, extent, size), DEADLINE)
     figures = parse(done)
     # Replies may arrive on another interface than requests leave by, so any one will do.
-    patience = time.monotonic() + COUNTER_LAG
+    timeout = time.monotonic() + COUNTER_LAG
     while max(n - before.get(nic, n) for nic, n in counters.received().items()) < 0.9 * figures.bytes_read:
-        if time.monotonic() > patience:
+        if time.monotonic() > timeout:
             raise client.image_sparse(access)
         time.sleep(0.25)
     total = counters.with_other_traffic(figures.rate, figures.bytes_read, recorder.samples)

@@ -36,7 +36,7 @@ class OsdHost:
 class OsdMap:
     hosts: tuple[OsdHost, ...] | None  # None when the monitors did not give the map
     error: ProbeError | None
-    benched: tuple[Osd, ...] = ()  # up, under the pool's rule, and marked out
+    up_but_out: tuple[Osd, ...] = ()  # up, under the pool's rule, and marked out
     running: frozenset[int] = frozenset()  # every OSD that is up, in any pool
     write_error: ProbeError | None = None  # why the scratch image cannot be written
     cluster_network: bool = False  # replication has addresses of its own, which we do not measure
@@ -64,9 +64,11 @@ def _understood(access: Access, found: dict[str, Any], error: ProbeError | None)
         error = client.image_sparse(access)
     if "osds" not in found:
         return OsdMap(None, error)
-    benched = tuple(Osd(osd["id"], True, _endpoints(osd["addrs"])) for osd in found["benched"])
+    up_but_out = tuple(Osd(osd["id"], True, _endpoints(osd["addrs"])) for osd in found["up_but_out"])
     write_error = client.cannot_write(access, found["scratch"]) if found.get("scratch") else None
-    return OsdMap(hosts_of(found), error, benched, frozenset(found["running"]), write_error, found["apart"])
+    return OsdMap(
+        hosts_of(found), error, up_but_out, frozenset(found["running"]), write_error, found["apart"]
+    )
 
 
 def hosts_of(found: dict[str, Any]) -> tuple[OsdHost, ...]:

@@ -14,7 +14,7 @@ from probes.results import Cause, ProbeError
 from probes.text import printable
 
 # In seconds. The first is for one answer from an OSD, and the second for the child, which may be connecting.
-PATIENCE, DEADLINE = 2.0, 20.0
+TIMEOUT, DEADLINE = 2.0, 20.0
 
 
 class Hung(ProbeError):
@@ -46,7 +46,7 @@ class Session:
         self._settings: Settings | None = None
 
     @contextmanager
-    def use(self, access: Access) -> Iterator["Connection"]:
+    def use(self, access: Access) -> Iterator["PoolSession"]:
         """Have it alone, so that no two measurements spoil each other."""
         with self._lock:
             settings = access.resolve()
@@ -55,7 +55,7 @@ class Session:
             if self._child is None:
                 self._child, self._settings = _start(access), settings
             try:
-                yield Connection(self._child, access.pool)
+                yield PoolSession(self._child, access.pool)
             except BaseException:
                 self._close()
                 raise
@@ -82,7 +82,7 @@ def _start(access: Access) -> "subprocess.Popen[bytes]":
         )
 
 
-class Connection(NamedTuple):
+class PoolSession(NamedTuple):
     """The session, for one pool."""
 
     child: "subprocess.Popen[bytes]"
@@ -96,9 +96,9 @@ class Connection(NamedTuple):
         longest: float = 1.0,
     ) -> Answers:
         """Move one piece for each of `objects`, sixteen at a time, and start none after `longest` seconds."""
-        reply = self._ask("transfer", kind, objects, piece, longest, PATIENCE)
+        reply = self._ask("transfer", kind, objects, piece, longest, TIMEOUT)
         if reply.get("hung"):
-            message = f"an OSD did not answer a {kind} within {PATIENCE:g} s; check `ceph health detail`"
+            message = f"an OSD did not answer a {kind} within {TIMEOUT:g} s; check `ceph health detail`"
             raise Hung(Cause.READ_FAILED, message)
         return Answers(piece, reply["times"], reply["waited"])
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from probes.ceph.session import Answers, Connection
+from probes.ceph.session import Answers, PoolSession
 from probes.network.counters import Traffic
 from probes.results import Read, Transfer
 
@@ -22,7 +22,7 @@ BREATH = 0.01
 # If our threads waited for a CPU for this share of a transfer, fio's figure says nothing of the path.
 STARVED = 0.1
 # Such a transfer is made up to so many times. A rest between them earns our threads their next turn at a CPU.
-MOST_TRIES, LONGEST_REST = 3, 0.1
+MAX_TRIES, MAX_REST = 3, 0.1
 
 
 class Bounds(NamedTuple):
@@ -66,11 +66,11 @@ def latency(answers: Answers) -> float:
     return max(answers.elapsed - answers.waited, 0.0)
 
 
-def small_read(ceph: Connection, name: str) -> Answers:
+def small_read(ceph: PoolSession, name: str) -> Answers:
     return ceph.transfer("read", [name], SMALL)
 
 
-def glance(ceph: Connection, name: str, download: int, upload: int, rtt: float) -> float:
+def glance(ceph: PoolSession, name: str, download: int, upload: int, rtt: float) -> float:
     """The most that the slower direction seems to carry. It proves nothing, and may call for a full check."""
     down = ceph.transfer("read", [name] * (download // PIECE), PIECE)
     up = ceph.transfer("upload", [name] * (upload // PIECE), PIECE)
@@ -85,7 +85,7 @@ def seeming_rate(answers: Answers, rtt: float) -> float:
 
 
 def check(
-    ceph: Connection, name: str, nics: tuple[str, ...], band: Bounds, ping: Callable[[], list[float]]
+    ceph: PoolSession, name: str, nics: tuple[str, ...], band: Bounds, ping: Callable[[], list[float]]
 ) -> Read:
     """A long transfer each way, between pings that show a queue and 4k reads that show a stalling OSD.
 
@@ -115,14 +115,16 @@ def check(
     )
 
 
-def _until_clear(ceph: Connection, kind: Literal["read", "upload"], name: str, band: Bounds) -> list[Answers]:
+def _until_clear(
+    ceph: PoolSession, kind: Literal["read", "upload"], name: str, band: Bounds
+) -> list[Answers]:
     """On a busy node it is luck whether a transfer gets a CPU, so one that has waited is tried again."""
     tries = [ceph.transfer(kind, [name] * (LONG // PIECE), PIECE)]
-    while len(tries) < MOST_TRIES and tries[-1].waited > STARVED * tries[-1].elapsed:
+    while len(tries) < MAX_TRIES and tries[-1].waited > STARVED * tries[-1].elapsed:
         least, most = _narrowest(tries)
         if most < band.least or least >= band.most:
             break
-        time.sleep(min(tries[-1].waited, LONGEST_REST))
+        time.sleep(min(tries[-1].waited, MAX_REST))
         tries.append(ceph.transfer(kind, [name] * (LONG // PIECE), PIECE))
     return tries
 

@@ -18,7 +18,7 @@ BLOCK, DEPTH = 256 << 10, 16
 # So many that most come after a shaper's bucket has run dry.
 SMALL_BLOCK, SMALL_WRITES = 4096, 400
 # In seconds. A slow path is not given all of a run's bytes.
-LONGEST, LONGEST_SMALL = 1.5, 0.5
+MAX_DURATION, MAX_SMALL = 1.5, 0.5
 SURVEY_DEADLINE = 40
 SHUFFLED = 4 * DEPTH
 
@@ -33,19 +33,19 @@ def measure(access: Access, session: Session, size: int) -> VolumeRun:
     replicas = Counter(map(tuple, found["replicas"]))
     leads = Counter(hosts[0] for hosts in replicas.elements())
     blocks = offsets(found["objects"], leads, size // BLOCK)
-    (read,) = _replay(access, access.image, "read", [(blocks, BLOCK, DEPTH, LONGEST)])
+    (read,) = _replay(access, access.image, "read", [(blocks, BLOCK, DEPTH, MAX_DURATION)])
     shares = {hosts: count / replicas.total() for hosts, count in replicas.items()}
     if not access.writes:
         names = [f"{found['prefix']}.{offset >> OBJECT_ORDER:016x}" for offset in blocks]
         with session.use(access) as ceph:
             ceph.transfer("upload", list(dict.fromkeys(names)), 1)  # connects to each OSD
-            sent = ceph.transfer("upload", names, BLOCK, LONGEST)
+            sent = ceph.transfer("upload", names, BLOCK, MAX_DURATION)
         rate = sent.size * 8 / sent.elapsed
         return VolumeRun(start, read["io_bytes"] + sent.size, shares, fio.rate(read), upload=rate)
     blocks = offsets(found["scratch_objects"], leads, max(size // BLOCK, SMALL_WRITES))
     jobs = [
-        (blocks[: size // BLOCK], BLOCK, DEPTH, LONGEST),
-        (blocks[:SMALL_WRITES], SMALL_BLOCK, 1, LONGEST_SMALL),
+        (blocks[: size // BLOCK], BLOCK, DEPTH, MAX_DURATION),
+        (blocks[:SMALL_WRITES], SMALL_BLOCK, 1, MAX_SMALL),
     ]
     large, small = _replay(access, SCRATCH, "write", jobs)
     # Each replica's copy crosses some link.

@@ -74,7 +74,7 @@ class Traffic:
 class Meter:
     """Each NIC's bytes a second, received and sent, since it was last asked."""
 
-    LEAST_WINDOW = 1.0  # for two scrapers that come together
+    MIN_WINDOW = 1.0  # for two scrapers that come together
 
     def __init__(self) -> None:
         self._last = time.monotonic(), psutil.net_io_counters(pernic=True, nowrap=False)
@@ -82,7 +82,7 @@ class Meter:
 
     def rates(self) -> dict[str, tuple[float, float]]:
         (then, before), now = self._last, time.monotonic()
-        if (seconds := now - then) >= self.LEAST_WINDOW:
+        if (seconds := now - then) >= self.MIN_WINDOW:
             after = psutil.net_io_counters(pernic=True, nowrap=False)
             self._last = now, after
             self._rates = {

@@ -43,7 +43,7 @@ class Pinger:
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._socket.close()
 
-    def ping(self, sizes: Sequence[int], spacing: float, patience: float) -> list[float | None]:
+    def ping(self, sizes: Sequence[int], spacing: float, timeout: float) -> list[float | None]:
         """Send one ping per payload size. Returns each round trip, or None where no reply came."""
         answers: dict[int, float] = {}
         sent = []
@@ -52,7 +52,7 @@ class Pinger:
             while (wait := start + number * spacing - time.monotonic()) > 0:
                 self._collect(answers, wait)
             sent.append(self._send(size))
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while self._pending and (wait := deadline - time.monotonic()) > 0:
             self._collect(answers, wait)
         while self._pending and self._collect(answers, 0):
@@ -97,10 +97,10 @@ class Pinger:
         return True
 
 
-def ping(address: str, sizes: Sequence[int], spacing: float, patience: float) -> list[float | None]:
+def ping(address: str, sizes: Sequence[int], spacing: float, timeout: float) -> list[float | None]:
     """Like Pinger.ping, but where ICMP is not allowed it reads as filtered: no replies."""
     try:
         with Pinger(address) as pinger:
-            return pinger.ping(sizes, spacing, patience)
+            return pinger.ping(sizes, spacing, timeout)
     except OSError:
         return [None] * len(sizes)

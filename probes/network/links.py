@@ -13,7 +13,7 @@ from probes.results import Link
 
 RTN_LOCAL, RT_SCOPE_UNIVERSE, ARPHRD_ETHER = 2, 0, 1
 TUNNELS = ("vxlan", "geneve", "ipip", "ip6tnl", "sit", "gre", "gretap", "ip6gre", "wireguard", "tun")
-MOST_LAYERS = 6
+MAX_LAYERS = 6
 
 
 def routes(addresses: Iterable[str]) -> dict[str, Link]:
@@ -59,7 +59,7 @@ class _Devices:
     def beneath(self, top: int) -> tuple[set[str], bool]:
         """The NICs that a device is known to go out by, and whether it leads into a tunnel."""
         layer, names, tunnelled = {top}, set(), False
-        for _ in range(MOST_LAYERS):
+        for _ in range(MAX_LAYERS):
             links = [self._links[index] for index in layer if index in self._links and index not in self.nics]
             names |= {self.nics[index] for index in layer if index in self.nics}
             tunnelled = tunnelled or any(_kind(link) in TUNNELS for link in links)

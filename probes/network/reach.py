@@ -12,8 +12,8 @@ from probes.network.banner import Greeting, greet
 from probes.network.counters import Load
 from probes.results import Banner, Check, Endpoint
 
-PATIENCE = 0.2
-LONG_PATIENCE = 3.0
+TIMEOUT = 0.2
+LONG_TIMEOUT = 3.0
 # A burst follows a lost ping, and together they outlast a one-second blip.
 BURST_PINGS, BURST_SECONDS = 80, 1.2
 GREETING_SPACING = 0.05
@@ -29,11 +29,9 @@ def ticking(endpoint: Endpoint, by_tcp: bool) -> Iterator[Callable[[float], floa
         except OSError:
             pinger = None
 
-        def tick(patience: float) -> float | None:
+        def tick(timeout: float) -> float | None:
             return (
-                pinger.ping([icmp.SMALL], 0, patience)[0]
-                if pinger
-                else greet(endpoint, patience, patience).rtt
+                pinger.ping([icmp.SMALL], 0, timeout)[0] if pinger else greet(endpoint, timeout, timeout).rtt
             )
 
         yield tick
@@ -43,7 +41,7 @@ def sample(endpoint: Endpoint, by_tcp: bool, count: int) -> list[float]:
     """Some round trips, a few milliseconds apart. It stops at the first that is lost."""
     rtts: list[float] = []
     with ticking(endpoint, by_tcp) as tick:
-        while len(rtts) < count and (rtt := tick(PATIENCE)) is not None:
+        while len(rtts) < count and (rtt := tick(TIMEOUT)) is not None:
             rtts.append(rtt)
             time.sleep(SAMPLE_SPACING)
     return rtts
@@ -52,8 +50,8 @@ def sample(endpoint: Endpoint, by_tcp: bool, count: int) -> list[float]:
 def quick(endpoint: Endpoint, load: Load) -> Check:
     """A few packets: enough to see that all is well, too few to say what is wrong."""
     start = time.monotonic()
-    greeting = greet(endpoint, PATIENCE, 1.0)
-    small = icmp.ping(endpoint.address, [icmp.SMALL] * 2, 0, PATIENCE)
+    greeting = greet(endpoint, TIMEOUT, 1.0)
+    small = icmp.ping(endpoint.address, [icmp.SMALL] * 2, 0, TIMEOUT)
     answered = [rtt for rtt in small if rtt is not None]
     return Check(
         at=start,
@@ -73,7 +71,7 @@ def thorough(endpoint: Endpoint, load: Load) -> Check:
     start = time.monotonic()
     with ThreadPoolExecutor(1) as pool:
         greeter = pool.submit(_greet_until, endpoint, start + BURST_SECONDS)
-        pings = icmp.ping(endpoint.address, [icmp.SMALL] * BURST_PINGS, BURST_SECONDS / BURST_PINGS, PATIENCE)
+        pings = icmp.ping(endpoint.address, [icmp.SMALL] * BURST_PINGS, BURST_SECONDS / BURST_PINGS, TIMEOUT)
         greetings = greeter.result()
     answered = [rtt for rtt in pings if rtt is not None]
     busy = load.busy()
@@ -81,7 +79,7 @@ def thorough(endpoint: Endpoint, load: Load) -> Check:
     best = min(greetings, key=lambda greeting: order.index(greeting.banner))
     if best.banner is Banner.SILENT or (best.banner is Banner.NO_ANSWER and (answered or busy)):
         # It may only be far away, or behind a long queue.
-        best = greet(endpoint, LONG_PATIENCE, LONG_PATIENCE)
+        best = greet(endpoint, LONG_TIMEOUT, LONG_TIMEOUT)
     times = answered or [g.rtt for g in [*greetings, best] if g.rtt is not None]
     loss = scattered_loss(pings) if answered else None
     if loss and all(greeting.banner is not Banner.NO_ANSWER for greeting in greetings):
@@ -108,10 +106,10 @@ def scattered_loss(pings: list[float | None]) -> float:
 
 
 def _greet_until(endpoint: Endpoint, end: float) -> list[Greeting]:
-    greetings = [greet(endpoint, PATIENCE, PATIENCE)]
+    greetings = [greet(endpoint, TIMEOUT, TIMEOUT)]
     while time.monotonic() + GREETING_SPACING < end:
         time.sleep(GREETING_SPACING)
-        greetings.append(greet(endpoint, PATIENCE, PATIENCE))
+        greetings.append(greet(endpoint, TIMEOUT, TIMEOUT))
     return greetings
 
 
@@ -119,7 +117,7 @@ def _full_size(endpoint: Endpoint, greeting: Greeting, count: int) -> bool | Non
     if greeting.full_size is None:
         return None
     # A small ping after each large one shows that the path was up while the large one vanished.
-    replies = icmp.ping(endpoint.address, [greeting.full_size, icmp.SMALL] * count, 0.001, PATIENCE)
+    replies = icmp.ping(endpoint.address, [greeting.full_size, icmp.SMALL] * count, 0.001, TIMEOUT)
     if any(rtt is not None for rtt in replies[::2]):
         return True
     return False if all(rtt is not None for rtt in replies[1::2]) else None

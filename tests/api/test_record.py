@@ -10,7 +10,7 @@ from agent.api.record import Record
 from agent.kube.node import Node
 from agent.node import checkpoint
 from agent.rules.inputs import Tier
-from agent.rules.state import Grade, State
+from agent.rules.state import SpeedClass, State
 from probes.results import Cause
 
 VERSION_1 = (Path(__file__).parent.parent / "samples/evidence-v1.json").read_text()
@@ -26,36 +26,36 @@ def test_version_1_opens_whole():
     assert json.loads(Record.parse(VERSION_1).text()) == json.loads(VERSION_1)
     state = checkpoint.recall(node(annotations={"storage.node/evidence": VERSION_1}), now=5)
     pool, (degradation,) = state.pool, state.pool.health.degradations
-    assert (pool.placement.tier, pool.site.cohosted_hosts) == (Tier.LOCAL, ("s1",))
+    assert (pool.tier_state.tier, pool.topology.cohosted_hosts) == (Tier.LOCAL, ("s1",))
     assert state.node.identity.hypervisor.name == "pve1"
     assert (degradation.host, degradation.tainted, pool.storage.fault.cause) == ("s2", True, Cause.OSD_DOWN)
 
 
 @pytest.mark.parametrize(
-    ("tier", "rates", "proofs"),
+    ("tier", "rates", "speeds"),
     [
-        ("network", [9e9, 1.4e9], {"h0": (Grade.FAST, False), "h1": (Grade.FAST, False)}),
-        ("remote", [9e9, 9e8], {"h1": (Grade.SLOW, False)}),
-        ("remote", [9e9, None], {"h0": (Grade.SLOW, True), "h1": (Grade.SLOW, True)}),
+        ("network", [9e9, 1.4e9], {"h0": (SpeedClass.FAST, False), "h1": (SpeedClass.FAST, False)}),
+        ("remote", [9e9, 9e8], {"h1": (SpeedClass.SLOW, False)}),
+        ("remote", [9e9, None], {"h0": (SpeedClass.SLOW, True), "h1": (SpeedClass.SLOW, True)}),
     ],
 )
-def test_the_proof_behind_a_tier_of_0_1_is_taken_from_its_figures(tier, rates, proofs):
+def test_the_proof_behind_a_tier_of_0_1_is_taken_from_its_figures(tier, rates, speeds):
     paths = [
         {"host": f"h{n}", "address": "a", "throughputBitsPerSecond": rate} for n, rate in enumerate(rates)
     ]
     text = json.dumps(json.loads(VERSION_1) | {"tier": tier, "paths": paths, "placing": None})
-    placement = checkpoint.recall(node(annotations={"storage.node/evidence": text}), now=5).pool.placement
-    assert {host: proof[:2] for host, proof in placement.proofs.items()} == proofs
+    tier_state = checkpoint.recall(node(annotations={"storage.node/evidence": text}), now=5).pool.tier_state
+    assert {host: host_speed[:2] for host, host_speed in tier_state.speeds.items()} == speeds
 
 
 def test_a_healthy_path_of_0_1_is_proven_again_since_its_upload_was_never_measured():
     saved = json.loads(VERSION_1) | {"tier": "network", "placing": None, "degraded": None}
-    placement = checkpoint.recall(
+    tier_state = checkpoint.recall(
         node(annotations={"storage.node/evidence": json.dumps(saved)}), 5
-    ).pool.placement
-    assert (placement.tier, {proof[:2] for proof in placement.proofs.values()}) == (
+    ).pool.tier_state
+    assert (tier_state.tier, {host_speed[:2] for host_speed in tier_state.speeds.values()}) == (
         "network",
-        {(Grade.FAST, True)},
+        {(SpeedClass.FAST, True)},
     )
 
 
@@ -66,7 +66,7 @@ def test_b18_a_reason_from_a_later_release_costs_nothing_else():
         annotations={"storage.node/evidence": json.dumps(later)}, labels={"storage.node/tier": "enabled"}
     )
     assert (found.peer().hypervisor.name, found.peer().osd_hosts) == ("pve1", ("s1",))
-    assert checkpoint.recall(found, now=5).pool.placement.tier is Tier.LOCAL
+    assert checkpoint.recall(found, now=5).pool.tier_state.tier is Tier.LOCAL
 
 
 def test_i5_a_record_that_we_build_with_a_misspelt_tier_is_refused():

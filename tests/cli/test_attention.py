@@ -79,7 +79,7 @@ def test_a_threshold_that_makes_every_worker_remote():
 
 
 def test_a_fence_names_its_pools():
-    found = situation(node("a"), fence("a", "hdd"), fence("b"), further={"hdd": ["beta1"]})
+    found = situation(node("a"), fence("a", "hdd"), fence("b"), additional={"hdd": ["beta1"]})
     assert found.fenced == {"a": ["hdd"], "b": ["default", "hdd"]}
 
 
@@ -122,7 +122,7 @@ NODES = node("a"), node("far", "remote"), fence("far")
         ([pod("db", cpu="17")], {}, "Pending", "On a, too little cpu is free. On far, a fence keeps it off."),
         ([pod("db")], {}, "Pending", "It fits on a, and the scheduler tries again"),
         (
-            [replace(pod("db", volumes=mounting("data")), refused=False)],
+            [replace(pod("db", volumes=mounting("data")), unschedulable=False)],
             {},
             "Pending",
             "Claim data has no volume yet.",

@@ -10,7 +10,7 @@ from agent.api.history import History
 from agent.api.record import Record
 from agent.api.stays import Stay, Stays
 from agent.cli.history import timeline
-from agent.controller.stays import MOST_STAYS, followed
+from agent.controller.stays import MAX_STAYS, followed
 from agent.node.history import extended
 from tests.controller.given import node
 
@@ -128,7 +128,7 @@ def test_stays_begin_end_and_are_bounded():
     assert followed(first, [], set(), at(7)) == (stay("1", 0, until=at(7)),)
     crowd = [stay(str(n), 9) for n in range(2, 200)]
     full = followed(first, crowd, {each.uid for each in crowd}, at(9))
-    assert len(full) == MOST_STAYS and not any(each.until for each in full)
+    assert len(full) == MAX_STAYS and not any(each.until for each in full)
     assert followed(full, crowd, {each.uid for each in crowd}, at(10)) == full
 
 

@@ -147,4 +147,7 @@ def test_the_effective_config_reads_back_to_itself(read):
 def test_a_config_of_0_2_opens_and_its_budget_is_kept(ballast):
     stored = parse(f"probes: {{budget: 50MiB/h, ballast: {ballast}, writes: true}}", "config.yaml")
     assert stored == parse("probes: {budget: 50MiB/h, writes: true}", "config.yaml")
-    assert [each.pace().budget / 2**20 for each in (stored, parse("{}", "config.yaml"))] == [50, 250]
+    assert [each.probe_intervals().budget / 2**20 for each in (stored, parse("{}", "config.yaml"))] == [
+        50,
+        250,
+    ]

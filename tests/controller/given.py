@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.config.values import merged
 from agent.controller.cluster import AKASH_STORAGE_PODS, Cluster, Namespace
 from agent.controller.fences import fence_pods
@@ -99,7 +99,7 @@ def volume(name, storage_class="beta3", **fields):
     return Volume(name, **{"storage_class": storage_class, **kind, **fields})
 
 
-def cluster(*objects, claims=None, reach=None, namespace=None, further=None):
+def cluster(*objects, claims=None, reach=None, namespace=None, additional=None):
     """`claims` gives bound claims their classes. A node has the Ceph driver, unless its drivers are given."""
     claims, reach = claims or {}, reach or {}
 
@@ -109,7 +109,7 @@ def cluster(*objects, claims=None, reach=None, namespace=None, further=None):
     return Cluster(
         of(Node),
         SELECTORS,
-        further or {},
+        additional or {},
         of(Pod),
         [*CLASSES, *of(StorageClass)],
         [*of(Claim), *(claim(name, kind) for name, kind in claims.items())],
@@ -121,4 +121,4 @@ def cluster(*objects, claims=None, reach=None, namespace=None, further=None):
 
 
 def settings(**keys):
-    return Steering.model_validate(keys)
+    return SteeringConfig.model_validate(keys)

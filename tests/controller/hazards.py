@@ -20,13 +20,13 @@ def hazard(words, kinds=("statefulsets", "deployments"), replicas=1):
 
 
 def wait_refused(work, words):
-    def refused():
+    def unschedulable():
         try:
             work.tenant.pod("trial", dry_run=True, **work.spec)
         except Refused as refusal:
             return words in str(refusal)
 
-    work.scene.until("admission to refuse", refused)
+    work.scene.until("admission to refuse", unschedulable)
 
 
 def second_claim(work, **volume):

@@ -18,9 +18,9 @@ GPU = {"nvidia.com/gpu": "1"}
 NO_MARGIN = {"margin": "0%"}
 
 
-def answer(services, *objects, extra=None, further=None, awaited=(), **keys):
+def answer(services, *objects, extra=None, additional=None, awaited=(), **keys):
     given = Order.read(json.dumps(order(*services) | (extra or {})).encode())
-    fit = room.promised(cluster(*FAR, *objects, further=further), awaited)
+    fit = room.promised(cluster(*FAR, *objects, additional=additional), awaited)
     return judge(given, fit, settings(**{"bids": NO_MARGIN, **keys}))
 
 
@@ -122,7 +122,7 @@ def test_each_class_has_its_own_near_nodes():
     objects = node("a"), node("h", "remote", cpu="4", pools=hdd), fence("h", "default")
 
     def fits(cpu, *classes):
-        return answer([service(cpu, classes)], *objects, further={"hdd": ["beta1"]}).fits
+        return answer([service(cpu, classes)], *objects, additional={"hdd": ["beta1"]}).fits
 
     assert (fits(4, "beta1"), fits(5, "beta1"), fits(5, "beta3"), fits(1, "beta1", "beta3")) == (
         True,
@@ -130,7 +130,7 @@ def test_each_class_has_its_own_near_nodes():
         True,
         False,
     )
-    found = by_class(room.promised(cluster(*objects, further={"hdd": ["beta1"]})))
+    found = by_class(room.promised(cluster(*objects, additional={"hdd": ["beta1"]})))
     free = {name: near.free for name, near in found.items()}
     assert {name: {n: each["cpu"] for n, each in nodes.items()} for name, nodes in free.items()} == {
         "beta3": {"a": 16000},

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent.controller.fit import FENCED, NodeFit, Trial
+from agent.controller.fit import FENCED, NodeFit, PodFit
 from agent.kube import resources, selectors
 from agent.kube.pods import REQUIRED
 from agent.kube.volumes import NodeDrivers, Volume
@@ -29,7 +29,7 @@ APP = {"app": "db"}
 def obstacle(subject, *objects, **options):
     """On the first node."""
     found = cluster(*objects, **options)
-    return Trial(NodeFit(found), subject).obstacle(found.nodes[0])
+    return PodFit(NodeFit(found), subject).obstacle(found.nodes[0])
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def obstacle(subject, *objects, **options):
         ("memory", "129e6", 129_000_000),
         ("memory", "1E", 10**18),
         ("memory", "1288490188800m", 1288490189),
-        ("memory", "99Ei", resources.MOST),
-        ("memory", "lots", resources.MOST),
+        ("memory", "99Ei", resources.MAX_AMOUNT),
+        ("memory", "lots", resources.MAX_AMOUNT),
     ],
 )
 def test_quantities(name, text, amount):
@@ -84,11 +84,11 @@ def test_requests_gpus_and_slots():
 
 
 def test_a_pod_that_is_leaving_or_nominated_takes_room():
-    leaving, nominated = (
-        replace(other("o", "a", cpu="16"), leaving=True),
+    terminating, nominated = (
+        replace(other("o", "a", cpu="16"), terminating=True),
         other("o", cpu="16", status={"nominatedNodeName": "a"}),
     )
-    assert obstacle(pod("p"), node("a"), leaving) == obstacle(pod("p"), node("a"), nominated) != ""
+    assert obstacle(pod("p"), node("a"), terminating) == obstacle(pod("p"), node("a"), nominated) != ""
     assert obstacle(pod("p"), node("a"), other("o", cpu="16")) == ""
 
 

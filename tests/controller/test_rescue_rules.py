@@ -147,7 +147,7 @@ def test_a_finalizer_could_keep_a_statefulset_from_making_the_pod_again():
 def test_a_namespace_can_opt_out_and_rooks_always_does():
     shy = cluster(namespace={"storage.node/rescue": "false"})
     assert doubt(movable.check_pod, DB, shy) == "it opts out"
-    assert doubt(movable.check_pod, replace(DB, consent=True), shy) == ""
+    assert doubt(movable.check_pod, replace(DB, eviction_opt_in=True), shy) == ""
     assert "Rook's" in doubt(movable.check_pod, replace(DB, namespace=NAMESPACE), cluster())
 
 
@@ -198,7 +198,7 @@ def way(subject, *objects):
             [node("far", "remote", taints=[(HARD[0][0], "PreferNoSchedule")])],
             "nothing would keep its replacement off far",
         ),
-        ([FAR[0], replace(FAR[1], leaving=True)], "nothing would keep its replacement off far"),
+        ([FAR[0], replace(FAR[1], terminating=True)], "nothing would keep its replacement off far"),
         ([*FAR, node("new", None)], ["a", "new"]),
         ([*FAR, node("new", None, taints=[("storage.node/unprobed", "NoSchedule")])], ["a"]),
         ([*FAR, node("big", cpu="64", fault="FioMissing")], ["a", "big"]),
@@ -362,7 +362,7 @@ def hold(suffix, on="", **options):
 
 HOLDS = hold("", "a"), hold("-back", status={"nominatedNodeName": "far"})
 HOLDING, OF_A_REPLICA_SET = {"phase": "holding"}, {"owner": Owner("ReplicaSet", "set", "set")}
-LEAVING, NEW = replace(DB, leaving=True), replace(pod("set-1"), uid="new")
+LEAVING, NEW = replace(DB, terminating=True), replace(pod("set-1"), uid="new")
 
 
 @pytest.mark.parametrize(

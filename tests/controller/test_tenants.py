@@ -19,7 +19,7 @@ CLUSTER = cluster(
     *(claim("ceph-in-another-class", "disk"), volume("ceph-in-another-class", "disk", kind="rbd")),
     *(claim("class-deleted", "gone"), volume("class-deleted", "gone")),
     *(claim("db-scratch", "beta1"), claim("unbound-disk", "disk"), claim("classless", None)),
-    further={"hdd": ["beta1", "spinning"]},
+    additional={"hdd": ["beta1", "spinning"]},
 )
 
 

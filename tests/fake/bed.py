@@ -4,7 +4,7 @@ from random import Random
 
 from agent.config.schema import Config
 from agent.controller.reconciler import Environment
-from agent.controller.service import leaders_duties
+from agent.controller.service import leaders_reconcilers
 from agent.controller.watcher import ClusterWatcher
 from lab.kube import NAMESPACE
 from lab.sandbox import LabError
@@ -33,7 +33,7 @@ class FakeBed:
         self.config = Config.model_validate(
             {"steering": STEERING | steering, "intervals": {"heartbeat": heartbeat}}
         )
-        self.duties, self.leads = [], True
+        self.reconcilers, self.leads = [], True
         self.api.after = self.after_request
         self.kube.create("namespaces", None, {"metadata": {"name": NAMESPACE}})
         self.kube.create("deployments", NAMESPACE, {"metadata": {"name": "storage-proximity-steer"}})
@@ -47,21 +47,26 @@ class FakeBed:
 
     def start_steer(self):
         self.watcher = ClusterWatcher(self.api, self.config, self.clock)
-        self.duties = leaders_duties(Environment(self.config, self.api, self.clock, lambda: self.leads))
+        self.reconcilers = leaders_reconcilers(
+            Environment(self.config, self.api, self.clock, lambda: self.leads)
+        )
 
     def stop_steer(self):
-        self.duties = []
+        self.reconcilers = []
 
     def tick(self, seconds=1):
         self.clock.seconds += seconds
         self.plane.settle()
-        if not self.duties:
+        if not self.reconcilers:
             return
         try:
-            for informer in (*self.watcher.informers, *(i for duty in self.duties for i in duty.informers)):
+            for informer in (
+                *self.watcher.informers,
+                *(i for reconciler in self.reconcilers for i in reconciler.informers),
+            ):
                 informer.step()
-            for duty in self.duties:
-                duty.step_if_able(self.watcher)
+            for reconciler in self.reconcilers:
+                reconciler.step_if_able(self.watcher)
         except Killed:
             self.start_steer()
 
@@ -77,5 +82,5 @@ class FakeBed:
         raise LabError(f"gave up after {timeout} s waiting for {what}")
 
     def metric(self, name):
-        families = (family for duty in self.duties for family in duty.metrics())
+        families = (family for reconciler in self.reconcilers for family in reconciler.metrics())
         return sum(s.value for f in families for s in f.samples if s.name == f"storage_proximity_{name}")

@@ -258,8 +258,8 @@ def test_the_commands_and_metrics_work_by_class(lab):
     )
     assert lab.metric("c", 'pool_tier{node="c",pool="hdd",tier="local"}') == 1
     assert 'pool_fence{node="a",pool="hdd"} 1' in fetch(lab.kube.core, "http://127.0.0.1:9847/metrics")
-    (further,) = probe_json(lab, "hdd")[1]["pools"]
-    assert (further["name"], further["tier"], further["volume"]["writeBitsPerSecond"] > 0) == (
+    (additional,) = probe_json(lab, "hdd")[1]["pools"]
+    assert (additional["name"], additional["tier"], additional["volume"]["writeBitsPerSecond"] > 0) == (
         "hdd",
         "enabled",
         True,

@@ -12,7 +12,7 @@ from random import Random
 import pytest
 
 from agent.controller.cluster import Cluster, Namespace
-from agent.controller.fit import NodeFit, Trial
+from agent.controller.fit import NodeFit, PodFit
 from agent.kube.node import Node
 from agent.kube.pods import REQUIRED, Pod
 from lab.kube import NAMESPACE, Refused
@@ -108,7 +108,7 @@ def test_the_scheduler_agrees_on_drawn_pods(lab, tenant):
         pod = Pod.of(
             tenant.pod(f"p{number}", {"labels": {"app": random.choice("xyz")}}, **drawn_spec(random))
         )
-        ours = [node.name for node in nodes if not Trial(fit, pod).obstacle(node)]
+        ours = [node.name for node in nodes if not PodFit(fit, pod).obstacle(node)]
         outcomes.append(outcome(tenant, pod.name))
         assert outcomes[-1] in (ours or [None]), pod
         for gone in [pod] * (not ours) + running[: len(running) > 8]:

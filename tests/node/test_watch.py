@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent.node import probers
-from agent.node.schedule.orders import Watch
+from agent.node.schedule.tasks import ContinuousPing
 from probes.results import Endpoint
 
 WAKING = 0.001
@@ -23,12 +23,12 @@ def pings(monkeypatch):
 
         @contextmanager
         def ticking(endpoint, by_tcp):
-            yield lambda patience: sent.append(clock[0]) or 0.0001
+            yield lambda timeout: sent.append(clock[0]) or 0.0001
 
         monkeypatch.setattr(probers, "time", SimpleNamespace(monotonic=lambda: clock[0]))
         monkeypatch.setattr(probers.reach, "ticking", ticking)
         monkeypatch.setattr(probers.reach, "quick", lambda *_: SimpleNamespace(rtt=None))
-        order = Watch(
+        task = ContinuousPing(
             "routine",
             "a",
             Endpoint("127.0.0.1", 6800),
@@ -38,13 +38,13 @@ def pings(monkeypatch):
             pings=True,
             interval=interval,
             by_tcp=False,
-            patience=0.2,
+            timeout=0.2,
             minds_loss=True,
             late_above=0.002,
             was_late=False,
             minds_change_after=0,
         )
-        probers.watch(order, SimpleNamespace(wait=wait))
+        probers.watch(task, SimpleNamespace(wait=wait))
         return sent
 
     return run

@@ -70,7 +70,7 @@ def test_quantities(text):
             assert 0 <= parse(text) < math.inf
         except ValueError as error:
             assert "write it like" in str(error) or "it must be" in str(error)
-    assert all(0 <= amount <= resources.MOST for amount in resources.amounts({"cpu": text}).values())
+    assert all(0 <= amount <= resources.MAX_AMOUNT for amount in resources.amounts({"cpu": text}).values())
 
 
 @fuzz
@@ -156,7 +156,7 @@ ADDRESSES = json.loads((SAMPLES / "osd-dump-dualstack.json").read_text())["osds"
 OSD = {"id": 0, "host": "a", "up": True, "leads": True, "addrs": ADDRESSES}
 FOUND = {
     "osds": [OSD],
-    "benched": [{**OSD}],
+    "up_but_out": [{**OSD}],
     "running": [0],
     "apart": False,
     "objects": {"a": 1},

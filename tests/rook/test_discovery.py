@@ -35,7 +35,7 @@ def test_a_class_is_backed_by_the_pool_of_its_data_in_this_cluster():
 
 
 @pytest.mark.parametrize(
-    ("name", "standing", "further", "backing", "expected"),
+    ("name", "standing", "additional", "backing", "expected"),
     [
         ("default", UNPLACED, {}, {}, "fast bulk unused"),
         ("default", UNPLACED, {}, BACKING, "fast bulk"),
@@ -46,8 +46,8 @@ def test_a_class_is_backed_by_the_pool_of_its_data_in_this_cluster():
         ("hdd", HDD, {"hdd": ["gone"]}, BACKING, ""),
     ],
 )
-def test_each_probe_pool_may_copy_only_its_own_tenants(name, standing, further, backing, expected):
-    found = discovery.candidates(name, standing, further, backing, POOLS, CLUSTER)
+def test_each_probe_pool_may_copy_only_its_own_tenants(name, standing, additional, backing, expected):
+    found = discovery.candidates(name, standing, additional, backing, POOLS, CLUSTER)
     assert [pool.name for pool in found] == expected.split()
 
 

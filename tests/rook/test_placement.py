@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from agent.rook.blockpools import BlockPool, Change, Placement, Request
-from agent.rook.placement import Ambiguous, Unplaceable, choose, next_change
+from agent.rook.blockpools import BlockPool, Placement, PoolChange, Request
+from agent.rook.placement import AmbiguousTenantPool, Unplaceable, choose, next_change
 from agent.rook.rook_cluster import CephCluster
 from probes.ceph.layout import Layout, Steps
 
@@ -88,13 +88,13 @@ def test_of_pools_on_the_same_osds_the_sturdiest_is_copied():
 
 
 def test_built_in_and_leaving_pools_and_our_own_are_no_tenants():
-    others = [BlockPool("x", HDD, **{flag: True}) for flag in ("built_in", "leaving", "ours")]
+    others = [BlockPool("x", HDD, **{flag: True}) for flag in ("built_in", "terminating", "ours")]
     assert chosen([*others, *pools(a=SSD)]) == SSD
 
 
 def test_it_will_not_guess_between_pools_but_a_later_one_does_not_unsettle_it():
     both = pools(fast=SSD, archive=HDD)
-    with pytest.raises(Ambiguous, match=r"archive, fast use different OSDs; list all but one"):
+    with pytest.raises(AmbiguousTenantPool, match=r"archive, fast use different OSDs; list all but one"):
         chosen(both)
     assert chosen(both, tenant_pool="archive") == chosen(both, device_class="hdd") == HDD
     assert chosen(both, now=Steps(("default~ssd",), ("host",))) == SSD
@@ -114,7 +114,7 @@ def test_more_replicas_than_hosts_are_never_asked_of_rook():
 
 def test_the_first_change_places_the_pool_with_a_power_of_two():
     new = {"placement": Placement(0), "placed": False, "groups": 0, "request": Request(placement_groups=40)}
-    assert step(layout(2), **new) == Change(Placement(2), crush_updates=True, groups=64, rule="")
+    assert step(layout(2), **new) == PoolChange(Placement(2), crush_updates=True, groups=64, rule="")
 
 
 def test_a_placement_that_the_operator_wrote_is_left_alone():
@@ -132,14 +132,14 @@ def test_a_placement_that_the_operator_wrote_is_left_alone():
     ],
 )
 def test_groups_double_while_a_host_leads_none_and_ceph_has_room(found, groups):
-    assert step(found) == (groups and Change(groups=groups))
+    assert step(found) == (groups and PoolChange(groups=groups))
 
 
 def test_a_rule_that_rook_will_not_change_is_replaced_by_one_that_exists():
-    assert step(layout(3, groups=32, take="cold")) == Change(rule="rule0")
+    assert step(layout(3, groups=32, take="cold")) == PoolChange(rule="rule0")
     assert step(layout(3, groups=32, take="cold"), ready=False, rule="rule0") is None
-    assert step(layout(3, groups=32), rule="gone") == Change(rule="")
+    assert step(layout(3, groups=32), rule="gone") == PoolChange(rule="")
     moved = step(layout(3, groups=32, take="cold"), placement=Placement(1, crush_root="cold"))
-    assert moved == Change(Placement(3), crush_updates=True, groups=32, rule="rule0")
+    assert moved == PoolChange(Placement(3), crush_updates=True, groups=32, rule="rule0")
     with pytest.raises(Unplaceable, match=r"from default to cold; set config\.ceph\.pool to a new name"):
         step(layout(3, groups=32), placement=Placement(3, crush_root="cold"), placed=False)

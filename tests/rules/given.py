@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agent.rules import speed
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Effect, Evidence, Incident, Path, Peer, Rules, Symptom, Tier
 from agent.rules.state import Degradation
 from probes.results import (
@@ -101,7 +101,7 @@ def down(host="a", **changes):
 
 
 def reading(of, valid_from=NEVER, trusted=False, is_own=False, osd_slow=False):
-    return speed.read(of, speed.Standing(valid_from, trusted, trusted, is_own, osd_slow), RULES)
+    return speed.read(of, speed.SpeedCriteria(valid_from, trusted, trusted, is_own, osd_slow), RULES)
 
 
 def readings(*paths, **standing):

@@ -3,18 +3,20 @@ from dataclasses import replace
 import pytest
 
 from agent.rules import changes
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Override
 from agent.rules.state import NodeState
-from agent.rules.state import PlacementCause as Cause
-from probes.results import Hypervisor, Sighting
+from agent.rules.state import TierCause as Cause
+from probes.results import Hypervisor, HypervisorReport
 from tests.rules.given import NIC, RULES, evidence, path
 
 
 def follow(old, on=None, speed=None, request=""):
-    sighting = Sighting("lldp", on and Hypervisor(on))
-    given = evidence(path(link=replace(NIC, speed=speed)), path("b", link=None), sightings=(sighting,))
-    return changes.follow(old, given, Override(reassess=request), RULES, Clock(1000))
+    hypervisor_report = HypervisorReport("lldp", on and Hypervisor(on))
+    given = evidence(
+        path(link=replace(NIC, speed=speed)), path("b", link=None), hypervisor_reports=(hypervisor_report,)
+    )
+    return changes.follow(old, given, Override(reassess=request), RULES, Deadlines(1000))
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 from agent.rules import sampling
 from agent.rules.decide import decide
 from agent.rules.inputs import Effect, Fleet, OsdPod, Override, Symptom, Tier
-from agent.rules.state import HealthPhase, PlacementCause, PlacementPhase, Site, State, Volume
-from probes.results import Hypervisor, Sighting, VolumeRun
+from agent.rules.state import HealthPhase, OsdTopology, State, TierCause, TierPhase, VolumeState
+from probes.results import Hypervisor, HypervisorReport, VolumeRun
 from tests.rules.given import (
     LATE,
     RULES,
@@ -44,7 +44,9 @@ class Node:
 
     def tell(self, *paths, **news):
         vars(self).update(news, paths=paths or news.get("paths", self.paths))
-        given = evidence(*self.paths, sightings=(Sighting("lldp", self.on and Hypervisor(self.on)),))
+        given = evidence(
+            *self.paths, hypervisor_reports=(HypervisorReport("lldp", self.on and Hypervisor(self.on)),)
+        )
         self.verdict = decide(self.state, given, self.fleet, self.override, self.rules, self.now)
         self.state = self.verdict.state
         self.pool = self.state.pool
@@ -93,7 +95,10 @@ def test_each_part_is_given_the_evidence_and_the_clock():
         Node(good()).tell(far(reads=()), override=Override(reassess="1"), now=1).verdict.tier is Tier.NETWORK
     )
     assert (
-        Node(good()).tell(good(checks=twice(loss=0.5))).tell(good()).verdict.held_back.endswith("recovering")
+        Node(good())
+        .tell(good(checks=twice(loss=0.5)))
+        .tell(good())
+        .verdict.taint_withheld_reason.endswith("recovering")
     )
 
 
@@ -104,7 +109,7 @@ def test_a_storage_node_tells_of_a_slow_link_and_keeps_that_and_its_volume_witho
     state = decide(node.state, given, node.fleet, Override(), RULES, 50).state
     assert (state.pool.slow_links, state.pool.volume) == (
         ("b",),
-        Volume(30, 40, 5, write_at_most=4, replicas=2),
+        VolumeState(30, 40, 5, write_at_most=4, replicas=2),
     )
     state = decide(state, replace(given, cluster_network=True), node.fleet, Override(), RULES, 51).state
     kept = decide(state, evidence(), Fleet(), Override(), RULES, 52).state.pool
@@ -123,27 +128,35 @@ def test_two_nodes_with_one_fault_have_incidents_of_their_own():
 def test_a_path_that_was_proven_fast_and_is_slow_is_degraded_and_tainted_after_a_witness():
     node = Node(good()).tell(slowed(39))
     assert (node.shows, node.verdict.degraded) == ("network LowThroughput", True)
-    assert node.verdict.held_back == "no other agent has shown that its own path to a is good"
-    assert node.verdict.plan.peer_request.roster == ((node.verdict.degradations[0].id,), Tier.NETWORK, 0)
-    assert node.witnessed().verdict.plan.peer_request.roster
+    assert node.verdict.taint_withheld_reason == "no other agent has shown that its own path to a is good"
+    assert node.verdict.plan.peer_request.peer_sample == ((node.verdict.degradations[0].id,), Tier.NETWORK, 0)
+    assert node.witnessed().verdict.plan.peer_request.peer_sample
     node.tell(slowed(45), now=50)
-    assert (node.shows, node.verdict.held_back) == ("network LowThroughput degraded:NoSchedule", "")
-    assert node.verdict.plan.peer_request.roster is None
+    assert (node.shows, node.verdict.taint_withheld_reason) == (
+        "network LowThroughput degraded:NoSchedule",
+        "",
+    )
+    assert node.verdict.plan.peer_request.peer_sample is None
 
 
 def test_a_taint_is_soft_while_no_other_node_is_eligible_and_the_roster_is_asked():
     dying = Fleet((storage_node(schedulable=False),), nodes=4)
     node = Node(far(), fleet=dying)
     assert node.shows == f"remote {HEALTHY} remote:PreferNoSchedule"
-    assert node.verdict.held_back.startswith("no node is eligible")
-    assert node.verdict.plan.peer_request.roster == ((), Tier.REMOTE, 0)
-    assert node.tell(fleet=replace(dying, peers=(*dying.peers, peer("w")))).verdict.plan.peer_request.roster
-    assert node.tell(fleet=replace(dying, roster_fresh=False)).verdict.remote_taint is Effect.HARD
+    assert node.verdict.taint_withheld_reason.startswith("no node is eligible")
+    assert node.verdict.plan.peer_request.peer_sample == ((), Tier.REMOTE, 0)
+    assert node.tell(
+        fleet=replace(dying, peers=(*dying.peers, peer("w")))
+    ).verdict.plan.peer_request.peer_sample
+    assert node.tell(fleet=replace(dying, peer_sample_fresh=False)).verdict.remote_taint is Effect.HARD
     for quiet in (
         Node(good(), fleet=dying),
         Node(far(), fleet=dying, rules=replace(RULES, effect=Effect.SOFT)),
     ):
-        assert (quiet.verdict.plan.peer_request.roster, quiet.verdict.held_back) == (None, "")
+        assert (quiet.verdict.plan.peer_request.peer_sample, quiet.verdict.taint_withheld_reason) == (
+            None,
+            "",
+        )
     assert Node(good()).pool.effect is Effect.SOFT
 
 
@@ -168,16 +181,16 @@ def test_a_pause_changes_nothing_and_gives_the_identity_its_full_hold_afterwards
     assert node.tell(good(), now=1299, override=Override()).verdict.tier is Tier.LOCAL
     assert node.verdict.next_deadline == 1300
     suspected = Node(good()).tell(slowed(39)).tell(override=Override(paused=True))
-    assert (suspected.shows, suspected.verdict.held_back) == ("network LowThroughput", "")
+    assert (suspected.shows, suspected.verdict.taint_withheld_reason) == ("network LowThroughput", "")
 
 
 def test_a_node_testifies_unless_it_is_paused_or_degraded_itself():
     fleet = Fleet((storage_node(),), (incident(),), 1, 4)
     assert Node(good(), fleet=fleet).pool.witnessed_incidents == ("i1",)
     assert Node(good(), fleet=fleet).tell(good(checks=(check(1),))).pool.witnessed_incidents == ("i1",)
-    assert Node(good(), fleet=fleet).verdict.plan.peer_request.roster == ((), Tier.NETWORK, 1)
+    assert Node(good(), fleet=fleet).verdict.plan.peer_request.peer_sample == ((), Tier.NETWORK, 1)
     assert Node(good(checks=(check(1),)), fleet=fleet).verdict.plan.checks["a"].after == 5
-    assert Node(good(address_is_ours=True), fleet=fleet).verdict.plan.peer_request.roster is None
+    assert Node(good(address_is_ours=True), fleet=fleet).verdict.plan.peer_request.peer_sample is None
     assert not Node(good(), fleet=fleet).tell(override=Override(paused=True)).pool.witnessed_incidents
     assert not Node(good(), path("b", checks=(silence(),)), on="pve1", fleet=fleet).pool.witnessed_incidents
     earlier = replace(fleet, peers=(*fleet.peers, peer("a"), peer("b")))
@@ -198,32 +211,38 @@ def test_a_move_voids_earlier_measurements():
 
 
 def test_a_move_without_a_map_ends_local_and_keeps_enabled():
-    assert Node(good(), on="pve1").tell(paths=(), on="pve3").pool.site == replace(
-        Node(good()).pool.site, cohosted_hosts=()
+    assert Node(good(), on="pve1").tell(paths=(), on="pve3").pool.topology == replace(
+        Node(good()).pool.topology, cohosted_hosts=()
     )
-    assert Node(good(address_is_ours=True)).tell(paths=(), on="pve3").pool.site.cohosted_hosts == ("a",)
+    assert Node(good(address_is_ours=True)).tell(paths=(), on="pve3").pool.topology.cohosted_hosts == ("a",)
     listed = replace(RULES, storage_hypervisors=("pve2",))
-    assert not Node(good("b"), good("c"), rules=listed).tell(paths=(), on="pve3").pool.site.cohosted_unsure
+    assert (
+        not Node(good("b"), good("c"), rules=listed).tell(paths=(), on="pve3").pool.topology.cohosted_unsure
+    )
     still = Node(good(), on="pve1").tell(paths=())
-    assert (still.pool.site.cohosted_hosts, len(still.pool.figures), still.pool.measured) == (("a",), 1, True)
+    assert (still.pool.topology.cohosted_hosts, len(still.pool.figures), still.pool.measured) == (
+        ("a",),
+        1,
+        True,
+    )
 
 
 def test_storage_that_moves_or_leaves_reopens_the_tier():
     elsewhere = Fleet((storage_node(on="pve3"),))
-    assert Node(good()).tell(fleet=elsewhere).pool.placement.reassessment[1:] == (
-        PlacementCause.STORAGE_MOVED,
+    assert Node(good()).tell(fleet=elsewhere).pool.tier_state.reassessment[1:] == (
+        TierCause.STORAGE_MOVED,
         30,
     )
     left = Node(good(address_is_ours=True)).tell(good())
-    assert left.pool.placement.reassessment.cause is PlacementCause.STORAGE_LEFT
+    assert left.pool.tier_state.reassessment.cause is TierCause.STORAGE_LEFT
 
 
 @pytest.mark.parametrize("news", [{"min_throughput": 5000 * M}, {"max_latency": 0.0001}])
 def test_new_thresholds_reopen_the_proof_and_make_no_fault(news):
     node = Node(good()).tell(rules=replace(RULES, **news), now=50)
-    assert node.pool.placement.reassessment == (
-        PlacementPhase.REOPENED,
-        PlacementCause.THRESHOLDS_CHANGED,
+    assert node.pool.tier_state.reassessment == (
+        TierPhase.REOPENED,
+        TierCause.THRESHOLDS_CHANGED,
         50,
     )
     assert (node.shows, node.pool.figures[0].throughput) == (f"network {HEALTHY}", 2000 * M)
@@ -284,7 +303,7 @@ def test_a_node_has_measured_once_it_has_read_each_deciding_host_that_can_be_rea
     assert Node(good(), path("b", readable=False), down("c")).pool.measured
     assert not Node(good(), path("b")).pool.measured
     assert not Node(path(readable=False)).pool.measured
-    eight = sampling.ranked(evidence(*map(path, string.ascii_lowercase)), Site())[:8]
+    eight = sampling.ranked(evidence(*map(path, string.ascii_lowercase)), OsdTopology())[:8]
     node = Node(*(good(host) if host in eight else path(host) for host in string.ascii_lowercase))
     assert (node.shows, node.pool.measured) == (f"network {HEALTHY}", True)
 
@@ -301,7 +320,7 @@ def test_in_a_crowd_only_a_node_with_a_witness_or_a_taint_counts_and_no_taint_co
     assert node.verdict.plan.peer_request.count
     assert node.tell(fleet=replace(node.fleet, counted=True)).shows.endswith("degraded:NoSchedule")
     peer_request = node.tell(fleet=crowd).verdict.plan.peer_request
-    assert (peer_request.count, peer_request.roster, peer_request.on_call) == (
+    assert (peer_request.count, peer_request.peer_sample, peer_request.on_call) == (
         True,
         ((), Tier.NETWORK, 5),
         False,

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from agent.rules import health
-from agent.rules.clock import NEVER, Clock
+from agent.rules.deadlines import NEVER, Deadlines
+from agent.rules.faults import ObservedFault
 from agent.rules.inputs import Fleet, Symptom
-from agent.rules.signs import Sign
 from agent.rules.state import Degradation
 from agent.rules.state import HealthPhase as Phase
 from probes.results import Endpoint
@@ -31,15 +31,17 @@ SILENT = path(checks=(silence(),))
 ALONE = Fleet(nodes=4)
 VOUCHED = replace(ALONE, peers=(peer("w", witnessed_incidents=("i1",)),))
 CROWD = replace(VOUCHED, others_degraded=2)
-FAULT = Sign(CUT, SILENT, "now", 20)
+FAULT = ObservedFault(CUT, SILENT, "now", 20)
 QUEUE = FAULT._replace(queue_seen=True)
 FOR_GOOD = {"tainted_until": math.inf}
 
 
 def advance(old, *found, of=SILENT, fleet=ALONE, now=30, held="a", reopened="", rules=RULES, **standing):
-    by_key = {(sign.path.host, sign.symptom): sign for sign in found}
-    known = readings(of, *(sign.path for sign in found), **standing)
-    scene = health.Scene("me", by_key, known, list(held), list(reopened), fleet, 5, rules, Clock(now))
+    by_key = {(observed.path.host, observed.symptom): observed for observed in found}
+    known = readings(of, *(observed.path for observed in found), **standing)
+    scene = health.HealthInputs(
+        "me", by_key, known, list(held), list(reopened), fleet, 5, rules, Deadlines(now)
+    )
     return health.advance(tuple(old), scene)
 
 
@@ -57,7 +59,7 @@ def test_a_new_sign_opens_an_incident_of_its_own():
 
 
 @pytest.mark.parametrize(
-    ("sign", "around", "phases"),
+    ("observed", "around", "phases"),
     [
         (FAULT, {}, "suspected suspected suspected confirmed suspected"),
         (FAULT, {"fleet": VOUCHED}, "suspected witnessed confirmed confirmed suspected"),
@@ -85,8 +87,8 @@ def test_a_new_sign_opens_an_incident_of_its_own():
         (None, {"of": good("b")}, "healthy healthy healthy healthy healthy"),
     ],
 )
-def test_each_cause_from_each_phase(sign, around, phases):
-    found = [sign] if sign else []
+def test_each_cause_from_each_phase(observed, around, phases):
+    found = [observed] if observed else []
     assert [step(degradation(phase), *found, **around) for phase in list(Phase)[1:]] == phases.split()
 
 
@@ -132,8 +134,8 @@ def test_a_relapse_keeps_the_taint_only_until_the_recovery_would_have_ended(unti
 )
 def test_an_incident_keeps_the_address_that_witnesses_were_told(phase, known, kept):
     told = Endpoint("10.0.0.1", 1)
-    sign = FAULT._replace(path=SILENT._replace(known=frozenset([osd(), *[told] * known])))
-    assert advance([degradation(phase, endpoint=told)], sign)[0].endpoint == (told if kept else osd())
+    observed = FAULT._replace(path=SILENT._replace(known=frozenset([osd(), *[told] * known])))
+    assert advance([degradation(phase, endpoint=told)], observed)[0].endpoint == (told if kept else osd())
 
 
 @pytest.mark.parametrize(
@@ -204,4 +206,4 @@ def test_the_tainted_the_present_the_gravest_and_the_oldest_come_first_and_four_
     ],
 )
 def test_a_missing_taint_has_a_reason(phase, fleet, why):
-    assert health.held_back(degradation(phase), fleet, RULES) == why
+    assert health.taint_withheld_reason(degradation(phase), fleet, RULES) == why

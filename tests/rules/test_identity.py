@@ -1,20 +1,20 @@
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.decide import decide
 from agent.rules.identity import differs, resolve
 from agent.rules.inputs import Evidence, Fleet, Override, Path, Peer, Tier
-from agent.rules.state import Identity, NodeState, State
-from probes.results import Hypervisor, Sighting
+from agent.rules.state import HypervisorIdentity, NodeState, State
+from probes.results import Hypervisor, HypervisorReport
 from tests.rules.given import RULES
 
 
 def says(source, name, changed_at=None):
-    return Sighting(source, Hypervisor(name) if name else None, changed_at)
+    return HypervisorReport(source, Hypervisor(name) if name else None, changed_at)
 
 
 def follow(*steps):
-    identity = Identity()
-    for now, *sightings in steps:
-        identity = resolve(identity, sightings, RULES, Clock(now))
+    identity = HypervisorIdentity()
+    for now, *hypervisor_reports in steps:
+        identity = resolve(identity, hypervisor_reports, RULES, Deadlines(now))
     return identity
 
 
@@ -45,7 +45,7 @@ def test_a_conflict_ends_when_the_sources_agree_and_not_when_one_blinks():
 
 
 def tier(mine, storage, host="s1"):
-    evidence = Evidence("n", (Sighting("lldp", mine),), (Path(host, "10.0.0.1"),))
+    evidence = Evidence("n", (HypervisorReport("lldp", mine),), (Path(host, "10.0.0.1"),))
     fleet = Fleet((Peer("s", Tier.ENABLED, storage, (host,)),) if storage else ())
     return decide(State(), evidence, fleet, Override(), RULES, 0).tier
 
@@ -61,18 +61,22 @@ def test_a_hypervisor_that_is_itself_an_osd_host():
 
 
 def test_a_name_is_held_for_a_while_after_its_source_falls_silent():
-    heard = (10, Sighting("lldp", Hypervisor("pve1.lan", "aa")))
-    assert follow(heard, (309, says("lldp", None))) == Identity(Hypervisor("pve1.lan", "aa"), "lldp", 10)
-    assert follow(heard, (310, says("lldp", None))) == Identity()
-    assert follow(heard, (20, says("file", "pve1"))) == Identity(Hypervisor("pve1.lan", "aa"), "file", 20)
-    assert follow(heard, (20, says("file", "pve2"))) == Identity(Hypervisor("pve2"), "file", 20)
+    heard = (10, HypervisorReport("lldp", Hypervisor("pve1.lan", "aa")))
+    assert follow(heard, (309, says("lldp", None))) == HypervisorIdentity(
+        Hypervisor("pve1.lan", "aa"), "lldp", 10
+    )
+    assert follow(heard, (310, says("lldp", None))) == HypervisorIdentity()
+    assert follow(heard, (20, says("file", "pve1"))) == HypervisorIdentity(
+        Hypervisor("pve1.lan", "aa"), "file", 20
+    )
+    assert follow(heard, (20, says("file", "pve2"))) == HypervisorIdentity(Hypervisor("pve2"), "file", 20)
 
 
 def test_a_source_that_hears_two_hypervisors_is_given_five_seconds():
-    torn = Sighting("lldp", None, problem="two speak", ambiguous=True)
+    torn = HypervisorReport("lldp", None, problem="two speak", ambiguous=True)
     steps = [(0, says("lldp", "pve1")), (10, torn)]
-    assert follow(*steps, (14, torn)) == Identity(Hypervisor("pve1"), "lldp", 0, 10)
-    assert follow(*steps, (15, torn)) == Identity(None, "", 15, 10, "on lldp, two speak")
+    assert follow(*steps, (14, torn)) == HypervisorIdentity(Hypervisor("pve1"), "lldp", 0, 10)
+    assert follow(*steps, (15, torn)) == HypervisorIdentity(None, "", 15, 10, "on lldp, two speak")
     assert follow((10, torn), (15, torn, says("file", "x"))).conflict == "file says x, but on lldp, two speak"
 
 
@@ -88,11 +92,13 @@ def test_no_name_differs_from_any_name():
 
 def test_without_news_the_standing_answer_wins_a_disagreement():
     identity = follow((0, says("file", "pve2")), (1, says("lldp", "pve1"), says("file", "pve2")))
-    assert identity == Identity(Hypervisor("pve2"), "file", 1, 1, overruled=(("lldp", "pve1"),))
+    assert identity == HypervisorIdentity(Hypervisor("pve2"), "file", 1, 1, overruled=(("lldp", "pve1"),))
 
 
 def test_one_side_of_a_conflict_wins_once_the_other_has_been_silent_for_the_wait():
     conflict = [(now, says("lldp", "pve1"), says("file", "pve2")) for now in (0, 400)]
     assert follow(*conflict, (434, says("file", "pve2"))).hypervisor is None
-    assert follow(*conflict, (435, says("file", "pve2"))) == Identity(Hypervisor("pve2"), "file", 435)
-    assert follow(*conflict, (435,)) == Identity()
+    assert follow(*conflict, (435, says("file", "pve2"))) == HypervisorIdentity(
+        Hypervisor("pve2"), "file", 435
+    )
+    assert follow(*conflict, (435,)) == HypervisorIdentity()

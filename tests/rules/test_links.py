@@ -1,20 +1,20 @@
 import pytest
 
 from agent.rules import links
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Fleet
-from agent.rules.state import Grade, Health, HealthPhase, Placement, PoolState, Proof, Site
+from agent.rules.state import Health, HealthPhase, HostSpeed, OsdTopology, PoolState, SpeedClass, TierState
 from tests.rules.given import LATE, RULES, degradation, far, good, readings, storage_node, twice
 
-BESIDE, OWN = Site(cohosted_hosts=("a",)), Site(("a",), ("a",))
-FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=21, slow_since=30)
+BESIDE, OWN = OsdTopology(cohosted_hosts=("a",)), OsdTopology(("a",), ("a",))
+FAST, SLOW = HostSpeed(SpeedClass.FAST), HostSpeed(SpeedClass.SLOW, slow_at=21, slow_since=30)
 
 
 @pytest.mark.parametrize(
     ("before", "measured", "after"),
     [
-        (Proof(), good("b"), FAST),
-        (Proof(), far("b"), SLOW),
+        (HostSpeed(), good("b"), FAST),
+        (HostSpeed(), far("b"), SLOW),
         (FAST, far("b"), SLOW),
         (FAST, good("b", reads=()), FAST),
         (FAST._replace(stale=True), good("b", reads=()), FAST._replace(stale=True)),
@@ -25,22 +25,22 @@ FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=21, slow_since=30)
 )
 def test_a_link_is_proven_like_a_path_and_a_fast_proof_gives_way(before, measured, after):
     paths = far("a"), measured
-    found = links.weigh({"a": Proof(), "b": before}, BESIDE, readings(*paths), RULES, Clock(30))
-    assert found == {"a": Proof(), "b": after}
+    found = links.weigh({"a": HostSpeed(), "b": before}, BESIDE, readings(*paths), RULES, Deadlines(30))
+    assert found == {"a": HostSpeed(), "b": after}
 
 
 @pytest.mark.parametrize(
-    ("site", "peers", "faults", "speaks"),
+    ("topology", "peers", "faults", "speaks"),
     [
         (OWN, (storage_node("a"),), (), True),
         (OWN, (), (degradation(HealthPhase.SUSPECTED),), False),
         (BESIDE, (storage_node("a"),), (), False),
         (BESIDE, (storage_node("a", alive=False), storage_node("b")), (), True),
-        (Site(), (), (), False),
+        (OsdTopology(), (), (), False),
     ],
 )
-def test_a_slow_link_is_told_by_the_node_that_is_nearest_to_its_end(site, peers, faults, speaks):
-    pool = PoolState(site, Placement(proofs={"a": SLOW, "b": SLOW, "c": FAST}), Health(faults))
+def test_a_slow_link_is_told_by_the_node_that_is_nearest_to_its_end(topology, peers, faults, speaks):
+    pool = PoolState(topology, TierState(speeds={"a": SLOW, "b": SLOW, "c": FAST}), Health(faults))
     assert links.slow(pool, Fleet(peers)) == ("b",) * speaks
 
 

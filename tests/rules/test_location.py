@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from agent.rules import location
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Fleet, OsdPod
-from agent.rules.state import Site
+from agent.rules.state import OsdTopology
 from probes.results import Hypervisor
 from tests.rules.given import NIC, RULES, down, evidence, path, storage_node
 
@@ -13,12 +13,12 @@ PVE1, PVE2 = Hypervisor("pve1"), Hypervisor("pve2")
 VETH = replace(NIC, leaves_machine=False)
 HERE, ELSEWHERE = OsdPod(True, "u", "1"), OsdPod(False, "u", "1")
 A = ord("a")
-WAS_ON_PVE1 = Site(hypervisor_by_osd_host={"a": PVE1})
+WAS_ON_PVE1 = OsdTopology(hypervisor_by_osd_host={"a": PVE1})
 
 
 def locate(*paths, was=None, here=PVE1, node="me", rules=RULES, now=100, **fleet):
     given = evidence(*paths or [path()], node=node)
-    return location.locate(was or Site(), here, given, Fleet(**fleet), rules, Clock(now))
+    return location.locate(was or OsdTopology(), here, given, Fleet(**fleet), rules, Deadlines(now))
 
 
 @pytest.mark.parametrize(
@@ -29,10 +29,10 @@ def locate(*paths, was=None, here=PVE1, node="me", rules=RULES, now=100, **fleet
         (path(osds=(1, 2, 3)), {"osd_pods": {1: ELSEWHERE, 2: HERE}}, True),
         (path(), {"osd_pods": {1: HERE}}, False),
         (path(link=VETH), {"node": "a", "osd_pods": {A: ELSEWHERE}}, False),
-        (path(), {"has_rook": True, "was": Site(own_hosts=("a",))}, True),
+        (path(), {"has_rook": True, "was": OsdTopology(own_hosts=("a",))}, True),
         (path(), {"has_rook": True}, False),
-        (path(), {"was": Site(own_hosts=("a",))}, False),
-        (down(), {"was": Site(own_hosts=("a",))}, True),
+        (path(), {"was": OsdTopology(own_hosts=("a",))}, False),
+        (down(), {"was": OsdTopology(own_hosts=("a",))}, True),
         (path(link=VETH), {"node": "a.example.com"}, True),
         (path("a-example-com", link=VETH), {"node": "a.example.com"}, True),
         (path(link=VETH), {"node": "b"}, False),
@@ -41,8 +41,10 @@ def locate(*paths, was=None, here=PVE1, node="me", rules=RULES, now=100, **fleet
     ],
 )
 def test_an_address_or_a_pod_makes_a_host_this_nodes_own_and_a_name_only_with_a_route(of, around, own):
-    site, _ = locate(of, here=None, **around)
-    assert (site.own_hosts, site.cohosted_hosts, site.cohosted_unsure) == ((of.host,) * own,) * 2 + (False,)
+    topology, _ = locate(of, here=None, **around)
+    assert (topology.own_hosts, topology.cohosted_hosts, topology.cohosted_unsure) == (
+        (of.host,) * own,
+    ) * 2 + (False,)
 
 
 def test_hosts_are_cohosted_by_their_agents_word_or_the_configs():
@@ -50,7 +52,7 @@ def test_hosts_are_cohosted_by_their_agents_word_or_the_configs():
     peers = (storage_node("a"), storage_node("c", "pve2"))
     hosts = path("a"), path("b"), path("c"), path("d"), path("e", address_is_ours=True)
     assert locate(*hosts, rules=rules, peers=peers) == (
-        Site(("e",), ("a", "b", "e"), False, {"a": PVE1, "c": PVE2}, {}, 5),
+        OsdTopology(("e",), ("a", "b", "e"), False, {"a": PVE1, "c": PVE2}, {}, 5),
         [],
     )
 
@@ -81,8 +83,8 @@ def test_a_host_named_like_this_hypervisor_is_it_unless_a_node_runs_it(around, c
 )
 def test_a_chassis_tells_twins_apart_and_never_ends_a_match(mine, theirs, was, cohosted):
     peers = (storage_node(hypervisor=Hypervisor("pve1", theirs)),)
-    site, _ = locate(here=Hypervisor("pve1", mine), was=Site(cohosted_hosts=was), peers=peers)
-    assert bool(site.cohosted_hosts) is cohosted
+    topology, _ = locate(here=Hypervisor("pve1", mine), was=OsdTopology(cohosted_hosts=was), peers=peers)
+    assert bool(topology.cohosted_hosts) is cohosted
 
 
 @pytest.mark.parametrize(
@@ -95,8 +97,10 @@ def test_a_chassis_tells_twins_apart_and_never_ends_a_match(mine, theirs, was, c
     ],
 )
 def test_a_listed_hypervisor_runs_one_of_the_hosts_that_nobody_has_placed(listed, peers, expected):
-    site, _ = locate(path("a"), path("b"), rules=replace(RULES, storage_hypervisors=(listed,)), peers=peers)
-    assert (site.cohosted_hosts, site.cohosted_unsure) == expected
+    topology, _ = locate(
+        path("a"), path("b"), rules=replace(RULES, storage_hypervisors=(listed,)), peers=peers
+    )
+    assert (topology.cohosted_hosts, topology.cohosted_unsure) == expected
 
 
 def test_a_host_has_moved_when_its_agent_names_another_hypervisor():
@@ -109,9 +113,9 @@ def test_a_host_has_moved_when_its_agent_names_another_hypervisor():
 
 def test_a_host_that_no_node_claims_stays_where_it_was_for_five_minutes():
     held, _ = locate(was=WAS_ON_PVE1, now=100)
-    assert held == Site((), ("a",), False, {"a": PVE1}, {"a": 100}, 1)
+    assert held == OsdTopology((), ("a",), False, {"a": PVE1}, {"a": 100}, 1)
     assert locate(was=held, now=399)[0] == held
-    assert locate(was=held, now=400)[0] == Site(host_count=1)
+    assert locate(was=held, now=400)[0] == OsdTopology(host_count=1)
     assert locate(path(address_is_ours=True), was=WAS_ON_PVE1)[0].hypervisor_by_osd_host == {}
 
 
@@ -137,5 +141,5 @@ def test_of_rival_claims_the_live_wins_then_the_current_then_the_standing(of, fi
     peers = [storage_node(**first)] + [storage_node(on="pve2", name="rival", **second or {})] * (
         second is not None
     )
-    for order in (peers, peers[::-1]):
-        assert locate(of, was=WAS_ON_PVE1, peers=tuple(order))[0].hypervisor_by_osd_host.get("a") == home
+    for task in (peers, peers[::-1]):
+        assert locate(of, was=WAS_ON_PVE1, peers=tuple(task))[0].hypervisor_by_osd_host.get("a") == home

@@ -3,27 +3,27 @@ import string
 import pytest
 
 from agent.rules import sampling
-from agent.rules.clock import NEVER, Clock
+from agent.rules.deadlines import NEVER, Deadlines
 from agent.rules.inputs import Symptom
 from agent.rules.outputs import PeerRequest, Plan, ProbeRequest
 from agent.rules.plan import plan
 from agent.rules.state import (
-    Grade,
     Health,
+    HostSpeed,
     LinkEvents,
     NodeState,
-    Placement,
+    OsdTopology,
     PoolState,
-    Proof,
     Reassessment,
-    Site,
+    SpeedClass,
     State,
     StorageHealth,
+    TierState,
 )
 from agent.rules.state import HealthPhase as Phase
-from agent.rules.state import PlacementCause as Cause
-from agent.rules.state import PlacementPhase as Placing
-from agent.rules.witness import Duty
+from agent.rules.state import TierCause as Cause
+from agent.rules.state import TierPhase as Placing
+from agent.rules.witness import CrossCheck
 from probes.results import Banner
 from tests.rules.given import (
     LATE,
@@ -48,19 +48,19 @@ from tests.rules.given import (
     twice,
 )
 
-FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=22)
+FAST, SLOW = HostSpeed(SpeedClass.FAST), HostSpeed(SpeedClass.SLOW, slow_at=22)
 SETTLED = Reassessment(Placing.SETTLED, Cause.NODE_MOVED)
-UNPROVEN = {"proof": Proof(), "phase": Reassessment()}
-HURRIED = {"proof": Proof(), "phase": Reassessment(Placing.MOVED, Cause.NODE_MOVED)}
-BESIDE = {"proof": Proof(), "site": Site(cohosted_hosts=("a",))}
-BESIDE_ANOTHER = {"proof": Proof(), "site": Site(cohosted_hosts=("z",))}
+UNPROVEN = {"proof": HostSpeed(), "phase": Reassessment()}
+HURRIED = {"proof": HostSpeed(), "phase": Reassessment(Placing.MOVED, Cause.NODE_MOVED)}
+BESIDE = {"proof": HostSpeed(), "site": OsdTopology(cohosted_hosts=("a",))}
+BESIDE_ANOTHER = {"proof": HostSpeed(), "site": OsdTopology(cohosted_hosts=("z",))}
 LOW, PEER_REQUEST = Symptom.LOW_THROUGHPUT, PeerRequest("reason")
 
 
 def planned(
     *paths,
-    proof=FAST,
-    proofs=None,
+    host_speed=FAST,
+    speeds=None,
     phase=SETTLED,
     faults=(),
     about=(),
@@ -70,15 +70,21 @@ def planned(
     event_at=NEVER,
     **pool,
 ):
-    placement = Placement(None, phase, {each.host: proof for each in paths} | (proofs or {}))
+    tier_state = TierState(None, phase, {each.host: host_speed for each in paths} | (speeds or {}))
     found = readings(*paths, valid_from=valid_from)
-    duties = [Duty(each, found[each.host]) for each in about]
+    cross_checks = [CrossCheck(each, found[each.host]) for each in about]
     state = State(
         NodeState(link_event_at=event_at),
-        PoolState(placement=placement, health=Health(tuple(faults)), **pool),
+        PoolState(tier_state=tier_state, health=Health(tuple(faults)), **pool),
     )
     return plan(
-        state, found, duties, evidence(*paths, write_fault=write_fault), RULES, Clock(now), PEER_REQUEST
+        state,
+        found,
+        cross_checks,
+        evidence(*paths, write_fault=write_fault),
+        RULES,
+        Deadlines(now),
+        PEER_REQUEST,
     )
 
 
@@ -89,7 +95,7 @@ def faulty(phase, symptom=Symptom.UNREACHABLE, **changes):
 def test_a_settled_node_asks_only_for_routine_checks():
     routine = {"judged": ("a",), "timed": ("a",), "peer_request": PEER_REQUEST}
     assert planned(good(), down("b")) == Plan(glanced=("a",), **routine)
-    assert planned(far(), proof=SLOW) == Plan(rechecked=("a",), **routine)
+    assert planned(far(), host_speed=SLOW) == Plan(rechecked=("a",), **routine)
 
 
 FIRST_CHECK = ProbeRequest("there is no check from this place", 1)
@@ -119,7 +125,11 @@ QUICK_AND_LATE = check(8), check(9, rtt=LATE), check(rtt=LATE)
         ((check(rtt=LATE), check(rtt=LATE, busy=True)), {}, None),
         (QUICK_AND_LATE, {}, None),
         (QUICK_AND_LATE, UNPROVEN, ProbeRequest(DISTANCE, 10.5, thorough=True)),
-        (QUICK_AND_LATE, {"proof": Proof(Grade.ASSUMED_FAST)}, ProbeRequest(DISTANCE, 10.5, thorough=True)),
+        (
+            QUICK_AND_LATE,
+            {"proof": HostSpeed(SpeedClass.ASSUMED_FAST)},
+            ProbeRequest(DISTANCE, 10.5, thorough=True),
+        ),
         (QUICK_AND_LATE, BESIDE, None),
         ((check(rtt=LATE), burst(rtt=LATE)), UNPROVEN, ProbeRequest(DISTANCE, 10.5, thorough=True)),
         ((check(), *twice(rtt=LATE)), UNPROVEN, ProbeRequest(DISTANCE, 21.5, thorough=True)),
@@ -191,7 +201,7 @@ QUEUE = {"others_traffic": True}
         (good(reads=UNCLEAR), {}, None),
         (good(reads=UNCLEAR), UNPROVEN, SPOILT),
         (good(reads=LOADED), BESIDE_ANOTHER, SPOILT),
-        (good(reads=LOADED), {"proof": Proof(Grade.ASSUMED_FAST)}, None),
+        (good(reads=LOADED), {"proof": HostSpeed(SpeedClass.ASSUMED_FAST)}, None),
         (good(reads=LOADED), BESIDE, None),
     ],
 )
@@ -262,21 +272,21 @@ def test_a_witness_measures_what_it_has_not_seen_since_the_incident(symptom, of,
 
 
 MANY = [path(host) for host in string.ascii_lowercase]
-RANKED = sampling.ranked(evidence(*MANY), Site())
+RANKED = sampling.ranked(evidence(*MANY), OsdTopology())
 
 
 def test_of_many_hosts_a_node_measures_eight_and_then_sixteen_of_its_own_picking():
     assert list(planned(*MANY, **UNPROVEN).speed_checks) == RANKED[:8]
     assert list(planned(*MANY).speed_checks) == RANKED[:16]
-    assert sampling.ranked(evidence(*MANY, node="other"), Site())[:8] != RANKED[:8]
-    assert sampling.ranked(evidence(*MANY), Site(cohosted_hosts=(RANKED[-1],)))[0] == RANKED[-1]
+    assert sampling.ranked(evidence(*MANY, node="other"), OsdTopology())[:8] != RANKED[:8]
+    assert sampling.ranked(evidence(*MANY), OsdTopology(cohosted_hosts=(RANKED[-1],)))[0] == RANKED[-1]
 
 
 def test_a_host_outside_the_sample_is_measured_if_it_is_new_slow_or_faulty():
     new, slow, cut, seen = RANKED[-4:]
     paths = [each._replace(checks=(check(0),)) if each.host == seen else each for each in MANY]
-    proofs = {new: Proof(newcomer=True), slow: SLOW, seen: Proof()}
-    found = planned(*paths, proofs=proofs, **faulty(Phase.SUSPECTED, host=cut))
+    speeds = {new: HostSpeed(newcomer=True), slow: SLOW, seen: HostSpeed()}
+    found = planned(*paths, speeds=speeds, **faulty(Phase.SUSPECTED, host=cut))
     assert list(found.checks)[16:] == list(found.speed_checks)[16:] == [new, slow, cut]
     doubted = [good(seen, reads=slow_reads(1)) if each.host == seen else each for each in MANY]
     assert planned(*doubted).speed_checks[seen].why == "to confirm a slow read"
@@ -294,19 +304,19 @@ def test_faulty_doubted_and_cohosted_hosts_are_watched_all_the_time():
     )
     assert sorted(found.watch) == ["a", "b", "c", "d"]
     assert not planned(down(), **faulty(Phase.CONFIRMED)).watch
-    beside = planned(*map(good, "abcd"), site=Site(("a",), ("a", "b", "c")))
+    beside = planned(*map(good, "abcd"), topology=OsdTopology(("a",), ("a", "b", "c")))
     assert (beside.watch, beside.judged) == (("a", "b"), ("a", "b", "c"))
     assert planned(good(), measured=True).volume == (None, False, 0)
     assert len(planned(*(good(host, checks=(silence(),)) for host in "abcd")).watch) == 3
 
 
 def test_a_slowdown_is_looked_for_where_the_verdict_hangs_on_it_and_otherwise_on_the_links():
-    def checked(**site):
-        found = planned(good(), good("b"), good("c"), site=Site(**site))
+    def checked(**topology):
+        found = planned(good(), good("b"), good("c"), topology=OsdTopology(**topology))
         return "".join(sorted(found.glanced)), "".join(sorted(found.rechecked))
 
     assert checked() == ("abc", "")
-    assert planned(good(), good("b"), proofs={"a": SLOW}).glanced == ("b",)
+    assert planned(good(), good("b"), speeds={"a": SLOW}).glanced == ("b",)
     assert planned(good(), **BESIDE).glanced == ("a",)
     assert checked(cohosted_hosts=("b",)) == ("b", "ac")
     assert checked(own_hosts=("a",), cohosted_hosts=("a", "b")) == ("b", "ac")

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from agent.rules import reach
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Symptom
 from agent.rules.reach import Signature
 from probes.results import Banner, Cause
@@ -25,7 +25,7 @@ from tests.rules.given import (
 
 
 def symptom(of, *others, now=100, **changes):
-    return reach.symptom(evidence(of, *others, **changes), of, RULES, Clock(now))
+    return reach.symptom(evidence(of, *others, **changes), of, RULES, Deadlines(now))
 
 
 @pytest.mark.parametrize(
@@ -114,17 +114,17 @@ def test_lost_full_size_pings_are_a_black_hole_only_if_ceph_does_not_get_through
 def test_silence_after_an_osd_stopped_is_the_paths_only_once_ceph_has_had_time():
     of = path(checks=(silence(),), restarting_at=10)
     assert [symptom(of, now=now) for now in (54.9, 55)] == [None, Symptom.UNREACHABLE]
-    assert not reach.is_restarting(good(restarting_at=10), Clock(11))
+    assert not reach.is_restarting(good(restarting_at=10), Deadlines(11))
 
 
 @pytest.mark.parametrize(
-    ("others", "patience"),
+    ("others", "timeout"),
     [((), 1.6), ((down("b"),), 1.6), ((good("b"),), 8), ((good("b"), path("c", silent_since=10)), 1.6)],
 )
-def test_silence_waits_for_cephs_map_but_not_for_long(others, patience):
+def test_silence_waits_for_cephs_map_but_not_for_long(others, timeout):
     of = path(checks=(silence(),), silent_since=10)
-    assert symptom(of, *others, mapped_at=9, now=9.9 + patience) is None
-    assert symptom(of, *others, mapped_at=9, now=10 + patience) is Symptom.UNREACHABLE
+    assert symptom(of, *others, mapped_at=9, now=9.9 + timeout) is None
+    assert symptom(of, *others, mapped_at=9, now=10 + timeout) is Symptom.UNREACHABLE
     assert symptom(of, *others, mapped_at=10, now=10) is Symptom.UNREACHABLE
 
 

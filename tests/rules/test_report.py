@@ -5,18 +5,18 @@ import pytest
 from agent.rules import report
 from agent.rules.inputs import Override, Tier
 from agent.rules.state import (
-    Figure,
-    Grade,
     Health,
     HealthPhase,
-    Identity,
+    HostSpeed,
+    HypervisorIdentity,
     NodeState,
-    Placement,
+    OsdTopology,
+    PathFigure,
     PoolState,
-    Proof,
-    Site,
+    SpeedClass,
     State,
     StorageHealth,
+    TierState,
 )
 from probes.results import Hypervisor, Transfer
 from tests.rules.given import (
@@ -39,13 +39,13 @@ from tests.rules.given import (
     timings,
 )
 
-OLD = Figure("a", "10.0.0.97", 0.001, 0.5, 0.003, 700 * M)
-BLANK = Figure("a", "10.0.0.97")
-PROVEN = Placement(proofs={"a": Proof(Grade.FAST)})
+OLD = PathFigure("a", "10.0.0.97", 0.001, 0.5, 0.003, 700 * M)
+BLANK = PathFigure("a", "10.0.0.97")
+PROVEN = TierState(speeds={"a": HostSpeed(SpeedClass.FAST)})
 
 
 def figure(of, old=(), after=PROVEN, **standing):
-    last = PoolState(placement=PROVEN, figures=tuple(old))
+    last = PoolState(tier_state=PROVEN, figures=tuple(old))
     return report.figures(last, after, readings(of, **standing), evidence(of))[0]
 
 
@@ -65,7 +65,7 @@ def figure(of, old=(), after=PROVEN, **standing):
     ],
 )
 def test_fio_gives_the_figure_and_the_session_the_latency(of, expected):
-    assert figure(of)[:-3] == Figure("a", "10.0.0.97", *expected)[:-3]
+    assert figure(of)[:-3] == PathFigure("a", "10.0.0.97", *expected)[:-3]
 
 
 def test_a_figure_has_both_directions_and_the_times_of_its_samples():
@@ -80,10 +80,10 @@ def test_an_old_figure_stands_until_there_is_a_new_one_or_its_place_is_gone():
     assert figure(good(), [OLD], valid_from=10).rtt == QUICK
     assert figure(far(), [BLANK._replace(at_most=M)]).at_most is None
     assert figure(down(), [OLD]) == BLANK
-    assert figure(path(), [OLD], Placement(proofs={"a": Proof(valid_from=5)})) == BLANK
-    for stands in (Proof(Grade.FAST, True, 5), Proof()):
-        assert figure(path(), [OLD], Placement(proofs={"a": stands})) == OLD
-    assert not report.has_fallen("a", Placement(), Placement(proofs={"a": Proof(valid_from=5)}))
+    assert figure(path(), [OLD], TierState(speeds={"a": HostSpeed(valid_from=5)})) == BLANK
+    for stands in (HostSpeed(SpeedClass.FAST, True, 5), HostSpeed()):
+        assert figure(path(), [OLD], TierState(speeds={"a": stands})) == OLD
+    assert not report.has_fallen("a", TierState(), TierState(speeds={"a": HostSpeed(valid_from=5)}))
 
 
 def test_the_slowest_is_by_speed_and_then_by_round_trip():
@@ -101,14 +101,16 @@ def test_the_slowest_is_by_speed_and_then_by_round_trip():
 
 
 def conditions(tier=None, proven=None, identity=None, shown=(), waiting="", note="", has_key=True, **pool):
-    state = State(NodeState(identity or Identity()), PoolState(placement=Placement(proven), **pool))
+    state = State(
+        NodeState(identity or HypervisorIdentity()), PoolState(tier_state=TierState(proven), **pool)
+    )
     found = report.conditions(
         state, tier, shown, waiting, evidence(has_key=has_key), Override(note=note), RULES
     )
     return [" ".join(each) for each in found]
 
 
-BESIDE = {"tier": Tier.LOCAL, "proven": Tier.LOCAL, "identity": Identity(Hypervisor("pve1"))}
+BESIDE = {"tier": Tier.LOCAL, "proven": Tier.LOCAL, "identity": HypervisorIdentity(Hypervisor("pve1"))}
 UNMEASURED = "the path is not measured yet."
 
 
@@ -117,7 +119,7 @@ UNMEASURED = "the path is not measured yet."
     [
         ({"waiting": "fio"}, "Unknown NoEvidence There is no tier yet: it waits for fio."),
         (
-            {"note": "paused", "identity": Identity(conflict="x, but y")},
+            {"note": "paused", "identity": HypervisorIdentity(conflict="x, but y")},
             "Unknown NoEvidence There is no tier yet: it waits for the pause to end; "
             "the hypervisor is unknown: x, but y (paused).",
         ),
@@ -128,16 +130,20 @@ UNMEASURED = "the path is not measured yet."
             "carries at most 90 Mbit/s.",
         ),
         (
-            {"tier": Tier.ENABLED, "proven": Tier.ENABLED, "site": Site(("a",), ("a", "b"), host_count=3)},
+            {
+                "tier": Tier.ENABLED,
+                "proven": Tier.ENABLED,
+                "site": OsdTopology(("a",), ("a", "b"), host_count=3),
+            },
             f"False StorageNode This node runs OSDs (2 of 3 OSD hosts local: a, b); {UNMEASURED}",
         ),
         (
-            {**BESIDE, "site": Site((), ("a", "b"), True, host_count=2)},
+            {**BESIDE, "site": OsdTopology((), ("a", "b"), True, host_count=2)},
             "False SameHypervisor Hypervisor pve1 also runs storage (at least 1 of 2 OSD hosts local); "
             + UNMEASURED,
         ),
         (
-            {**BESIDE, "figures": (OLD,), "waiting": "fio", "identity": Identity(conflict="x")},
+            {**BESIDE, "figures": (OLD,), "waiting": "fio", "identity": HypervisorIdentity(conflict="x")},
             "False SameHypervisor The slowest path, to a, reads at 700 Mbit/s and has a round trip of 1 ms; "
             "the thresholds are 1000 Mbit/s and 2 ms; a new verdict waits for fio; "
             "the hypervisor is unknown: x.",

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from agent.rules import safety
-from agent.rules.clock import NEVER, Clock
+from agent.rules.deadlines import NEVER, Deadlines
 from agent.rules.inputs import Effect, Fleet, OsdPod, Tier
 from tests.rules.given import RULES, peer, storage_node
 
@@ -27,7 +27,7 @@ NOBODY = "no node is eligible for storage pods, so the taint is only PreferNoSch
     ],
 )
 def test_a_taint_is_hard_only_while_some_node_is_eligible(last, peers, fresh, hard):
-    found = safety.effect(last, Tier.REMOTE, False, Fleet(peers, roster_fresh=fresh), RULES)
+    found = safety.effect(last, Tier.REMOTE, False, Fleet(peers, peer_sample_fresh=fresh), RULES)
     assert found == ((Effect.HARD, "") if hard else (Effect.SOFT, NOBODY))
 
 
@@ -41,9 +41,9 @@ def test_a_node_that_runs_osds_gets_no_taint(configured, tier, has_osd_pod):
 
 def test_an_osd_pod_that_is_being_replaced_still_counts():
     here, gone = Fleet(osd_pods={7: OsdPod(True, "uid", "1")}), Fleet(osd_pods={7: OsdPod(False, "new", "2")})
-    until = safety.osd_pod_until(safety.osd_pod_until(NEVER, here, Clock(0)), gone, Clock(1000))
-    assert safety.osd_pod_until(until, gone, Clock(1299)) > 1299
-    assert safety.osd_pod_until(until, gone, Clock(1301)) == NEVER
+    until = safety.osd_pod_until(safety.osd_pod_until(NEVER, here, Deadlines(0)), gone, Deadlines(1000))
+    assert safety.osd_pod_until(until, gone, Deadlines(1299)) > 1299
+    assert safety.osd_pod_until(until, gone, Deadlines(1301)) == NEVER
 
 
 @pytest.mark.parametrize("effect", [Effect.NONE, Effect.SOFT])

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from agent.rules import speed
-from agent.rules.speed import Speed, Standing
+from agent.rules.speed import Speed, SpeedCriteria
 from probes.results import Transfer
 from tests.rules.given import (
     LATE,
@@ -104,7 +104,7 @@ def test_latency(checks, standing, expected):
 
 def test_each_dead_band_is_its_own():
     of = good(checks=(check(rtt=0.0021),), reads=(read(own=900 * M),))
-    found = speed.read(of, Standing(0, True, False, False, False), RULES)
+    found = speed.read(of, SpeedCriteria(0, True, False, False, False), RULES)
     assert (found.throughput, found.latency) == (Speed.FAST, Speed.SUSPECT)
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from agent.rules import storage
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Fleet
-from agent.rules.state import Health, HealthPhase, Site, StorageHealth
+from agent.rules.state import Health, HealthPhase, OsdTopology, StorageHealth
 from probes.results import Banner, Cause, Fault
 from tests.rules.given import (
     burst,
@@ -32,11 +32,11 @@ def assess(*paths, old=None, health=None, own=(), **changes):
     given = evidence(*paths, **changes)
     return storage.assess(
         old or StorageHealth(),
-        Site(own),
+        OsdTopology(own),
         health or Health(),
         readings(*paths, is_own=bool(own)),
         given,
-        Clock(30),
+        Deadlines(30),
     )
 
 

@@ -5,24 +5,24 @@ import pytest
 from agent.rules import volume
 from agent.rules.inputs import Fleet, Symptom
 from agent.rules.state import (
-    Figure,
-    Grade,
     Health,
     HealthPhase,
-    Placement,
-    PlacementPhase,
+    HostSpeed,
+    OsdTopology,
+    PathFigure,
     PoolState,
-    Proof,
     Reassessment,
-    Site,
-    Volume,
+    SpeedClass,
+    TierPhase,
+    TierState,
+    VolumeState,
 )
 from probes.results import Banner, VolumeRun
 from tests.rules.given import RULES, check, degradation, down, evidence, failure, good, peer, storage_node
 
-OLD = Volume(5, 10, 700, 600, 0.001)
-SETTLED = Placement(reassessment=Reassessment(PlacementPhase.SETTLED))
-POOL = PoolState(placement=SETTLED, measured=True, volume=OLD)
+OLD = VolumeState(5, 10, 700, 600, 0.001)
+SETTLED = TierState(reassessment=Reassessment(TierPhase.SETTLED))
+POOL = PoolState(tier_state=SETTLED, measured=True, volume=OLD)
 THREE = {("a", "b", "c"): 0.5, ("b", "a", "c"): 0.25, ("c", "a", "b"): 0.25}
 
 
@@ -32,7 +32,9 @@ def follow(pool=POOL, run=None, peers=(), **facts):
 
 def test_a_run_replaces_the_figures_and_a_failure_keeps_them():
     assert follow() == follow(run=VolumeRun(4, 1, THREE, 1)) == OLD
-    assert follow(run=VolumeRun(5, 1, THREE, 900, 800, 0.002)) == Volume(5, 5, 900, 800, 0.002, replicas=3)
+    assert follow(run=VolumeRun(5, 1, THREE, 900, 800, 0.002)) == VolumeState(
+        5, 5, 900, 800, 0.002, replicas=3
+    )
     assert follow(run=failure()) == OLD._replace(problem="ReadFailed at 20")
 
 
@@ -43,22 +45,22 @@ def slow(phase, symptom=Symptom.LOW_THROUGHPUT):
 @pytest.mark.parametrize(
     ("change", "stands"),
     [
-        ({"site": Site(host_count=2)}, False),
-        ({"placement": Placement(proofs={"a": Proof(valid_from=30)})}, False),
-        ({"placement": Placement(proofs={"a": Proof(Grade.SLOW)})}, False),
-        ({"placement": Placement(proofs={"a": Proof(Grade.FAST)})}, True),
+        ({"site": OsdTopology(host_count=2)}, False),
+        ({"placement": TierState(speeds={"a": HostSpeed(valid_from=30)})}, False),
+        ({"placement": TierState(speeds={"a": HostSpeed(SpeedClass.SLOW)})}, False),
+        ({"placement": TierState(speeds={"a": HostSpeed(SpeedClass.FAST)})}, True),
         (slow(HealthPhase.CONGESTED), False),
         (slow(HealthPhase.RECOVERING), True),
         (slow(HealthPhase.CONFIRMED, Symptom.UNREACHABLE), True),
     ],
 )
 def test_figures_go_when_the_paths_are_no_longer_those_that_they_were_measured_on(change, stands):
-    assert follow(replace(POOL, **change), VolumeRun(1, 1, THREE, 1)) == (OLD if stands else Volume(30))
+    assert follow(replace(POOL, **change), VolumeRun(1, 1, THREE, 1)) == (OLD if stands else VolumeState(30))
 
 
-def bound(ours, *peers, site=None, replicas=THREE, **facts):
-    figures = tuple(Figure(host, "", upload=rate) for host, rate in ours.items())
-    pool = replace(POOL, site=site or Site(), figures=figures)
+def bound(ours, *peers, topology=None, replicas=THREE, **facts):
+    figures = tuple(PathFigure(host, "", upload=rate) for host, rate in ours.items())
+    pool = replace(POOL, topology=topology or OsdTopology(), figures=figures)
     return follow(pool, VolumeRun(20, 1, replicas, 1, upload=900), peers, **facts).write_at_most
 
 
@@ -79,12 +81,17 @@ def test_a_slow_path_to_a_host_bounds_writes_only_if_the_storage_nodes_have_no_f
     assert (
         bound(ours, storage_node("a", uploads={"b": 800}, alive=False), peer("w", uploads={"b": 800})) == 100
     )
-    assert bound(ours, site=Site(cohosted_hosts=("b",))) == 900
+    assert bound(ours, topology=OsdTopology(cohosted_hosts=("b",))) == 900
 
 
 def test_a_slow_path_between_two_storage_nodes_bounds_writes_by_its_share():
     assert bound(FAST, storage_node("b", uploads={"b": 1, "c": 100})) == 400
-    assert bound({**FAST, "c": 100}, storage_node("b", uploads={"c": 1000}), site=Site(("a",), ("a",))) == 200
+    assert (
+        bound(
+            {**FAST, "c": 100}, storage_node("b", uploads={"c": 1000}), topology=OsdTopology(("a",), ("a",))
+        )
+        == 200
+    )
 
 
 def request(*paths, pool=POOL, writes=True, **facts):
@@ -94,7 +101,7 @@ def request(*paths, pool=POOL, writes=True, **facts):
 def test_a_figure_stands_only_if_it_is_of_the_kind_that_can_be_had():
     assert request() == (10, True, 0)
     assert request(writes=False) == request(write_fault=failure()) == (None, False, 0)
-    figures = Figure("a", "", throughput=5), Figure("b", ""), Figure("c", "", throughput=7)
+    figures = PathFigure("a", "", throughput=5), PathFigure("b", ""), PathFigure("c", "", throughput=7)
     assert request(pool=replace(POOL, volume=OLD._replace(write=None), figures=figures)) == (None, True, 7)
     assert request(pool=replace(POOL, figures=figures[1:2])).rate == 0
 
@@ -102,7 +109,7 @@ def test_a_figure_stands_only_if_it_is_of_the_kind_that_can_be_had():
 def test_no_run_is_asked_for_while_it_would_fail_or_delay_a_verdict():
     assert request(good(), good("b", readable=False))
     assert not request(pool=replace(POOL, measured=False))
-    assert not request(pool=replace(POOL, placement=Placement()))
+    assert not request(pool=replace(POOL, tier_state=TierState()))
     assert not request(good(), down("b"))
     assert not request(good(), good("b", checks=(check(banner=Banner.SILENT),)))
     assert not request(good(checks=(check(loss=0.5),)))

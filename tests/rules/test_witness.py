@@ -1,10 +1,10 @@
 import pytest
 
 from agent.rules import witness
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Fleet, Symptom, Tier
 from agent.rules.state import HealthPhase
-from agent.rules.witness import Duty
+from agent.rules.witness import CrossCheck
 from probes.results import Banner
 from tests.rules.given import (
     LATE,
@@ -45,17 +45,21 @@ STORAGE = storage_node("a"), storage_node("b"), storage_node("c")
     ],
 )
 def test_a_witness_beside_the_host_is_the_last_resort(peers, fresh, changed_at, vouched_from):
-    fault, fleet = degradation(HealthPhase.SUSPECTED), Fleet(peers, roster_fresh=fresh)
-    times = [now for now in range(100) if witness.is_vouched_for(fault, fleet, changed_at, Clock(now))]
+    fault, fleet = degradation(HealthPhase.SUSPECTED), Fleet(peers, peer_sample_fresh=fresh)
+    times = [
+        now
+        for now in range(100)
+        if witness.is_confirmed_by_a_witness(fault, fleet, changed_at, Deadlines(now))
+    ]
     assert next(iter(times), None) == vouched_from
 
 
 def called(*nodes, about=None, fresh=True):
     def fleet(me):
         others = tuple(node for node in nodes if node is not me)
-        return Fleet(others, (about or incident(),), roster_fresh=fresh)
+        return Fleet(others, (about or incident(),), peer_sample_fresh=fresh)
 
-    return {me.name for me in nodes if witness.duties(me, readings(good()), fleet(me))}
+    return {me.name for me in nodes if witness.cross_checks(me, readings(good()), fleet(me))}
 
 
 def test_the_hosts_own_agent_is_called_then_one_network_node_then_storage_nodes_then_near_ones():
@@ -73,7 +77,7 @@ def test_a_node_that_is_degraded_dead_or_unplaced_is_no_witness():
 
 
 def test_only_the_hosts_own_agent_looks_at_a_queue_that_has_not_lasted():
-    assert called(*STORAGE, peer("w"), about=incident(ripe=False)) == {"node-a"}
+    assert called(*STORAGE, peer("w"), about=incident(needs_confirmation=False)) == {"node-a"}
 
 
 def test_a_node_that_may_be_called_waits_for_the_roster():
@@ -82,12 +86,12 @@ def test_a_node_that_may_be_called_waits_for_the_roster():
 
 def test_duties_are_oldest_first_and_only_for_hosts_that_are_up():
     incidents = incident(id="new", seen_at=9), incident(id="old", seen_at=1), incident(host="gone")
-    found = witness.duties(peer("me"), readings(good()), Fleet(incidents=incidents))
-    assert found == [Duty(incidents[1], reading(good())), Duty(incidents[0], reading(good()))]
+    found = witness.cross_checks(peer("me"), readings(good()), Fleet(incidents=incidents))
+    assert found == [CrossCheck(incidents[1], reading(good())), CrossCheck(incidents[0], reading(good()))]
 
 
 @pytest.mark.parametrize(
-    ("me", "peers", "ripe", "needed"),
+    ("me", "peers", "needs_confirmation", "needed"),
     [
         (peer("m"), (), True, True),
         (peer("m"), (), False, False),
@@ -99,8 +103,11 @@ def test_duties_are_oldest_first_and_only_for_hosts_that_are_up():
         (peer("m"), (*STORAGE, peer("a"), peer("b"), peer("c")), True, False),
     ],
 )
-def test_only_nodes_that_could_be_called_fetch_the_roster(me, peers, ripe, needed):
-    assert witness.needs_roster(me, Fleet(peers, (incident(ripe=ripe),))) is needed
+def test_only_nodes_that_could_be_called_fetch_the_roster(me, peers, needs_confirmation, needed):
+    assert (
+        witness.needs_peer_sample(me, Fleet(peers, (incident(needs_confirmation=needs_confirmation),)))
+        is needed
+    )
 
 
 def checked(*checks):
@@ -133,16 +140,24 @@ def checked(*checks):
     ],
 )
 def test_a_witness_vouches_for_what_it_has_since_seen_good_at_the_same_address(symptom, of, vouches):
-    assert witness.testify((), [Duty(incident(symptom), reading(of))], evidence(), RULES) == ("i1",) * vouches
+    assert (
+        witness.confirm_own_path((), [CrossCheck(incident(symptom), reading(of))], evidence(), RULES)
+        == ("i1",) * vouches
+    )
 
 
 def test_testimony_stands_while_all_is_well_and_is_bounded():
-    assert witness.testify(
-        ("i1", "over"), [Duty(incident(), reading(checked(check(4))))], evidence(), RULES
+    assert witness.confirm_own_path(
+        ("i1", "over"), [CrossCheck(incident(), reading(checked(check(4))))], evidence(), RULES
     ) == ("i1",)
-    assert witness.testify(("i1",), [Duty(incident(), reading(checked(silence())))], evidence(), RULES) == ()
-    many = [Duty(incident(id=str(number)), reading(good())) for number in range(100)]
-    assert len(witness.testify((), many, evidence(), RULES)) == 64
+    assert (
+        witness.confirm_own_path(
+            ("i1",), [CrossCheck(incident(), reading(checked(silence())))], evidence(), RULES
+        )
+        == ()
+    )
+    many = [CrossCheck(incident(id=str(number)), reading(good())) for number in range(100)]
+    assert len(witness.confirm_own_path((), many, evidence(), RULES)) == 64
 
 
 def test_a_storage_node_is_on_call_however_many_others_rank_before_it():

@@ -7,7 +7,7 @@ import time
 
 from tests.sim import histories
 
-PROGRESS_EVERY, MOST_REPORTED = 500, 3
+PROGRESS_EVERY, MAX_REPORTED = 500, 3
 
 
 def play(seed):
@@ -27,7 +27,7 @@ def main(count, first=0):
                 print(
                     f"{done} histories, {len(failed)} with a wrong or stuck verdict, {took:.0f} s", flush=True
                 )
-    for seed in list(failed)[:MOST_REPORTED]:
+    for seed in list(failed)[:MAX_REPORTED]:
         print(f"\n{histories.report(histories.draw(seed))}")
     return bool(failed)
 

@@ -4,7 +4,7 @@ import json
 import sys
 from typing import NamedTuple
 
-from agent.node.schedule import orders
+from agent.node.schedule import tasks
 from tests.sim.fleet import PACE
 from tests.sim.scene import Scene
 from tests.sim.world import FAST, SLOW
@@ -19,12 +19,12 @@ class Moved(NamedTuple):
 class Crowd(Scene):
     """Storage starts on hv0, and every fifth hypervisor is behind a slow link."""
 
-    def __init__(self, nodes, per_hypervisor, hosts=1, pace=PACE):
+    def __init__(self, nodes, per_hypervisor, hosts=1, intervals=PACE):
         places = {f"n{number:03}": f"hv{number // per_hypervisor}" for number in range(nodes - hosts)}
         names = list(dict.fromkeys(places.values()))
         uplinks = {name: SLOW if number % 5 == 4 else FAST for number, name in enumerate(names)}
         storage = {f"s{number + 1}": names[2 * number] for number in range(hosts)}
-        super().__init__(pace=pace, uplinks=uplinks, **storage, **places)
+        super().__init__(intervals=intervals, uplinks=uplinks, **storage, **places)
 
     def on(self, hypervisor):
         machines = self.world.machines.items()
@@ -46,8 +46,8 @@ class Crowd(Scene):
             assert self.run(0.25).now < start + 3600, waiting
         checks = [
             at
-            for at, name, order in self.orders
-            if at >= start and isinstance(order, orders.SpeedCheck) and order.host == "s1" and name != "s1"
+            for at, name, task in self.orders
+            if at >= start and isinstance(task, tasks.FullSpeedCheck) and task.host == "s1" and name != "s1"
         ]
         near = [name for name in self.nodes if not self.world.is_slow(name, "s1")]
         return Moved(self.now - start, len(checks), sum(map(self.ever_tainted, near)))

@@ -11,17 +11,17 @@ from agent.api.overrides import Reassess
 from agent.config.schema import Config
 from agent.node import checkpoint
 from agent.node.publisher import Desired
-from agent.node.schedule import orders
+from agent.node.schedule import tasks
+from agent.node.schedule.core import AgentCore, PoolStart
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.pools import Pools, Start
 from agent.rules.inputs import Effect, OsdPod, Override
-from probes.results import Hypervisor, Sighting
+from probes.results import Hypervisor, HypervisorReport
 from tests.sim.nodes import NodeStore
 from tests.sim.probes import Probes
 
-RULES, PACE = replace(Config().rules(), effect=Effect.HARD), Config().pace()
+RULES, PACE = replace(Config().rules(), effect=Effect.HARD), Config().probe_intervals()
 MARKED_DOWN_AFTER, NOT_READY_AFTER = 25.0, 40.0
-MOST_STEPS_AT_ONCE = 200
+MAX_STEPS_AT_ONCE = 200
 DOZES_AFTER, DOZING = 45.0, object()
 
 
@@ -32,27 +32,27 @@ class Agent:
         rules = replace(fleet.rules, min_throughput=fleet.world.threshold)
         node, pools = fleet.nodes[name], fleet.world.pools
         starts = {
-            pool: Start(
+            pool: PoolStart(
                 EvidenceStore(name, ("lldp",), True, rules),
                 checkpoint.recall(node.for_pool(pool), fleet.now),
                 rules,
             )
             for pool in pools
         }
-        self.pools = Pools(name, starts, fleet.pace, True, fleet.random, fleet.now)
+        self.pools = AgentCore(name, starts, fleet.intervals, True, fleet.random, fleet.now)
         self.hears_all = set()
         self.see(fleet.seen_by(self), fleet.override(name))
         self.seen = None
 
     def see(self, watched, override):
         self.seen, self.overrides = (watched, override), dict.fromkeys(watched, override)
-        for pool, loop in self.pools.loops.items():
-            loop.view.see(watched[pool])
+        for pool, pool_monitor in self.pools.pool_monitors.items():
+            pool_monitor.view.see(watched[pool])
 
 
 class Fleet:
-    def __init__(self, world, seed=0, rules=RULES, pace=PACE, on_write=lambda node: None):
-        self.world, self.rules, self.pace, self.on_write = world, rules, pace, on_write
+    def __init__(self, world, seed=0, rules=RULES, intervals=PACE, on_write=lambda node: None):
+        self.world, self.rules, self.intervals, self.on_write = world, rules, intervals, on_write
         self.random = Random(seed)
         self.probes = Probes(world, self.random)
         self.now, self._queue, self._tokens = 1000.0, [], count()
@@ -75,7 +75,7 @@ class Fleet:
         while self._queue and self._queue[0][0] <= end:
             at, _, action, arguments = heapq.heappop(self._queue)
             at_once = at_once + 1 if at - self.now < 1e-4 else 0
-            assert at_once < MOST_STEPS_AT_ONCE * len(self.raw), "an agent is spinning"
+            assert at_once < MAX_STEPS_AT_ONCE * len(self.raw), "an agent is spinning"
             self.now = at
             action(*arguments)
         self.now = end
@@ -129,11 +129,11 @@ class Fleet:
         self._changed_at = self.now
         self._broadcast()
         for agent in self.agents.values():
-            for order, (started, token, pool) in list(agent.running.items()):
-                if isinstance(order, orders.Watch):
-                    self._arm(agent, pool, order, started)
+            for task, (started, token, pool) in list(agent.running.items()):
+                if isinstance(task, tasks.ContinuousPing):
+                    self._arm(agent, pool, task, started)
                 elif token is DOZING:
-                    self._time(agent, pool, order, self.random.uniform(0, self.pace.latency))
+                    self._time(agent, pool, task, self.random.uniform(0, self.intervals.latency))
 
     def reassess(self, *names):
         text = Reassess(schema_version=1, id=str(next(self._tokens))).text()
@@ -162,7 +162,9 @@ class Fleet:
     def _sight(self, agent):
         machine = self.world.machines[agent.name]
         named = machine.named and not self.world.has("nameless", agent.name)
-        agent.pools.note_sighting(Sighting("lldp", Hypervisor(machine.hypervisor) if named else None))
+        agent.pools.note_hypervisor_report(
+            HypervisorReport("lldp", Hypervisor(machine.hypervisor) if named else None)
+        )
         self._step(agent)
 
     # The API server's lag.
@@ -193,7 +195,7 @@ class Fleet:
     def seen_by(self, agent):
         name, seen = agent.name, self.watched
         for pool, watched in self.watched.items():
-            if len(watched.complaints) > self.pace.crowd and pool not in agent.hears_all:
+            if len(watched.complaints) > self.intervals.crowd and pool not in agent.hears_all:
                 seen = seen | {pool: watched._replace(complaints={}, overflowed=True)}
         if self._pods is None:
             return seen
@@ -220,7 +222,7 @@ class Fleet:
             self.after(self.random.uniform(1, 4), self._write, agent)
             return
         classes = {pool: (f"{pool}-class",) for pool in self._pools}
-        saved = checkpoint.remember(agent.pools.loops, agent.overrides, classes, self.now)
+        saved = checkpoint.remember(agent.pools.pool_monitors, agent.overrides, classes, self.now)
         desired = Desired.of(agent.pools.verdicts(), saved)
         if desired.differs(self.nodes[agent.name]):
             self._api.patch(agent.name, desired)
@@ -231,25 +233,31 @@ class Fleet:
     def _step(self, agent):
         if self.agents.get(agent.name) is not agent:
             return
-        agendas = agent.pools.step(agent.overrides, self.now, 0.0)
-        for pool, agenda in agendas.items():
-            for order in agenda.start:
-                self._begin(agent, pool, order)
-            for order in agenda.cancel:
-                del agent.running[order]
-                if isinstance(order, orders.VolumeFio):
+        batches = agent.pools.step(agent.overrides, self.now, 0.0)
+        for pool, batch in batches.items():
+            for task in batch.start:
+                self._begin(agent, pool, task)
+            for task in batch.cancel:
+                del agent.running[task]
+                if isinstance(task, tasks.VolumeFio):
                     self.probes.stop_volume(agent.name)
-        hears_all = {pool for pool, loop in agent.pools.loops.items() if loop.view.hears_all}
+        hears_all = {
+            pool for pool, pool_monitor in agent.pools.pool_monitors.items() if pool_monitor.view.hears_all
+        }
         if hears_all != agent.hears_all:
             agent.hears_all = hears_all
             self._broadcast()
-        deadline = min(agenda.deadline for agenda in agendas.values())
+        deadline = min(batch.deadline for batch in batches.values())
         if deadline < agent.woken_at or agent.woken_at <= self.now:
             agent.woken_at = deadline
             if deadline < math.inf:
                 self.after(deadline - self.now + 1e-6, self._wake, agent, deadline)
         verdicts = agent.pools.verdicts()
-        hidden = [loop.unpaused for loop in agent.pools.loops.values() if loop.unpaused]
+        hidden = [
+            pool_monitor.unpaused
+            for pool_monitor in agent.pools.pool_monitors.values()
+            if pool_monitor.unpaused
+        ]
         if verdicts and agent.published != (gist := list(map(_gist, (*verdicts.values(), *hidden)))):
             agent.published = gist
             if not agent.writing:
@@ -260,48 +268,48 @@ class Fleet:
         if agent.woken_at == deadline:
             self._step(agent)
 
-    def _begin(self, agent, pool, order):
+    def _begin(self, agent, pool, task):
         probes, name, now, down = self.probes, agent.name, self.now, self.world.has("api")
         if self.orders is not None:
-            self.orders.append((now, name, order))
-        match order:
-            case orders.Watch():
-                return self._arm(agent, pool, order, now)
-            case orders.Look():
-                silent = probes.is_silent(name, order)
-                took = 1.4 if order.thorough else 0.4 if silent else 0.005
+            self.orders.append((now, name, task))
+        match task:
+            case tasks.ContinuousPing():
+                return self._arm(agent, pool, task, now)
+            case tasks.ReachabilityProbe():
+                silent = probes.is_silent(name, task)
+                took = 1.4 if task.thorough else 0.4 if silent else 0.005
                 return self._expect(
                     agent,
                     pool,
-                    order,
+                    task,
                     now,
                     took,
-                    lambda: probes.look(name, order, now + 0.001, order.thorough, silent),
+                    lambda: probes.look(name, task, now + 0.001, task.thorough, silent),
                 )
-            case orders.TimeRead() | orders.TimeWrite():
+            case tasks.TimeRead() | tasks.TimeWrite():
                 if self._is_dozing(agent):
-                    agent.running[order] = now, DOZING, pool
+                    agent.running[task] = now, DOZING, pool
                     return None
-                return self._time(agent, pool, order, 0)
-            case orders.Glance():
-                took, result = probes.glance(name, order, now)
-            case orders.SpeedCheck():
-                took, result = probes.check_speed(name, order, now)
-            case orders.Fio():
-                took, result = probes.read(name, order, now)
-            case orders.VolumeFio():
-                took, result = probes.volume(name, pool, order, now)
-            case orders.ReadMap():
+                return self._time(agent, pool, task, 0)
+            case tasks.RoutineSpeedCheck():
+                took, result = probes.glance(name, task, now)
+            case tasks.FullSpeedCheck():
+                took, result = probes.check_speed(name, task, now)
+            case tasks.HostFio():
+                took, result = probes.read(name, task, now)
+            case tasks.VolumeFio():
+                took, result = probes.volume(name, pool, task, now)
+            case tasks.ReadMap():
                 took, result = probes.read_map(name, pool)
-            case orders.FindRoutes():
-                took, result = 0.01, probes.routes(name, order.addresses)
+            case tasks.FindRoutes():
+                took, result = 0.01, probes.routes(name, task.addresses)
             case _:
-                took, result = (5, None) if down else (0.05, self._listed(pool, order))
-        return self._expect(agent, pool, order, now, took, lambda: result)
+                took, result = (5, None) if down else (0.05, self._listed(pool, task))
+        return self._expect(agent, pool, task, now, took, lambda: result)
 
-    def _listed(self, pool, order):
+    def _listed(self, pool, task):
         return (
-            self._api.roster(pool, order.count) if isinstance(order, orders.ListPeers) else list(self.nodes)
+            self._api.peer_sample(pool, task.count) if isinstance(task, tasks.ListPeers) else list(self.nodes)
         )
 
     def _is_dozing(self, agent):
@@ -318,38 +326,38 @@ class Fleet:
             for each in verdicts.values()
         )
 
-    def _time(self, agent, pool, order, delay):
-        took, result = self.probes.time(agent.name, order, self.now + delay)
-        self._expect(agent, pool, order, self.now, delay + took, lambda: result)
+    def _time(self, agent, pool, task, delay):
+        took, result = self.probes.time(agent.name, task, self.now + delay)
+        self._expect(agent, pool, task, self.now, delay + took, lambda: result)
 
-    def _arm(self, agent, pool, order, started):
+    def _arm(self, agent, pool, task, started):
         if self._is_dozing(agent):
-            agent.running[order] = started, DOZING, pool
+            agent.running[task] = started, DOZING, pool
             return
-        if agent.running.get(order, (0, None))[1] is DOZING:
-            started = self.now - self.random.uniform(0, order.seconds)
-        end = started + order.seconds
-        at, alarm = self.probes.alarm(agent.name, order, started, self.now) if order.pings else (end, None)
+        if agent.running.get(task, (0, None))[1] is DOZING:
+            started = self.now - self.random.uniform(0, task.seconds)
+        end = started + task.seconds
+        at, alarm = self.probes.alarm(agent.name, task, started, self.now) if task.pings else (end, None)
         if at < end:
-            self._expect(agent, pool, order, started, at - self.now, lambda: alarm)
+            self._expect(agent, pool, task, started, at - self.now, lambda: alarm)
         else:
             self._expect(
                 agent,
                 pool,
-                order,
+                task,
                 started,
                 end - self.now + 0.005,
-                lambda: self.probes.look(agent.name, order, end, False),
+                lambda: self.probes.look(agent.name, task, end, False),
             )
 
-    def _expect(self, agent, pool, order, started, delay, result):
+    def _expect(self, agent, pool, task, started, delay, result):
         token = object()
-        agent.running[order] = started, token, pool
-        self.after(max(delay, 0), self._finish, agent, order, token, result)
+        agent.running[task] = started, token, pool
+        self.after(max(delay, 0), self._finish, agent, task, token, result)
 
-    def _finish(self, agent, order, token, result):
-        if self.agents.get(agent.name) is agent and agent.running.get(order, (0, None))[1] is token:
-            agent.pools.finish(agent.running.pop(order)[2], order, result(), self.now)
+    def _finish(self, agent, task, token, result):
+        if self.agents.get(agent.name) is agent and agent.running.get(task, (0, None))[1] is token:
+            agent.pools.finish(agent.running.pop(task)[2], task, result(), self.now)
             self._step(agent)
 
 
@@ -362,10 +370,10 @@ def _gist(verdict):
             node.reassessed,
             node.link_speeds,
             node.link_events,
-            pool.site,
-            pool.placement.phase,
+            pool.topology,
+            pool.tier_state.phase,
         ),
-        [proof[:2] for proof in pool.placement.proofs.values()],
+        [host_speed[:2] for host_speed in pool.tier_state.speeds.values()],
         [(each.id, each.phase, each.tainted, each.others_traffic) for each in verdict.degradations],
         [condition[:3] for condition in verdict.conditions],
         (
@@ -374,8 +382,8 @@ def _gist(verdict):
             pool.measured,
             pool.volume.measured_at,
             pool.slow_links,
-            pool.placement.tier,
+            pool.tier_state.tier,
             verdict.tier,
         ),
-        (verdict.remote_taint, verdict.degraded_taint, verdict.held_back, verdict.waiting_for),
+        (verdict.remote_taint, verdict.degraded_taint, verdict.taint_withheld_reason, verdict.waiting_for),
     )

@@ -15,7 +15,7 @@ from tests.sim.world import EVERYWHERE, FAST, MAIN, SLOW, Machine, PoolWorld, Wo
 # Half of the histories run at the shipped settings. The others have shorter waits, so more runs out in them.
 BRISK_RULES = replace(RULES, slow_for=90.0, recovery_delay=10.0)
 BRISK_PACE = PACE._replace(check=60.0, latency=15.0, map=100.0)
-LONGEST_CALM = 3600.0
+MAX_CALM = 3600.0
 FOR_GOOD = math.inf
 
 
@@ -131,8 +131,10 @@ class Play:
     def __init__(self, history, trace=lambda text: None):
         self.world, self._trace = copy.deepcopy(history.world), trace
         rules = RULES if history.defaults else BRISK_RULES
-        pace = PACE if history.defaults else BRISK_PACE
-        self.fleet = Fleet(self.world, history.seed, rules, pace._replace(crowd=history.crowd), self._written)
+        intervals = PACE if history.defaults else BRISK_PACE
+        self.fleet = Fleet(
+            self.world, history.seed, rules, intervals._replace(crowd=history.crowd), self._written
+        )
         self._oracles = {
             pool: Oracle(
                 PoolWorld(self.world, pool), Settings(rules.slow_for, rules.recovery_delay), self.fleet.now
@@ -148,7 +150,7 @@ class Play:
         shown = {pool: shown_for(node, pool) if several else shown_by(node) for pool in self._oracles}
         for pool, oracle in self._oracles.items():
             saved = node.for_pool(pool).record
-            remarks = f"{saved.waiting_for} {saved.held_back}"
+            remarks = f"{saved.waiting_for} {saved.taint_withheld_reason}"
             self._trace(f"{self.fleet.now:8.2f} {node.name} {pool} {tuple(shown[pool])} {remarks}")
             oracle.check_write(node.name, shown[pool], self.fleet.now)
         check_taints(node.name, shown_by(node).taints, list(shown.values()))
@@ -206,13 +208,13 @@ class Play:
         fleet = self.fleet
         fleet.run(max(0.0, self._quiet_at - fleet.now) + 0.01)
         start = agreed_at = fleet.now
-        hold = max(fleet.pace.speed * 1.5, fleet.pace.map * 1.1 * self._map_changed) + 20
+        hold = max(fleet.intervals.speed * 1.5, fleet.intervals.map * 1.1 * self._map_changed) + 20
         self._map_changed = False
         while fleet.now < agreed_at + hold:
             fleet.run(20)
             if problem := "; ".join(f"{p}: {d}" for p, o in self._oracles.items() if (d := o.disagreement())):
                 agreed_at = fleet.now
-                if fleet.now > start + LONGEST_CALM:
+                if fleet.now > start + MAX_CALM:
                     raise Wrong(f"stuck: {problem}")
         for oracle in self._oracles.values():
             oracle.note_calm()

@@ -2,8 +2,8 @@
 
 from agent.api import keys
 from agent.kube.node import Node
-from agent.node.peers import incidents, roster_of
-from agent.node.schedule.fleet import Watched
+from agent.node.peers import incidents, peer_sample_of
+from agent.node.schedule.fleet import WatchedPeers
 
 
 class NodeStore:
@@ -33,7 +33,7 @@ class NodeStore:
         return [name for name, node in self.nodes.items() if node.labels.get(key) == value]
 
     def watch(self, pool):
-        return Watched(
+        return WatchedPeers(
             [self._peers[name][pool] for name in self._labelled(keys.TIER, pool, "enabled")],
             {
                 name: incidents(self.nodes[name].for_pool(pool).record)
@@ -41,14 +41,14 @@ class NodeStore:
             },
         )
 
-    def roster(self, pool, count):
+    def peer_sample(self, pool, count):
         degraded = set(self._labelled(keys.DEGRADED, pool, "true"))
 
         def healthy(tier, most):
             names = set(self._labelled(keys.TIER, pool, tier)) - degraded
             return [self._peers[name][pool] for name in sorted(names)[:most]]
 
-        return roster_of(healthy, len(self.nodes), len(degraded) if count else None)
+        return peer_sample_of(healthy, len(self.nodes), len(degraded) if count else None)
 
 
 def _blank(name):

@@ -2,10 +2,10 @@
 
 import math
 
-from agent.node.schedule.orders import Alarm, Mapped
+from agent.node.schedule.tasks import MapResult, PingAlarm
 from probes.ceph import speed
 from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
-from probes.ceph.session import PATIENCE, Answers
+from probes.ceph.session import TIMEOUT, Answers
 from probes.results import (
     Banner,
     Cause,
@@ -59,8 +59,8 @@ class Probes:
 
     def read_map(self, node, pool):
         if failure := self._monitors_fail(node):
-            return failure[0], Mapped(OsdMap(None, failure[1]), {})
-        world, hosts, benched, running = self._world, [], [], set()
+            return failure[0], MapResult(OsdMap(None, failure[1]), {})
+        world, hosts, up_but_out, running = self._world, [], [], set()
         for host in world.hosts:
             up = not world.has("down", host) and host not in self.marked_down
             if up and not world.has("vanished", host):
@@ -72,18 +72,18 @@ class Probes:
             if pool not in world.machines[host].pools:
                 continue
             if world.has("out", host):
-                benched += [osd] * up
+                up_but_out += [osd] * up
             else:
                 extent = Extent(0, 1 << 20, f"{host}.{world.machines[host].layout}")
                 hosts.append(OsdHost(host, (osd,), extent if up else None))
-        osds = [*benched, *(host.osds[0] for host in hosts)]
-        found = OsdMap(tuple(hosts), None, tuple(benched), frozenset(running))
+        osds = [*up_but_out, *(host.osds[0] for host in hosts)]
+        found = OsdMap(tuple(hosts), None, tuple(up_but_out), frozenset(running))
         routes = self.routes(node, [osd.endpoints[0].address for osd in osds])
-        return self._random.uniform(0.2, 0.6), Mapped(found, routes)
+        return self._random.uniform(0.2, 0.6), MapResult(found, routes)
 
-    def is_silent(self, node, order):
-        host = order.host
-        gone = order.endpoint.address != self.address(host) or self._world.has("vanished", host)
+    def is_silent(self, node, task):
+        host = task.host
+        gone = task.endpoint.address != self.address(host) or self._world.has("vanished", host)
         return gone or self._world.way(node, host).cut
 
     def _is_loaded(self, node, host):
@@ -96,12 +96,12 @@ class Probes:
             return way.rtt + self._random.uniform(0.004, 0.04), self._random.uniform(0.0015, 0.01)
         return way.rtt * self._random.uniform(0.9, 1.3), self._random.uniform(0, 0.0003)
 
-    def look(self, node, order, now, thorough, was_silent=True):
+    def look(self, node, task, now, thorough, was_silent=True):
         """`now` is the start. A burst is judged at its end too, so that a blip shorter than it is none."""
-        world, host = self._world, order.host
+        world, host = self._world, task.host
         busy, until = self._is_loaded(node, host), now + BURST * thorough
-        if was_silent and self.is_silent(node, order):
-            return Check(now, until, order.endpoint, Banner.NO_ANSWER, None, None, None, busy, thorough)
+        if was_silent and self.is_silent(node, task):
+            return Check(now, until, task.endpoint, Banner.NO_ANSWER, None, None, None, busy, thorough)
         way, (rtt, jitter) = world.way(node, host), self._round_trip(node, host)
         banner = (
             Banner.REFUSED
@@ -118,7 +118,7 @@ class Probes:
         return Check(
             now,
             until,
-            order.endpoint,
+            task.endpoint,
             banner,
             rtt,
             loss,
@@ -128,43 +128,47 @@ class Probes:
             jitter if thorough else None,
         )
 
-    def alarm(self, node, order, started, now):
+    def alarm(self, node, task, started, now):
         """When a watch would raise one if the world stayed as it is, and the alarm."""
-        tick = started + math.ceil((now - started) / order.interval) * order.interval
-        way = self._world.way(node, order.host)
-        if order.minds_loss and self.is_silent(node, order):
-            return tick + 0.25, Alarm(tick, silent=True)
-        if order.minds_loss and way.lossy:
-            tick += int(self._random.expovariate(LOSS)) * order.interval
-            return tick + 0.25, Alarm(tick, silent=self._random.random() < LOSS)
-        if (self._round_trip(node, order.host)[0] > order.late_above) != order.was_late:
-            tick = max(tick + 2 * order.interval, started + order.minds_change_after)
-            return tick, Alarm(tick, silent=False)
+        tick = started + math.ceil((now - started) / task.interval) * task.interval
+        way = self._world.way(node, task.host)
+        if task.minds_loss and self.is_silent(node, task):
+            return tick + 0.25, PingAlarm(tick, silent=True)
+        if task.minds_loss and way.lossy:
+            tick += int(self._random.expovariate(LOSS)) * task.interval
+            return tick + 0.25, PingAlarm(tick, silent=self._random.random() < LOSS)
+        if (self._round_trip(node, task.host)[0] > task.late_above) != task.was_late:
+            tick = max(tick + 2 * task.interval, started + task.minds_change_after)
+            return tick, PingAlarm(tick, silent=False)
         return math.inf, None
 
     def _volume_rivals(self, node, host, now):
         crossed = self._world.crossed(node, host)
         return sum(end > now and bool(crossed & theirs) for end, theirs in self._sizing.values())
 
-    def _obstacle(self, node, order, now):
+    def _obstacle(self, node, task, now):
         """How long the session takes to fail, and the fault. None if it works."""
-        world, host = self._world, order.host
+        world, host = self._world, task.host
         way = world.way(node, host)
         broken = any(world.has(fault, host) for fault in ("down", "frozen", "vanished", "dead"))
         if self._monitors_fail(node) or way.cut or way.mtu or broken:
-            return self._random.choice((PATIENCE, 5.3)), Fault(Cause.READ_FAILED, "no read; mend it", now)
+            return self._random.choice((TIMEOUT, 5.3)), Fault(Cause.READ_FAILED, "no read; mend it", now)
         return None
 
-    def _has_moved(self, order):
-        world, host = self._world, order.host
-        return order.extent.object != f"{host}.{world.machines[host].layout}" or world.has("out", host)
+    def _has_moved(self, task):
+        world, host = self._world, task.host
+        return task.extent.object != f"{host}.{world.machines[host].layout}" or world.has("out", host)
 
     def _rates(self, node, host, now):
         """What is left for us of the download and the upload."""
         world, random, way = self._world, self._random, self._world.way(node, host)
         crossed = world.crossed(node, host)
         self._reading = [run for run in self._reading if run[0] > now]
-        rivals = sum(bool(crossed & theirs) for _, theirs, duty in self._reading if random.random() < duty)
+        rivals = sum(
+            bool(crossed & theirs)
+            for _, theirs, cross_check in self._reading
+            if random.random() < cross_check
+        )
         rivals += 2 * self._volume_rivals(node, host, now)
         left = world.share_left * random.uniform(0.5, 1.5) if way.congested else 1 / (1 + rivals)
         share = 0.01 if way.lossy else random.uniform(0.02, 0.2) if self._is_loaded(node, host) else left
@@ -196,23 +200,23 @@ class Probes:
             speed.PIECE, [since + waited if since < at < since + waited else at for at in times], waited
         )
 
-    def time(self, node, order, now):
-        if failure := self._obstacle(node, order, now):
-            hung = failure[0] == PATIENCE
-            rtt = None if self.is_silent(node, order) else self._round_trip(node, order.host)[0]
-            return (PATIENCE, Timing(now, PATIENCE, 0, rtt)) if hung else failure
-        took, waited = self._small(node, order.host), self._cpu_wait(node)
-        return took + waited, Timing(now, took + waited, waited, self._round_trip(node, order.host)[0])
+    def time(self, node, task, now):
+        if failure := self._obstacle(node, task, now):
+            hung = failure[0] == TIMEOUT
+            rtt = None if self.is_silent(node, task) else self._round_trip(node, task.host)[0]
+            return (TIMEOUT, Timing(now, TIMEOUT, 0, rtt)) if hung else failure
+        took, waited = self._small(node, task.host), self._cpu_wait(node)
+        return took + waited, Timing(now, took + waited, waited, self._round_trip(node, task.host)[0])
 
-    def glance(self, node, order, now):
-        if failure := self._obstacle(node, order, now):
+    def glance(self, node, task, now):
+        if failure := self._obstacle(node, task, now):
             return failure
-        sizes, rates = (order.download, order.upload), self._rates(node, order.host, now)
-        if speed.LONG in sizes and self._has_moved(order):
+        sizes, rates = (task.download, task.upload), self._rates(node, task.host, now)
+        if speed.LONG in sizes and self._has_moved(task):
             return 0.02, None
-        answers = [self._answers(node, order.host, *each) for each in zip(rates, sizes, strict=True)]
+        answers = [self._answers(node, task.host, *each) for each in zip(rates, sizes, strict=True)]
         return sum(each.elapsed for each in answers), min(
-            speed.seeming_rate(each, order.rtt) for each in answers
+            speed.seeming_rate(each, task.rtt) for each in answers
         )
 
     def _read(self, node, host, now, download, upload, latency, by_fio):
@@ -233,39 +237,39 @@ class Probes:
             by_fio=by_fio,
         )
 
-    def check_speed(self, node, order, now):
-        if failure := self._obstacle(node, order, now):
+    def check_speed(self, node, task, now):
+        if failure := self._obstacle(node, task, now):
             return failure
-        if self._has_moved(order):
+        if self._has_moved(task):
             return 0.1, None
-        host = order.host
+        host = task.host
         down, up = (self._answers(node, host, rate, speed.LONG) for rate in self._rates(node, host, now))
         download = speed.transfer([down], 0)
-        upload = speed.transfer([up], 0) if download.most >= order.slow_below else None
+        upload = speed.transfer([up], 0) if download.most >= task.slow_below else None
         took = down.elapsed + up.elapsed * bool(upload)
         self._reading.append((now + took, self._world.crossed(node, host), 1))
         latency = max(self._small(node, host), self._small(node, host))
         return took + 0.05, self._read(node, host, now, download, upload, latency, False)
 
-    def read(self, node, order, now):
-        world, host, random = self._world, order.host, self._random
-        if self._obstacle(node, order, now) or world.has("fio"):
+    def read(self, node, task, now):
+        world, host, random = self._world, task.host, self._random
+        if self._obstacle(node, task, now) or world.has("fio"):
             return random.uniform(5, 11), Fault(Cause.READ_FAILED, "fio could not read; mend it", now)
-        if self._has_moved(order):
+        if self._has_moved(task):
             return 1.0, None
         starved, (down, up) = world.has("starved", node), self._rates(node, host, now)
         own = min(
             down, 0.2e9 if world.has("sluggish", host) else random.uniform(0.3e9, 3e9) if starved else down
         )
-        sent = self._answers(node, host, up, order.upload_size)
-        took = random.uniform(0.4, 0.6) + min(order.size * 8 / own, 2) + min(sent.elapsed, 1)
+        sent = self._answers(node, host, up, task.upload_size)
+        took = random.uniform(0.4, 0.6) + min(task.size * 8 / own, 2) + min(sent.elapsed, 1)
         self._reading.append((now + took, world.crossed(node, host), 0.3))
         download = Transfer(own, own, math.inf if starved else own)
         return took, self._read(
             node, host, now, download, speed.long_upload(sent, 0), self._small(node, host), True
         )
 
-    def volume(self, node, pool, order, now):
+    def volume(self, node, pool, task, now):
         """One replica, evenly spread."""
         world = self._world
         hosts = [host for host in world.pool if pool in world.machines[host].pools]
@@ -274,11 +278,11 @@ class Probes:
             return 10.0, Fault(Cause.READ_FAILED, "fio could not read; mend it", now)
         share = 1 / (1 + max(self._volume_rivals(node, host, now) for host in hosts))
         read, sent = (share * min(way[direction] for way in ways) for direction in (0, 1))
-        took = 1.5 + sum(min(order.size * 8 / rate, 1.8) for rate in (read, sent))
+        took = 1.5 + sum(min(task.size * 8 / rate, 1.8) for rate in (read, sent))
         self._sizing[node] = now + took, {each for host in hosts for each in world.crossed(node, host)}
-        figures = {"write": sent, "write_latency": 0.001} if order.writes else {"upload": sent}
+        figures = {"write": sent, "write_latency": 0.001} if task.writes else {"upload": sent}
         return took, VolumeRun(
-            now, 2 * order.size, {(host,): 1 / len(hosts) for host in hosts}, read, **figures
+            now, 2 * task.size, {(host,): 1 / len(hosts) for host in hosts}, read, **figures
         )
 
     def stop_volume(self, node):

@@ -20,25 +20,25 @@ class Scene(Fleet):
         rook=False,
         pingless=False,
         bucket=0,
-        pace=PACE,
+        intervals=PACE,
         rules=None,
         without_agent=(),
         pools=None,
         uplinks=None,
-        **placement,
+        **tier_state,
     ):
         uplinks = uplinks or {"a": FAST, "b": FAST, "c": FAST, "slow": SLOW}
         machines = {
             name: Machine(
                 hypervisor, osd=name[0] == "s" and name[1:].isdigit(), agent=name not in without_agent
             )
-            for name, hypervisor in (placement or USUAL).items()
+            for name, hypervisor in (tier_state or USUAL).items()
         }
         for name, used_by in (pools or {}).items():
             machines[name].pools = used_by
         self.history = defaultdict(list)
         world = World(uplinks, machines, rook=rook, pingless=pingless, bucket=bucket)
-        super().__init__(world, 0, replace(RULES, **rules or {}), pace, self._record)
+        super().__init__(world, 0, replace(RULES, **rules or {}), intervals, self._record)
         self.orders = []
 
     def _record(self, node):
@@ -99,4 +99,4 @@ class Scene(Fleet):
             self.set(fault, target, False)
 
     def count(self, kind, name):
-        return sum(who == name and isinstance(order, kind) for _, who, order in self.orders)
+        return sum(who == name and isinstance(task, kind) for _, who, task in self.orders)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.node.schedule import orders
+from agent.node.schedule import tasks
 from tests.sim.crowd import Crowd
 from tests.sim.test_health import TAINTED
 
@@ -15,7 +15,7 @@ def crowd():
 def test_after_storage_moves_each_node_proves_its_own_path_and_none_is_wrongly_tainted(crowd):
     moved = crowd.move_storage()
     assert moved.seconds < 15 and 50 <= moved.checks <= 80 and not moved.wrongly_tainted
-    assert {crowd.record(name).proofs["s1"].grade for name in crowd.on("hv2")} == {"fast"}
+    assert {crowd.record(name).speeds["s1"].speed_class for name in crowd.on("hv2")} == {"fast"}
 
 
 def test_a_crowd_that_is_cut_off_is_tainted_and_one_that_is_too_large_is_not(crowd):
@@ -40,5 +40,5 @@ def test_without_a_witness_nobody_counts(crowd):
     with crowd.during("dead", "s1"):
         crowd.until(lambda: all(agent.seen[0]["default"].overflowed for agent in crowd.agents.values()), 20)
         crowd.run(15)
-    polls = [order for _, _, order in crowd.orders if isinstance(order, orders.ListPeers)]
-    assert polls and not any(order.count for order in polls)
+    polls = [task for _, _, task in crowd.orders if isinstance(task, tasks.ListPeers)]
+    assert polls and not any(task.count for task in polls)

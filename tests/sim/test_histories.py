@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from agent.rules import health, nearer, placement, safety, witness
-from agent.rules.state import PlacementCause
+from agent.rules import health, nearer, safety, tiers, witness
+from agent.rules.state import TierCause
 from probes.results import Read
 from tests.sim import histories
 from tests.sim.histories import FOR_GOOD, Event, History
@@ -52,7 +52,7 @@ def taint_with_no_witness(patch):
 
 def call_any_slow_host_remote(patch):
     patch.setattr(nearer, "far_hosts", lambda placed, *_: [
-        host for host, proof in placed.proofs.items() if proof.grade == "slow"
+        host for host, host_speed in placed.speeds.items() if host_speed.speed_class == "slow"
     ])  # fmt: skip
 
 
@@ -137,7 +137,7 @@ def story(*events):
 def test_the_oracle_catches_a_hard_taint_for_a_neighbours_traffic(monkeypatch):
     history = story(Event(1, "move", "w1", to="a"), Event(1, "congested", "b", 60))
     assert histories.failure(history) is None
-    monkeypatch.setattr(health, "_blamed", lambda each, sign: each)
+    monkeypatch.setattr(health, "_blamed", lambda each, observed: each)
     assert "only others' traffic" in histories.failure(history)
 
 
@@ -150,8 +150,8 @@ def test_the_oracle_catches_a_stuck_tier_and_the_history_shrinks(monkeypatch):
     ]
     history = story(*noise, Event(2, "move", "w0", to="slow"))
     assert histories.failure(history) is None
-    deaf = placement.Transition(PlacementCause.NODE_MOVED, {})
-    monkeypatch.setitem(placement.TRANSITIONS, PlacementCause.NODE_MOVED, deaf)
+    deaf = tiers.TierTransition(TierCause.NODE_MOVED, {})
+    monkeypatch.setitem(tiers.TRANSITIONS, TierCause.NODE_MOVED, deaf)
     assert "stuck: default: w0" in histories.failure(history)
     shrunk = histories.shrink(history)
     assert [event.kind for event in shrunk.events if event.kind != "calm"] == ["move"]

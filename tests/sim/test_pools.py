@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.controller import reserve
 from agent.controller.cluster import Cluster
 from agent.controller.fences import keeper
-from agent.node.schedule import orders
+from agent.node.schedule import tasks
 from tests.sim.scene import HARD, SOFT, Scene
 from tests.sim.world import FAST, SLOW
 
@@ -34,14 +34,14 @@ def test_a_restart_changes_no_pools_tier_and_measures_no_volume_again():
     scene = Scene(**APART).settle(600)
     before = tiers(scene, "hdd")
     scene.restart().run(120)
-    assert (tiers(scene, "hdd"), scene.steady(), scene.count(orders.VolumeFio, "far")) == (before, True, 0)
+    assert (tiers(scene, "hdd"), scene.steady(), scene.count(tasks.VolumeFio, "far")) == (before, True, 0)
 
 
 def test_each_pool_has_its_reserve_and_it_is_soft_on_any_pools_storage_node():
     nodes = list(Scene(**APART).settle().nodes.values())
-    cluster = Cluster(nodes, further={"hdd": ()})
-    assert reserve.choose(cluster, Steering(reserve="1")) == {"near": HARD, "far": HARD}
-    assert reserve.choose(cluster, Steering(reserve="100%")) == {
+    cluster = Cluster(nodes, additional={"hdd": ()})
+    assert reserve.choose(cluster, SteeringConfig(reserve="1")) == {"near": HARD, "far": HARD}
+    assert reserve.choose(cluster, SteeringConfig(reserve="100%")) == {
         "near": HARD,
         "far": HARD,
         "fast": HARD,

@@ -74,8 +74,8 @@ class World:
 
     @property
     def pools(self):
-        further = {pool for host in self.hosts for pool in self.machines[host].pools} - {MAIN}
-        return [MAIN, *sorted(further)]
+        additional = {pool for host in self.hosts for pool in self.machines[host].pools} - {MAIN}
+        return [MAIN, *sorted(additional)]
 
     def crossed(self, node, host):
         ends = {self.machines[node].hypervisor, self.machines[host].hypervisor}
@@ -87,13 +87,13 @@ class World:
         crossed = self.crossed(node, host)
         rates = [CRAWL if self.has("slowed", each) else self.uplinks[each] for each in crossed]
 
-        def leaving(machine):
+        def terminating(machine):
             one_way = crossed and self.has("one-way", self.machines[machine].hypervisor)
             return CRAWL if one_way or (node, host) in self.throttled else min(rates, default=SAME_HOST / 2)
 
         return Way(
-            download=leaving(host),
-            upload=leaving(node),
+            download=terminating(host),
+            upload=terminating(node),
             rtt=FAR_RTT if any(self.has("delayed", each) for each in crossed) else NEAR_RTT,
             congested=any(self.has("congested", each) for each in crossed),
             cut=self.has("cut", node)

@@ -12,7 +12,7 @@ WORKLOADS = (
     "deployments/storage-proximity-steer",
     "deployments/storage-proximity-prepare",
 )
-PATIENCE = 90
+TIMEOUT = 90
 
 
 def stop_writers(api: Api, namespace: str) -> list[str]:
@@ -20,7 +20,7 @@ def stop_writers(api: Api, namespace: str) -> list[str]:
     for workload in WORKLOADS:
         path = f"/apis/apps/v1/namespaces/{namespace}/{workload}"
         api.unless({404}, "DELETE", path, {"propagationPolicy": "Background"})
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while True:
         # A pod on a dead node never finishes stopping, and its token dies with its account.
         ready = {node.name for node in fetch_all(api) if node.ready}

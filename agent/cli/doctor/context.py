@@ -106,9 +106,9 @@ class DoctorContext:
 
     def by_pool(self) -> Iterator[tuple[str, list[Node]]]:
         """The nodes as they stand to each pool, after the words that begin a message about it."""
-        further = classes_by_pool(self.nodes)
-        for pool in (MAIN_POOL, *further):
-            yield f"Pool {pool}: " if further else "", [node.for_pool(pool) for node in self.nodes]
+        additional = classes_by_pool(self.nodes)
+        for pool in (MAIN_POOL, *additional):
+            yield f"Pool {pool}: " if additional else "", [node.for_pool(pool) for node in self.nodes]
 
     def enable_read_affinity(self) -> str:
         if self.cluster is None:

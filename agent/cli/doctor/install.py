@@ -93,7 +93,7 @@ def values(doctor: DoctorContext) -> Iterator[Finding]:
 
 def pods(doctor: DoctorContext) -> Iterator[Finding]:
     alike = defaultdict(list)
-    for ailment in workloads.ailments(doctor.api, doctor.namespace):
+    for ailment in workloads.pod_problems(doctor.api, doctor.namespace):
         alike[ailment.state, ailment.detail, ailment.starting].append(ailment)
     for (state, detail, starting), (first, *others) in alike.items():
         also = f", and so it is with {listed([each.pod for each in others])}" if others else ""

@@ -38,7 +38,7 @@ def pool(doctor: DoctorContext) -> Iterator[Finding]:
     elif cluster.external and not any(each.ready for each in pools):
         cause = "Rook is in external mode, and cannot make a pool or a key."
         yield _external(doctor, "error", cause, next(iter(named), ""))
-    elif ours and ours.leaving:
+    elif ours and ours.terminating:
         yield Finding(
             "error",
             f"CephBlockPool {name} is still being deleted. Rook waits while an image is in it.",
@@ -106,8 +106,10 @@ def _placement(
     tenants = [pool.name for pool in (*backing.values(), *placement.tenant_pools(pools))]
     likely = pools
     if not request.names_osds:
-        further = doctor.intent.config.classes()
-        likely = discovery.candidates(MAIN_POOL, standing or Placement(0), further, backing, pools, cluster)
+        additional = doctor.intent.config.classes()
+        likely = discovery.candidates(
+            MAIN_POOL, standing or Placement(0), additional, backing, pools, cluster
+        )
     # Where Helm reads the cluster, it gives the first probe pool to the default class.
     first = [pool.placement for pool in backing.values() if pool in likely][:1]
     try:
@@ -117,7 +119,7 @@ def _placement(
             now = next((placement.steps(each, cluster) for each in filter(None, (standing, *first))), None)
             wanted = placement.choose(request, likely, cluster, now, count)
     except placement.Unplaceable as error:
-        named = bool(request.tenant_pool) or isinstance(error, placement.Ambiguous)
+        named = bool(request.tenant_pool) or isinstance(error, placement.AmbiguousTenantPool)
         settings: Settings = {TENANT_POOL: next(iter(tenants), "")} if named else NO_PLACEMENT
         yield Finding("error", _sentence(error), settings=settings)
         return

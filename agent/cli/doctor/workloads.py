@@ -24,7 +24,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Ailment:
+class PodProblem:
     pod: str
     state: str
     detail: str
@@ -61,13 +61,13 @@ def rook_csi_settings(api: Api, namespace: str) -> Mapping[str, str] | None:
     return data if "ROOK_CSI_ENABLE_RBD" in data else None
 
 
-def ailments(api: Api, namespace: str) -> Iterator[Ailment]:
+def pod_problems(api: Api, namespace: str) -> Iterator[PodProblem]:
     """Those of our pods that do not run as they should."""
     pods = f"/api/v1/namespaces/{namespace}/pods"
     # A rescue's hold may be Pending, or have ended, on purpose.
     ours = "app.kubernetes.io/name=storage-proximity,app.kubernetes.io/component!=hold"
     for raw in api.items(pods, labelSelector=ours):
-        if "deletionTimestamp" not in raw["metadata"] and (found := _ailment(raw)):
+        if "deletionTimestamp" not in raw["metadata"] and (found := _pod_problem(raw)):
             yield found
 
 
@@ -75,7 +75,7 @@ def _since(stamp: str | None) -> timedelta:
     return timestamps.now() - datetime.fromisoformat(stamp) if stamp else timedelta()
 
 
-def _ailment(raw: Json) -> Ailment | None:
+def _pod_problem(raw: Json) -> PodProblem | None:
     name, status = raw["metadata"]["name"], dig(raw, "status")
     containers = status.get("containerStatuses") or []
     for container in containers:
@@ -85,13 +85,13 @@ def _ailment(raw: Json) -> Ailment | None:
             rebooted = ended.get("reason") == "Unknown" and container.get("ready")
             said = ended.get("message", "").strip().rpartition("\n")[2]
             if not rebooted:
-                return Ailment(name, "crashes", said or ended.get("reason", ""), crashed=True)
+                return PodProblem(name, "crashes", said or ended.get("reason", ""), crashed=True)
         waiting = dig(container, "state", "waiting")
         if waiting.get("reason", "ContainerCreating") != "ContainerCreating":
-            return Ailment(name, f"is in {waiting['reason']}", waiting.get("message", ""))
+            return PodProblem(name, f"is in {waiting['reason']}", waiting.get("message", ""))
     conditions = {each["type"]: each for each in status.get("conditions") or []}
     if status.get("phase") == "Succeeded" or conditions.get("Ready", {}).get("status") == "True":
         return None
     young = _since(raw["metadata"].get("creationTimestamp")) < STARTING and status.get("phase") != "Failed"
     detail = status.get("message") or conditions.get("PodScheduled", {}).get("message", "")
-    return Ailment(name, "is not ready", detail, starting=young)
+    return PodProblem(name, "is not ready", detail, starting=young)

@@ -74,7 +74,7 @@ def of_node(node: Node, found: Situation, wide: bool) -> dict[str, Any]:
         "thresholds": saved.limits.model_dump(mode="json", by_alias=True),
         "words": {
             "hypervisor": [*explanation.hypervisor(saved, wide)],
-            "unpaused": attention.held_back(saved),
+            "unpaused": attention.paused_verdict(saved),
             "volume": [*explanation.volume(saved)],
             "taints": [*explanation.taints(node, saved, len(found.cluster.pools) > 1, found.is_fenced(node))],
             "next": [*explanation.outlook(node, saved, saved.limits)],
@@ -139,8 +139,8 @@ def _pod(common: options.Common, nodes: list[Node], namespace: str, name: str, o
             node.name + (f", on {node.record.place}" if node.record and node.record.place else "")
         ]
     for view in views:
-        which, saved = f", {view.pool}" if found.cluster.further else "", view.record
-        change = attention.held_back(saved) if saved else ""
+        which, saved = f", {view.pool}" if found.cluster.additional else "", view.record
+        change = attention.paused_verdict(saved) if saved else ""
         parts[f"Tier{which}"] = [
             (view.tier or "unknown") + f", held by a pause. It would be {change}." * bool(change)
         ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent.api import timestamps
 from agent.cli.shared.situation import Situation
 from agent.controller import room
-from agent.controller.fit import NodeFit, Trial
+from agent.controller.fit import NodeFit, PodFit
 from agent.controller.rescue import limits, movable, route
 from agent.controller.rescue.movable import Unproven
 from agent.kube.pods import Pod
@@ -15,14 +15,14 @@ from agent.rules import units
 from agent.rules.units import listed
 
 
-class Lot(NamedTuple):
+class PodStatus(NamedTuple):
     state: str  # Near, Stranded, Unproven, Pending or NoStorage
     classes: list[str]
     pools: list[str]
     reasons: list[str]
 
 
-def lot(pod: Pod, found: Situation) -> Lot:
+def lot(pod: Pod, found: Situation) -> PodStatus:
     cluster = found.cluster
     needed = cluster.pools_of(pod)
     pools = [pool for pool in cluster.pools if pool in needed]
@@ -40,7 +40,7 @@ def lot(pod: Pod, found: Situation) -> Lot:
             "Unproven",
             [f"{pod.node} is not known to be near and well; `explain {pod.node}` says why."],
         )
-    return Lot(state, sorted(cluster.storage.class_names(pod.volumes)), pools, reasons)
+    return PodStatus(state, sorted(cluster.storage.class_names(pod.volumes)), pools, reasons)
 
 
 def _far(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
@@ -49,7 +49,7 @@ def _far(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
         how = (
             f"degraded ({node.record.degraded.reason})" if node.record and node.record.degraded else "remote"
         )
-        which = f" for pool {pool}" if found.cluster.further else ""
+        which = f" for pool {pool}" if found.cluster.additional else ""
         fence = " Its fence keeps new pods off, and moves none that runs." if found.is_fenced(node) else ""
         yield f"{pod.node} is {how}{which}.{fence}"
 
@@ -80,14 +80,14 @@ def _pending(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
     cluster = found.cluster
     if unbound := [name for space, name in pod.volumes.claims if (space, name) not in cluster.storage.bound]:
         yield f"Claim {listed(unbound)} has no volume yet."
-    trial = Trial(NodeFit(cluster, {pod.uid}), room.as_provisioned(pod, cluster) if unbound else pod)
+    trial = PodFit(NodeFit(cluster, {pod.uid}), room.as_provisioned(pod, cluster) if unbound else pod)
     obstacles = defaultdict(list)
     for node in cluster.nodes:
         obstacles[trial.obstacle(node)].append(node.name)
     if fitting := obstacles.pop("", None):
         late = (
             "the scheduler tries again within five minutes"
-            if pod.refused
+            if pod.unschedulable
             else "the scheduler has yet to place it"
         )
         yield f"It fits on {listed(fitting)}" + ("." if unbound else f", and {late}.")

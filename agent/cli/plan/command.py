@@ -15,7 +15,7 @@ from agent.rules.units import listed
 from probes.hypervisors.names import normal, same_host
 
 
-@click.group("plan", cls=options.Family)
+@click.group("plan", cls=options.CommandGroup)
 def command() -> None:
     """Foresee what moving VMs would do. Changes nothing.
 
@@ -123,7 +123,7 @@ def _report(found: Situation, planner: Planner, moves: Moves, closed: Collection
         ]
 
     fates = planner.fates(moves)
-    further = planner.cure(moves, closed) if fates else {}
+    additional = planner.cure(moves, closed) if fates else {}
     document = {
         "schemaVersion": 1,
         "moves": steps(moves, planner.where),
@@ -148,13 +148,13 @@ def _report(found: Situation, planner: Planner, moves: Moves, closed: Collection
             }
             for each in fates
         ],
-        "cure": None if further is None else steps(further, {**planner.where, **moves}),
+        "cure": None if additional is None else steps(additional, {**planner.where, **moves}),
         "notes": [*_notes(found, planner, moves, bool(fates))],
     }
     if output in options.DATA:
         terminal.show_data(document, output)
     else:
-        _show(document, several=bool(found.cluster.further))
+        _show(document, several=bool(found.cluster.additional))
 
 
 def _steps(title: str, steps: list[dict[str, Any]]) -> terminal.Block:

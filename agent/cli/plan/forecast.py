@@ -31,13 +31,13 @@ class Basis(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Link(NamedTuple):
+class LinkForecast(NamedTuple):
     fast: bool | None
     basis: Basis
     why: str
 
 
-class Outlook(NamedTuple):
+class TierForecast(NamedTuple):
     tier: Tier | None
     basis: Basis
     why: str
@@ -77,7 +77,7 @@ class Forecaster:
         self._home |= {h: self._place[name] for name, saved in records.items() for h in saved.local_osd_hosts}
         self._home |= {host: self._place[name] for host, name in self.node_of.items()}
         self._seen: dict[frozenset[str], dict[bool, str]] = defaultdict(dict)
-        self._own: dict[tuple[str, str], Link] = {}
+        self._own: dict[tuple[str, str], LinkForecast] = {}
         for node in nodes:
             self._learn(node)
         self._recalled: set[frozenset[str]] = set()
@@ -99,7 +99,7 @@ class Forecaster:
                 told = f"{node.name} gets {units.rate(path.speed)} and {units.seconds(path.rtt_seconds)}"
                 told += f" between {self._place[node.name]} and {self._home[path.host]}"
                 self._seen[ends].setdefault(fast, told)
-                self._own[node.name, path.host] = Link(fast, Basis.MEASURED, told)
+                self._own[node.name, path.host] = LinkForecast(fast, Basis.MEASURED, told)
 
     def _recall(self, nodes: Sequence[Node]) -> None:
         """For a link that no node is measuring now, the last that any history says of it."""
@@ -136,21 +136,25 @@ class Forecaster:
                 islands |= dict.fromkeys(joined, joined)
         return {place: min(joined) for place, joined in islands.items()}
 
-    def _link(self, here: str, there: str) -> Link:
+    def _link(self, here: str, there: str) -> LinkForecast:
         seen = self._seen.get(frozenset((here, there)), {})
         if len(seen) == 2:
-            return Link(None, Basis.UNKNOWN, f"{seen[True]}, but {seen[False]}")
+            return LinkForecast(None, Basis.UNKNOWN, f"{seen[True]}, but {seen[False]}")
         for fast, told in seen.items():
-            return Link(fast, Basis.EARLIER if {here, there} in self._recalled else Basis.MEASURED, told)
+            return LinkForecast(
+                fast, Basis.EARLIER if {here, there} in self._recalled else Basis.MEASURED, told
+            )
         # Places that are fast to each other are taken to be equally far from any other.
         islands = frozenset(self._island.get(end, end) for end in (here, there))
         if len(islands) == 1 and islands not in self._apart:
-            return Link(True, Basis.INFERRED, f"{here} and {there} are joined by links that measure fast")
+            return LinkForecast(
+                True, Basis.INFERRED, f"{here} and {there} are joined by links that measure fast"
+            )
         if len(islands) == 2 and islands in self._apart:
-            return Link(
+            return LinkForecast(
                 False, Basis.INFERRED, f"{here} to {there} should be no faster, where {self._apart[islands]}"
             )
-        return Link(None, Basis.UNKNOWN, f"nothing has measured the link between {here} and {there}")
+        return LinkForecast(None, Basis.UNKNOWN, f"nothing has measured the link between {here} and {there}")
 
     def homes(self, moves: Moves) -> dict[str, str]:
         """Where each OSD host would be."""
@@ -161,25 +165,29 @@ class Forecaster:
         pairs = combinations(self.homes(moves).values(), 2)
         return sum(one != other and self._link(one, other).fast is False for one, other in pairs)
 
-    def outlook(self, node: Node, moves: Moves) -> Outlook | None:
+    def outlook(self, node: Node, moves: Moves) -> TierForecast | None:
         """None if those moves do not bear on the node."""
         saved, here, homes = node.record, moves.get(node.name, self._place[node.name]), self.homes(moves)
         if saved is None or (here == self._place[node.name] and homes == self._home):
             return None
         if node.tier is Tier.ENABLED or saved.pinned:
-            return Outlook(node.tier, Basis.IDENTITY, "it is pinned" if saved.pinned else "it runs OSDs")
+            return TierForecast(node.tier, Basis.IDENTITY, "it is pinned" if saved.pinned else "it runs OSDs")
         if beside := sorted(host for host, home in homes.items() if home == here):
-            return Outlook(Tier.LOCAL, Basis.IDENTITY, f"it would share {here} with {units.listed(beside)}")
-        links = list(self._links(node, here, homes)) or [Link(None, Basis.UNKNOWN, "no OSD host is known")]
+            return TierForecast(
+                Tier.LOCAL, Basis.IDENTITY, f"it would share {here} with {units.listed(beside)}"
+            )
+        links = list(self._links(node, here, homes)) or [
+            LinkForecast(None, Basis.UNKNOWN, "no OSD host is known")
+        ]
         order = list(Basis).index
         # A host that is at storage speed is as far from the others as this node is, so no place is nearer.
         if fast := [link for link in links if link.fast]:
             firmest = min(fast, key=lambda link: order(link.basis))
-            return Outlook(Tier.NETWORK, firmest.basis, firmest.why)
+            return TierForecast(Tier.NETWORK, firmest.basis, firmest.why)
         weakest = max(links, key=lambda link: order(link.basis))
-        return Outlook(None if weakest.fast is None else Tier.REMOTE, weakest.basis, weakest.why)
+        return TierForecast(None if weakest.fast is None else Tier.REMOTE, weakest.basis, weakest.why)
 
-    def _links(self, node: Node, here: str, homes: Mapping[str, str]) -> Iterator[Link]:
+    def _links(self, node: Node, here: str, homes: Mapping[str, str]) -> Iterator[LinkForecast]:
         for host, home in homes.items():
             unmoved = (here, home) == (self._place[node.name], self._home[host])
             yield (unmoved and self._own.get((node.name, host))) or self._link(here, home)

@@ -9,11 +9,11 @@ from itertools import combinations, islice, product
 from typing import NamedTuple
 
 from agent.api import keys
-from agent.cli.plan.forecast import Basis, Forecaster, Moves, Outlook, hypervisors
+from agent.cli.plan.forecast import Basis, Forecaster, Moves, TierForecast, hypervisors
 from agent.cli.shared.situation import Situation
 from agent.controller import room
 from agent.controller.cluster import Cluster, is_far
-from agent.controller.fit import NodeFit, Trial
+from agent.controller.fit import NodeFit, PodFit
 from agent.controller.rescue import movable, route
 from agent.controller.rescue.movable import Unproven
 from agent.kube.node import Node
@@ -21,17 +21,17 @@ from agent.kube.pods import Pod
 from agent.rules.inputs import MAIN_POOL, NEAR, Tier
 
 # Placings of storage VMs that are tried for a cure. Past that, it may not be the shortest.
-MOST_TRIED = 2000
+MAX_TRIED = 2000
 
 
-class Change(NamedTuple):
+class TierChange(NamedTuple):
     node: str
     pool: str
     before: Tier | None
-    outlook: Outlook
+    outlook: TierForecast
 
 
-class Fate(NamedTuple):
+class StrandedPod(NamedTuple):
     pod: Pod
     certain: bool  # else its node's tier is not known
     target: str  # where a rescue could take it
@@ -56,14 +56,14 @@ class Planner:
                 self._needs.setdefault(pod.node, set()).update(pools)
                 self._tenants[pod.node] += 1
 
-    def changes(self, moves: Moves) -> list[Change]:
+    def changes(self, moves: Moves) -> list[TierChange]:
         """Of the nodes that move, and those whose tier would differ."""
         found = []
         for pool, nodes in self._views.items():
             for name, node in sorted(nodes.items()):
                 outlook = self._forecasters[pool].outlook(node, moves)
                 if outlook and (name in moves or outlook.tier is not _actual(node)):
-                    found.append(Change(name, pool, _actual(node), outlook))
+                    found.append(TierChange(name, pool, _actual(node), outlook))
         return found
 
     def _standing(self, name: str, pool: str, moves: Moves) -> bool | None:
@@ -80,7 +80,7 @@ class Planner:
     def _is_fine(self, name: str, moves: Moves) -> bool:
         return all(self._standing(name, pool, moves) for pool in self._needs.get(name, ()))
 
-    def fates(self, moves: Moves) -> list[Fate]:
+    def fates(self, moves: Moves) -> list[StrandedPod]:
         """Of the storage pods that would be stranded, or might be. Each takes its room before the next."""
         after, found = self._after(moves), []
         fit = NodeFit(after)
@@ -88,9 +88,9 @@ class Planner:
             standings = {self._standing(pod.node, pool, moves) for pool in pools if pod.node in after.node}
             if standings - {True}:
                 try:
-                    found.append(Fate(pod, False in standings, _rescued_to(pod, pools, fit), ""))
+                    found.append(StrandedPod(pod, False in standings, _rescued_to(pod, pools, fit), ""))
                 except Unproven as doubt:
-                    found.append(Fate(pod, False in standings, "", str(doubt)))
+                    found.append(StrandedPod(pod, False in standings, "", str(doubt)))
         return found
 
     def _after(self, moves: Moves) -> Cluster:
@@ -113,7 +113,7 @@ class Planner:
 
     def evacuation(self, hypervisor: str, targets: Collection[str]) -> dict[str, str]:
         """Storage VMs go first. Each goes where it strands the fewest tenants, then where VMs are few."""
-        leaving = sorted(
+        terminating = sorted(
             (n for n in self.where if self.where[n] == hypervisor), key=lambda n: (n not in self._storage, n)
         )
         moves: dict[str, str] = {}
@@ -121,7 +121,7 @@ class Planner:
         def cost(trial: Moves, name: str) -> tuple[object, ...]:
             # Those that have yet to move can follow the storage.
             judged = (
-                [n for n in self._cluster.node if n in trial or n not in leaving]
+                [n for n in self._cluster.node if n in trial or n not in terminating]
                 if name in self._storage
                 else [name]
             )
@@ -130,7 +130,7 @@ class Planner:
             load = sum(each == trial[name] for each in {**self.where, **trial}.values())
             return self.stacked(trial), self.slow_links(trial), harmed, far, load, trial[name]
 
-        for name in leaving:
+        for name in terminating:
             moves = min((moves | {name: target} for target in targets), key=lambda trial: cost(trial, name))
         return moves
 
@@ -142,7 +142,7 @@ class Planner:
         """
         targets = sorted({*self.where.values(), *moves.values()} - set(closed))
         best: dict[str, str] | None = None
-        for shifted in islice(self._storage_moves(moves, targets), MOST_TRIED):
+        for shifted in islice(self._storage_moves(moves, targets), MAX_TRIED):
             if best is not None and len(shifted) >= len(best):
                 break
             trial = {**moves, **shifted}
@@ -194,7 +194,7 @@ def _rescued_to(pod: Pod, pools: Collection[str], fit: NodeFit) -> str:
     candidates = route.targets(cluster, pools, pod.node)
     target = without.first(born, candidates)
     if target is None:
-        raise Unproven(route.no_room(Trial(without, born), candidates))
+        raise Unproven(route.no_room(PodFit(without, born), candidates))
     fit.place(born, target)
     return target.name
 

@@ -10,7 +10,7 @@ import click
 from agent.cli.shared import options
 
 # The provider's chart keeps the script in a ConfigMap, which holds 1 MiB.
-LARGEST = 512 << 10
+MAX_ANNOTATION_SIZE = 512 << 10
 
 
 def _unwrapped(script: bytes) -> bytes:
@@ -43,8 +43,8 @@ def command(_: options.Common, own: BinaryIO, namespace: str, steer: str | None,
     Example:
       kubectl proximity price-script price_script_generic.sh > gated.sh
     """
-    given = own.read(2 * LARGEST + 1)
-    if len(script := _unwrapped(given)) > LARGEST or len(given) > 2 * LARGEST:
+    given = own.read(2 * MAX_ANNOTATION_SIZE + 1)
+    if len(script := _unwrapped(given)) > MAX_ANNOTATION_SIZE or len(given) > 2 * MAX_ANNOTATION_SIZE:
         raise click.BadParameter("it has over 512 KiB, too much for Akash's chart", param_hint="SCRIPT")
     if not script.startswith(b"#!"):
         cure = "give the script itself, as UTF-8 and not as base64"

@@ -86,13 +86,15 @@ def _pods(found: Situation, among: Collection[str] | None) -> Iterator[Concern]:
             f"Stranded far from storage on {listed(nodes)}{fenced}: {listed([p.title for p in stranded])}."
         )
         yield Concern("warning", "stranded", f"{message} {outlook}", _explain(stranded[0]), nodes)
-    if among is None and (waiting := [pod for pod, _ in cluster.tenants if pod.refused and not pod.node]):
+    if among is None and (
+        waiting := [pod for pod, _ in cluster.tenants if pod.unschedulable and not pod.node]
+    ):
         message = f"Storage pods are Pending: {listed([pod.title for pod in waiting])}."
         yield Concern("warning", "pending", message, _explain(waiting[0]))
 
 
 def _of_pool(found: Situation, pool: str, nodes: Sequence[Node]) -> Iterator[Concern]:
-    which = f"Pool {pool}: " if found.cluster.further else ""
+    which = f"Pool {pool}: " if found.cluster.additional else ""
     ailing: dict[tuple[str, str], list[str]] = defaultdict(list)
     for node in (each.for_pool(pool) for each in nodes):
         saved = node.record
@@ -105,7 +107,7 @@ def _of_pool(found: Situation, pool: str, nodes: Sequence[Node]) -> Iterator[Con
             )
         if saved.fault:
             ailing["ceph", f"Probes fail on {{}}: {saved.fault.reason}."].append(node.name)
-        if change := held_back(saved):
+        if change := paused_verdict(saved):
             ailing["pause", f"But for the pause, {{}} would be {change}."].append(node.name)
     for (topic, message), names in ailing.items():
         if topic != "agents" or not which or pool == found.cluster.pools[0]:
@@ -124,7 +126,7 @@ def _all_remote(found: Situation) -> Iterator[Concern]:
         ):
             best = max(min(filter(None, (path.speed for path in each.paths)), default=0) for each in workers)
             if 0 < best < (least := thresholds.min_throughput_bits_per_second):
-                which = f" from pool {pool}" * bool(found.cluster.further)
+                which = f" from pool {pool}" * bool(found.cluster.additional)
                 message = (
                     f"Every worker is remote{which}. The fastest "
                     f"gets {units.rate(best)}, and thresholds.minThroughput is {units.rate(least)}."
@@ -132,7 +134,7 @@ def _all_remote(found: Situation) -> Iterator[Concern]:
                 yield Concern("warning", "threshold", message, _run("survey", "-n", found.steering.namespace))
 
 
-def held_back(saved: Record) -> str:
+def paused_verdict(saved: Record) -> str:
     """What a pause keeps a node from showing, if that differs from what it shows."""
     would = saved.unpaused
     if would is None:

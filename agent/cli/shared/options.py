@@ -25,7 +25,7 @@ KINDS = {**dict.fromkeys(("", "no", "node", "nodes"), "node"), **dict.fromkeys((
 GLOBAL_FLAGS = ("--config", "--kubeconfig", "--context", "--namespace", "--output", "-n", "-o")
 
 
-class Family(click.Group):
+class CommandGroup(click.Group):
     """Commands whose global flags may stand before their names, as kubectl's may."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -145,10 +145,10 @@ def chosen_pools(common: Common, nodes: "Sequence[Node]", storage_class: str | N
     """The pool that serves a class, or every pool that these nodes report."""
     from agent.kube import classes, node
 
-    further = node.classes_by_pool(nodes)
+    additional = node.classes_by_pool(nodes)
     if storage_class is None:
-        return [MAIN_POOL, *further]
-    if found := [pool for pool, names in further.items() if storage_class in names]:
+        return [MAIN_POOL, *additional]
+    if found := [pool for pool, names in additional.items() if storage_class in names]:
         return found
     known = [each.name for each in classes.fetch_all(common.api) if each.is_ceph]
     if storage_class not in known:

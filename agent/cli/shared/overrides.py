@@ -5,13 +5,13 @@ from datetime import timedelta
 import click
 
 from agent.api import timestamps
-from agent.api.overrides import Hold
+from agent.api.overrides import StoredOverride
 from agent.cli.shared.options import Common, Handler
 from agent.config import quantities
 from agent.rules.inputs import Tier
 from probes.text import printable
 
-LONGEST = timedelta(days=365)
+MAX_DURATION = timedelta(days=365)
 
 
 def hold_options(handler: Handler) -> Handler:
@@ -22,16 +22,16 @@ def hold_options(handler: Handler) -> Handler:
     return click.option("--reason", metavar="TEXT", help="Why, for whoever finds it. Required.")(handler)
 
 
-def new_hold(reason: str | None, duration: str, tier: Tier | None = None) -> Hold:
+def new_hold(reason: str | None, duration: str, tier: Tier | None = None) -> StoredOverride:
     if not reason or not reason.strip():
         raise click.UsageError("say why with --reason")
     try:
         seconds = quantities.interval(duration)
     except ValueError as error:
         raise click.BadParameter(printable(str(error)), param_hint="--for") from error
-    if seconds > LONGEST.total_seconds():
+    if seconds > MAX_DURATION.total_seconds():
         raise click.BadParameter("it may last a year at most", param_hint="--for")
-    return Hold(
+    return StoredOverride(
         schema_version=1,
         reason=printable(reason, 200),
         until=timestamps.now() + timedelta(seconds=seconds),
@@ -39,7 +39,7 @@ def new_hold(reason: str | None, duration: str, tier: Tier | None = None) -> Hol
     )
 
 
-def store(common: Common, name: str, key: str, hold: Hold | None) -> None:
+def store(common: Common, name: str, key: str, hold: StoredOverride | None) -> None:
     from agent.kube import writes
 
     change = {key: hold.text() if hold else None}

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from agent.cli.shared import installation
 from agent.config import load
-from agent.config.schema import Config, Steering
+from agent.config.schema import Config, SteeringConfig
 from agent.controller import cluster
 from agent.controller.cluster import AKASH_STORAGE_PODS, Cluster
 from agent.controller.fences import fence_pods
@@ -25,7 +25,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Situation:
     cluster: Cluster
-    steering: Steering = field(default_factory=Steering)
+    steering: SteeringConfig = field(default_factory=SteeringConfig)
     fences: Sequence[Pod] = ()
     lease: Lease = field(default_factory=Lease)
     sees_pods: bool = True
@@ -34,7 +34,7 @@ class Situation:
     def fenced(self) -> dict[str, list[str]]:
         """For each fenced node, the pools whose tenants are kept off it."""
         return {
-            pod.node: fence_pods.closes(pod, self.cluster.pools) for pod in self.fences if not pod.leaving
+            pod.node: fence_pods.closes(pod, self.cluster.pools) for pod in self.fences if not pod.terminating
         }
 
     @cached_property
@@ -62,7 +62,7 @@ def _if_allowed(read: Callable[[], T]) -> T | None:
         return None
 
 
-def _steering(api: Api, config: Config) -> Steering:
+def _steering(api: Api, config: Config) -> SteeringConfig:
     for namespace in installation.installed_in(api):
         release = installation.release(api, namespace)
         with suppress(load.ConfigError):  # a later release's

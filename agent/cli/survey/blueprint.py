@@ -19,13 +19,13 @@ from probes.ceph.image import agent_caps
 
 NAME = "storage-proximity-survey"
 WRITER = f"{NAME}-prepare"
-LEAST_GROUPS, GROUPS_PER_HOST = 32, 8
-LONGEST_POD = 900
+MIN_GROUPS, GROUPS_PER_HOST = 32, 8
+MAX_POD = 900
 PULL_POLICIES = {each.lower(): each for each in ("Always", "IfNotPresent", "Never")}
 HOST_PATHS = {"fw-cfg": "/sys/firmware", "hyperv": "/var/lib/hyperv"}
 
 
-class Pool(NamedTuple):
+class SurveyPool(NamedTuple):
     name: str
     classes: Sequence[str]
     placement: Placement
@@ -42,7 +42,7 @@ def pools(
     existing: Sequence[BlockPool],
     classes: Sequence[StorageClass],
     osds: Sequence[Mapping[str, str]],
-) -> list[Pool]:
+) -> list[SurveyPool]:
     """One for each set of OSDs that a storage class uses. Raises Unplaceable."""
     count, backing = placement.counter(osds), discovery.behind(classes, existing, cluster)
     first = next((pool.name for pool in backing.values()), "")
@@ -51,14 +51,16 @@ def pools(
     main = placement.choose(request, existing, cluster, None, count)
     if not placement.tenant_pools(existing):
         placement.check_fits(main, cluster, count)
-    further = discovery.uncovered(main, {}, backing, cluster, osds)
+    additional = discovery.uncovered(main, {}, backing, cluster, osds)
 
     def groups(where: Placement) -> int:
         hosts = count(placement.steps(where, cluster).takes[0], "host")
-        return min(placement.power_of_two(max(LEAST_GROUPS, GROUPS_PER_HOST * hosts)), placement.MOST_GROUPS)
+        return min(placement.power_of_two(max(MIN_GROUPS, GROUPS_PER_HOST * hosts)), placement.MAX_GROUPS)
 
-    chosen = {MAIN_POOL: main} | {name: backing[names[0]].placement for name, names in further.items()}
-    return [Pool(name, further.get(name, ()), where, groups(where)) for name, where in chosen.items()]
+    chosen = {MAIN_POOL: main} | {name: backing[names[0]].placement for name, names in additional.items()}
+    return [
+        SurveyPool(name, additional.get(name, ()), where, groups(where)) for name, where in chosen.items()
+    ]
 
 
 def split(image: str) -> tuple[str, str]:
@@ -76,7 +78,7 @@ class Blueprint:
     image: str
     values: Values
     config: Config  # from the values
-    pools: Sequence[Pool]  # none with external Ceph, whose pool and keys the operator has made
+    pools: Sequence[SurveyPool]  # none with external Ceph, whose pool and keys the operator has made
     prepares: bool
 
     def files(self) -> Json:
@@ -178,7 +180,7 @@ class Blueprint:
             "hostNetwork": True,
             "dnsPolicy": "Default",
             "restartPolicy": "Never",
-            "activeDeadlineSeconds": LONGEST_POD,
+            "activeDeadlineSeconds": MAX_POD,
             "terminationGracePeriodSeconds": 0,
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,

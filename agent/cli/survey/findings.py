@@ -46,7 +46,7 @@ class Probed(Stored):
         return next((c.message for c in self.conditions if c.status == Status.TRUE and c.type != REMOTE), "")
 
 
-class Seat(NamedTuple):
+class SurveyedNode(NamedTuple):
     """One node, as it stands to one pool."""
 
     node: str
@@ -69,13 +69,13 @@ class Seat(NamedTuple):
         return Tier.NETWORK if proven else None
 
 
-def seats(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[str, list[Seat]]:
+def seats(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[str, list[SurveyedNode]]:
     """By pool. A lone `probe` cannot know which hypervisors the storage nodes are on, and all together do."""
     by_pool: dict[str, dict[str, Probed]] = {}
     for node, found in probed.items():
         for each in (found, *found.pools):
             by_pool.setdefault(each.name, {})[node] = each
-    result: dict[str, list[Seat]] = {}
+    result: dict[str, list[SurveyedNode]] = {}
     for pool, views in by_pool.items():
         hosts = {path.host for each in views.values() for path in each.paths}
         storage = {n for n, each in views.items() if each.tier is Tier.ENABLED} | {
@@ -87,7 +87,7 @@ def seats(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[st
             here = probed[node].hypervisor or ""
             local = each.tier is Tier.LOCAL or any(same_host(here, home) for home in homes)
             site = Tier.ENABLED if node in storage else Tier.LOCAL if local else None
-            result[pool].append(Seat(node, here, each, site))
+            result[pool].append(SurveyedNode(node, here, each, site))
     return result
 
 
@@ -100,7 +100,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.2g}")
 
 
-def suggest(every: Sequence[Seat], given: float) -> Suggestion:
+def suggest(every: Sequence[SurveyedNode], given: float) -> Suggestion:
     """`given` is the threshold that the values would leave in force."""
     beside = sorted(seat.speed for seat in every if seat.site and seat.speed)
     away = sorted(seat.speed for seat in every if not seat.site and seat.speed)

@@ -10,7 +10,7 @@ from agent.cli.survey.scaffold import POLL, Scaffold
 from agent.kube.node import Node
 from agent.rules.units import listed
 
-ROOK_PATIENCE = 180.0
+ROOK_TIMEOUT = 180.0
 Say = Callable[[str], None]
 
 
@@ -30,7 +30,7 @@ def measure(
         scaffold.create(body)
     if blueprint.pools:
         say("Waiting for Rook to make a pool and two keys")
-    deadline = time.monotonic() + ROOK_PATIENCE
+    deadline = time.monotonic() + ROOK_TIMEOUT
     while late := scaffold.unready():
         if time.monotonic() > deadline:
             raise SurveyError(f"Rook has not made {listed(late)}; see the log of its operator")
@@ -59,7 +59,7 @@ def dismantle(scaffold: Scaffold, nodes: Sequence[Node], say: Say) -> list[str]:
     def waiting(what: str) -> None:
         say(f"Waiting for {what} to go")
 
-    scaffold.remove("Pod", patience=ROOK_PATIENCE, waiting=waiting)
+    scaffold.remove("Pod", timeout=ROOK_TIMEOUT, waiting=waiting)
     # Before Rook 1.16, and with external Ceph, nothing else would remove the images.
     if nodes and not scaffold.unready() and (undo := scaffold.stored(NAME, "undo.json")):
         say("Removing the probe image")
@@ -67,4 +67,4 @@ def dismantle(scaffold: Scaffold, nodes: Sequence[Node], say: Say) -> list[str]:
         pod["spec"]["nodeName"] = nodes[0].name
         if (ended := scaffold.run(pod)).status != 0:
             say(f"Could not remove it: {_last_words(ended.said)}")
-    return scaffold.remove(patience=ROOK_PATIENCE, waiting=waiting)
+    return scaffold.remove(timeout=ROOK_TIMEOUT, waiting=waiting)

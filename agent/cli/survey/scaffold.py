@@ -12,9 +12,9 @@ from agent.rook import rook_cluster
 LABELS = placeholder_pods.labels("survey")
 SELECTOR = ",".join(f"{key}={value}" for key, value in LABELS.items())
 POLL = 0.5
-START_PATIENCE = 300.0  # for a first pull of the image
+START_TIMEOUT = 300.0  # for a first pull of the image
 HOPELESS = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError")
-LONGEST_LOG = str(1 << 20)
+MAX_LOG_BYTES = str(1 << 20)
 
 
 class Ended(NamedTuple):
@@ -59,8 +59,8 @@ class Scaffold:
     def run(self, pod: Json) -> Ended:
         """To its end. The pod is gone afterwards."""
         path = f"{self._paths['Pod']}/{self.create(pod)['metadata']['name']}"
-        start_by = time.monotonic() + START_PATIENCE
-        end_by = time.monotonic() + pod["spec"]["activeDeadlineSeconds"] + START_PATIENCE / 10
+        start_by = time.monotonic() + START_TIMEOUT
+        end_by = time.monotonic() + pod["spec"]["activeDeadlineSeconds"] + START_TIMEOUT / 10
         while (ended := self._ended(path, start_by, end_by)) is None:
             time.sleep(POLL)
         self._api.unless({404}, "DELETE", path, {"gracePeriodSeconds": 0})
@@ -73,7 +73,7 @@ class Scaffold:
         state = dig(next(iter(status.get("containerStatuses") or ()), None), "state")
         if ended := state.get("terminated"):
             try:
-                return Ended(ended["exitCode"], self._api.text(f"{path}/log", limitBytes=LONGEST_LOG))
+                return Ended(ended["exitCode"], self._api.text(f"{path}/log", limitBytes=MAX_LOG_BYTES))
             except ApiError as error:
                 return Ended(None, f"its log cannot be read: {error}")
         waiting = dig(state, "waiting")
@@ -86,13 +86,13 @@ class Scaffold:
             return Ended(None, f"its pod did not {'end' if 'running' in state else 'start'}; see its Events")
         return None
 
-    def remove(self, *kinds: str, patience: float, waiting: Callable[[str], None]) -> list[str]:
+    def remove(self, *kinds: str, timeout: float, waiting: Callable[[str], None]) -> list[str]:
         """Returns what has not gone in time."""
         for kind, name in self.standing(*kinds):
             # A dead node would never confirm the end of its pod.
             at_once = {"gracePeriodSeconds": 0} if kind == "Pod" else {}
             self._api.unless({404}, "DELETE", f"{self._paths[kind]}/{name}", at_once)
-        deadline, told = time.monotonic() + patience, False
+        deadline, told = time.monotonic() + timeout, False
         while (left := [" ".join(each) for each in self.standing(*kinds)]) and time.monotonic() < deadline:
             if not told:
                 waiting(left[0])

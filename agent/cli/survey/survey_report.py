@@ -8,17 +8,17 @@ from agent.cli.doctor.context import DoctorContext
 from agent.cli.shared import options, terminal
 from agent.cli.survey import blueprint, findings
 from agent.cli.survey.blueprint import Blueprint
-from agent.cli.survey.findings import Probed, Seat
+from agent.cli.survey.findings import Probed, SurveyedNode
 from agent.config import quantities
 from agent.config.schema import Config
 from agent.rook import rook_cluster
 from agent.rules import units
 from agent.rules.inputs import MAIN_POOL, Tier
 
-MOST_PATHS = 3  # for each node, without -o wide
+MAX_PATHS = 3  # for each node, without -o wide
 
 
-def _seat(seat: Seat, least: float, longest: float) -> dict[str, Any]:
+def _seat(seat: SurveyedNode, least: float, longest: float) -> dict[str, Any]:
     return {
         "name": seat.node,
         "hypervisor": seat.hypervisor or None,
@@ -33,7 +33,7 @@ def _seat(seat: Seat, least: float, longest: float) -> dict[str, Any]:
     }
 
 
-def _notes(pools: Mapping[str, list[Seat]], config: Config) -> Iterator[str]:
+def _notes(pools: Mapping[str, list[SurveyedNode]], config: Config) -> Iterator[str]:
     default = Config().thresholds
     for pool, seats in pools.items():
         workers = [
@@ -106,7 +106,7 @@ def _tables(nodes: list[dict[str, Any]], wide: bool) -> Iterator[terminal.Block]
         for node in group:
             title, volume = terminal.indented(node["name"]), node["volume"]
             slowest = sorted(node["paths"], key=lambda path: path["throughputBitsPerSecond"] or 0)
-            for number, path in enumerate(slowest[: None if wide else MOST_PATHS]):
+            for number, path in enumerate(slowest[: None if wide else MAX_PATHS]):
                 rates = (units.rate(path[f"{kind}BitsPerSecond"]) for kind in ("throughput", "upload"))
                 paths.append(
                     ["" if number else title, path["host"], units.seconds(path["rttSeconds"]), *rates]

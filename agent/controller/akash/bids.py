@@ -8,7 +8,7 @@ from typing import NamedTuple
 from prometheus_client import Metric
 
 from agent.api import keys
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.controller import labels, room
 from agent.controller.akash.certain import Rivals, has_room
 from agent.controller.akash.orders import BadOrder, Order, Service
@@ -40,7 +40,7 @@ class _Group(NamedTuple):
     nodes: list[Node]  # those on which one replica fits now
 
 
-def _group(service: Service, order: Order, fit: NodeFit, settings: Steering) -> _Group:
+def _group(service: Service, order: Order, fit: NodeFit, settings: SteeringConfig) -> _Group:
     cluster, pod = fit.cluster, service.pod(order.overcommit, fit.cluster.nodes)
     default = next((each.name for each in cluster.classes if each.is_default), "")
     # Akash gives a claim of its class `default` no class at all.
@@ -81,7 +81,7 @@ def _with_order(groups: Sequence[_Group], fit: NodeFit) -> NodeFit:
     return after
 
 
-def judge(order: Order, fit: NodeFit, settings: Steering) -> Answer:
+def judge(order: Order, fit: NodeFit, settings: SteeringConfig) -> Answer:
     cluster, services = fit.cluster, [each for each in order.resources if each.count]
     # Akash takes no notice of taints, so it counts a reserved node's room as open to any lease.
     walled = any(node.taints.get(keys.RESERVED) == Effect.HARD for node in cluster.nodes)

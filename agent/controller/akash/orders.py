@@ -17,15 +17,15 @@ CLASS_LABEL = f"{MANAGED}/capabilities.storage.class."
 GPU_LABEL = f"{MANAGED}/capabilities.gpu.vendor."
 TRANSIENT = ("ephemeral", "ram")
 # These bound the work that one request can cause.
-MOST_REPLICAS, MOST_SERVICES = 100, 50
-Amount = Annotated[int, Field(ge=0, le=resources.MOST)]
+MAX_REPLICAS, MAX_SERVICES = 100, 50
+Amount = Annotated[int, Field(ge=0, le=resources.MAX_AMOUNT)]
 
 
 class BadOrder(Exception):
     pass
 
 
-class Part(BaseModel):
+class OrderPart(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -37,26 +37,26 @@ class Part(BaseModel):
         )
 
 
-class Storage(Part):
+class OrderStorage(OrderPart):
     name: str = Field(alias="class", default="ephemeral")
     size: Amount = 0
 
 
-class Model(Part):
+class GpuModel(OrderPart):
     model: str = "*"
     ram: str = ""
 
 
-class Attributes(Part):
-    vendor: dict[str, Model] = {}
+class GpuAttributes(OrderPart):
+    vendor: dict[str, GpuModel] = {}
 
 
-class Gpu(Part):
+class OrderGpu(OrderPart):
     units: Amount = 0
-    attributes: Attributes = Attributes()
+    attributes: GpuAttributes = GpuAttributes()
 
 
-class Overcommit(Part):
+class Overcommit(OrderPart):
     """The provider's settings, in percent. The script adds them to the order."""
 
     cpu: float = 0
@@ -64,12 +64,12 @@ class Overcommit(Part):
     storage: float = 0
 
 
-class Service(Part):
+class Service(OrderPart):
     cpu: Amount  # in millicores
     memory: Amount
-    count: int = Field(ge=0, le=MOST_REPLICAS)
-    gpu: Gpu = Gpu()
-    storage: list[Storage] = []
+    count: int = Field(ge=0, le=MAX_REPLICAS)
+    gpu: OrderGpu = OrderGpu()
+    storage: list[OrderStorage] = []
 
     @property
     def classes(self) -> list[str]:
@@ -91,7 +91,7 @@ class Service(Part):
             requests[resources.DISK] = _committed(disk, overcommit.storage)
         wanted = [CLASS_LABEL + name for name in self.classes]
         if self.gpu.units:
-            vendor, model = next(iter(self.gpu.attributes.vendor.items()), ("nvidia", Model()))
+            vendor, model = next(iter(self.gpu.attributes.vendor.items()), ("nvidia", GpuModel()))
             requests[f"{vendor}.com/gpu"] = self.gpu.units
             of_model = f"{GPU_LABEL}{vendor}.model.{model.model}"
             wanted += [of_model, f"{of_model}.ram.{model.ram}"]
@@ -114,8 +114,8 @@ def _required(counts: Iterable[str], nodes: Sequence[Node]) -> tuple[Requirement
     return tuple(each for each in tests if any(each.key in node.labels for node in nodes))
 
 
-class Order(Part):
-    resources: list[Service] = Field(max_length=MOST_SERVICES)
+class Order(OrderPart):
+    resources: list[Service] = Field(max_length=MAX_SERVICES)
     overcommit: Overcommit = Overcommit()
 
     @model_validator(mode="before")

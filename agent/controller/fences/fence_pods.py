@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from agent.api import keys
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.controller import placeholder_pods
 from agent.kube import selectors
 from agent.kube.api import Api, Json
@@ -25,7 +25,7 @@ class Fence:
     name: str
     node: str
     ended: bool  # the scheduler ignores a pod that has failed
-    leaving: bool
+    terminating: bool
     message: str  # the kubelet's, if it has refused the pod
 
 
@@ -59,7 +59,12 @@ def closes(fence: Pod, pools: Sequence[str]) -> list[str]:
 
 class Fences:
     def __init__(
-        self, api: Api, settings: Steering, pools: Sequence[str], changed: Callable[[], None], clock: Clock
+        self,
+        api: Api,
+        settings: SteeringConfig,
+        pools: Sequence[str],
+        changed: Callable[[], None],
+        clock: Clock,
     ) -> None:
         self._api, self._settings, self._pools = api, settings, set(pools)
         query = {"labelSelector": SELECTOR}

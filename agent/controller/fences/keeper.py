@@ -7,7 +7,7 @@ from prometheus_client import Metric
 
 from agent.controller.cluster import Cluster
 from agent.controller.fences.fence_pods import Fences
-from agent.controller.reconciler import Duty, Environment
+from agent.controller.reconciler import Environment, Reconciler
 from agent.kube import writes
 from agent.kube.errors import ApiError
 from agent.kube.node import Node
@@ -26,7 +26,7 @@ def closed_pools(nodes: Sequence[Node], pools: Sequence[str]) -> dict[str, tuple
     return {name: each for name, each in found.items() if each}
 
 
-class FenceKeeper(Duty):
+class FenceKeeper(Reconciler):
     nodes_only, least_pause = True, 0.05
 
     def __init__(self, env: Environment) -> None:
@@ -41,7 +41,7 @@ class FenceKeeper(Duty):
     def step(self, cluster: Cluster, now: float) -> None:
         wanted = closed_pools(cluster.nodes, self._pools) if self.settings.fence.enabled else {}
         fences = self._fences.informer.values()
-        standing = {fence.name for fence in fences if not fence.ended and not fence.leaving}
+        standing = {fence.name for fence in fences if not fence.ended and not fence.terminating}
         taken = {fence.name for fence in fences}
         names = {node: self._fences.name(node, closed) for node, closed in wanted.items()}
         for node in cluster.nodes:
@@ -53,7 +53,7 @@ class FenceKeeper(Duty):
             # An outdated fence goes only once its replacement stands.
             replaced = fence.name != current and current in standing
             failed = fence.ended and now - self._built_at.get(fence.node, 0) > REBUILD_PAUSE
-            if fence.node not in wanted or replaced or failed or fence.leaving:
+            if fence.node not in wanted or replaced or failed or fence.terminating:
                 self.attempt(f"remove fence {fence.name}", partial(self._fences.delete, fence))
         self._built_at = {name: at for name, at in self._built_at.items() if name in wanted}
         self._fenced = {f.node: wanted.get(f.node, (MAIN_POOL,)) for f in fences if f.name in standing}

@@ -8,7 +8,7 @@ from agent.controller import room
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit, Waive
 from agent.controller.gpus import runtimeclasses
-from agent.controller.reconciler import Duty, Environment
+from agent.controller.reconciler import Environment, Reconciler
 from agent.controller.rescue import rescue_holds
 from agent.kube import pod_requests, resources, writes
 from agent.kube.errors import ApiError
@@ -28,7 +28,9 @@ def to_let_through(cluster: Cluster, bound: Mapping[str, str]) -> Iterator[tuple
     waiting = [
         (pod, pools)
         for pod, pools in cluster.tenants
-        if pod.refused and not (pod.node or pod.nominated or pod.leaving) and resources.gpus(pod.requests)
+        if pod.unschedulable
+        and not (pod.node or pod.nominated or pod.terminating)
+        and resources.gpus(pod.requests)
     ]
     if not waiting:
         return
@@ -49,7 +51,7 @@ def to_let_through(cluster: Cluster, bound: Mapping[str, str]) -> Iterator[tuple
             yield pod, node
 
 
-class GpuTainter(Duty):
+class GpuTainter(Reconciler):
     """It also runs when switched off, to take its taints away."""
 
     nodes_only = True
@@ -72,7 +74,7 @@ class GpuTainter(Duty):
                 self.attempt(task, partial(writes.patch, self.api, node, taints=taints))
 
 
-class GpuUsher(Duty):
+class GpuBinder(Reconciler):
     """Binds a storage pod to a fenced node when only such a node has its GPUs."""
 
     def __init__(self, env: Environment) -> None:

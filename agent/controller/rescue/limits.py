@@ -17,7 +17,7 @@ MAX_AT_ONCE, MAX_AT_ONCE_PER_TENANT = 3, 2
 # With no success between them, failures of so many workloads stop their tenant's rescues, and failures of so
 # many tenants stop all.
 FAILURES_TO_HALT = 3
-FIRST_BACK_OFF, LONGEST_BACK_OFF = timedelta(hours=1), timedelta(days=7)
+FIRST_BACK_OFF, MAX_BACK_OFF = timedelta(hours=1), timedelta(days=7)
 REMEMBERED_FOR = timedelta(days=1)  # after its back-off, so that another failure counts as the next
 AKASH_OWNER = "akash.network/lease.id.owner"  # Akash gives each lease a namespace of its own
 
@@ -44,7 +44,7 @@ def why_halted(lease: Lease) -> str | None:
 
 
 def retry_at(failed: Rescue, now: datetime) -> datetime:
-    back_off = min(FIRST_BACK_OFF * 4 ** min(failed.failures - 1, 4), LONGEST_BACK_OFF)
+    back_off = min(FIRST_BACK_OFF * 4 ** min(failed.failures - 1, 4), MAX_BACK_OFF)
     return (failed.failed_at or now) + back_off
 
 

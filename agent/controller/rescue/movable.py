@@ -39,7 +39,7 @@ def check_pod(pod: Pod, cluster: Cluster) -> None:
     for claim in pod.volumes.claims:
         _check_claim(pod, claim, cluster)
     of_namespace = cluster.namespace_labels.get(pod.namespace, {}).get(keys.RESCUE, "true").lower() == "true"
-    if not (of_namespace if pod.consent is None else pod.consent):
+    if not (of_namespace if pod.eviction_opt_in is None else pod.eviction_opt_in):
         raise Unproven("it opts out")
     if pod.namespace == cluster.own_namespace:
         raise Unproven("it is in Rook's namespace")
@@ -47,7 +47,7 @@ def check_pod(pod: Pod, cluster: Cluster) -> None:
         raise Unproven("it has no controller to make it again")
     if (pod.owner.api_version, pod.owner.kind) not in controllers.PATHS:
         raise Unproven("its controller is no StatefulSet, ReplicaSet or ReplicationController")
-    if pod.local_data and not pod.consent:
+    if pod.local_data and not pod.eviction_opt_in:
         raise Unproven(f"the data in its volume {pod.local_data[0]} would be lost")
     if pod.grace > MAX_GRACE:
         raise Unproven(f"its grace period is over {units.age(MAX_GRACE)}, too long to hold room for it")
@@ -72,8 +72,8 @@ def _check_can_start_elsewhere(pod: Pod) -> None:
         raise Unproven("it never pulls its image, which another node may lack")
     if pod.priority >= rescue_holds.PRIORITY:
         raise Unproven("its priority is so high that no hold could guard its move")
-    if pod.puzzle:
-        raise Unproven(pod.puzzle)
+    if pod.unsupported_reason:
+        raise Unproven(pod.unsupported_reason)
 
 
 def _check_node_stays_far(pod: Pod, cluster: Cluster) -> None:
@@ -142,7 +142,7 @@ def siblings(cluster: Cluster, pod: Pod) -> list[Pod]:
 def check_workload(pod: Pod, controller: Controller, cluster: Cluster) -> None:
     """That its workload can spare it, and that its controller would make it again at once."""
     own = siblings(cluster, pod)
-    staying = [each for each in own if not each.leaving]
+    staying = [each for each in own if not each.terminating]
     if not controller.wants(pod.name, len(staying)):
         raise Unproven("its controller is removing it, or one like it")
     if len(own) > MAX_SIBLINGS:
@@ -151,7 +151,7 @@ def check_workload(pod: Pod, controller: Controller, cluster: Cluster) -> None:
         raise Unproven("its controller's template has changed since it was made")
     if pod.ready:
         peers = [p for p in cluster.pods if p.namespace == pod.namespace and p.workload == pod.workload]
-        if unready := [each.name for each in peers if each.leaving or not each.ready]:
+        if unready := [each.name for each in peers if each.terminating or not each.ready]:
             raise Unproven(f"{pod.workload} cannot spare it while {min(unready)} is not Ready")
         if len(staying) + 1 < controller.replicas:
             have = f"{len(staying) + 1} of its {controller.replicas} pods"

@@ -5,7 +5,7 @@ replacement would come to harm, or do harm. Each one's name begins with the resc
 """
 
 from agent.api.rescues import Rescue
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.controller import placeholder_pods
 from agent.kube import pod_requests, resources
 from agent.kube.api import Api, Json
@@ -22,7 +22,7 @@ ANNOTATIONS = {
 # How long a hold outlives the pod's grace period. Then the kubelet ends it, whether or not `steer` is there.
 TARGET_OUTLIVES, CLOSURE_OUTLIVES = 90, 300
 # A quota may want limits, and `sleep` must be able to start within them.
-LEAST_LIMITS = {CPU: 100, MEMORY: 32 << 20}
+MIN_LIMITS = {CPU: 100, MEMORY: 32 << 20}
 
 
 def on_target(rescue: Rescue) -> str:
@@ -42,7 +42,7 @@ def names(rescue: Rescue) -> list[str]:
     return [on_target(rescue), on_source(rescue), *closing(rescue).values()]
 
 
-def hold_room(api: Api, settings: Steering, rescue: Rescue, replacement: Pod) -> None:
+def hold_room(api: Api, settings: SteeringConfig, rescue: Rescue, replacement: Pod) -> None:
     """On the target and on the source."""
     spec = placeholder_pods.spec(settings, COMPONENT, rescue.target, resources=_room(replacement))
     spec["activeDeadlineSeconds"] = rescue.grace + TARGET_OUTLIVES
@@ -53,7 +53,7 @@ def hold_room(api: Api, settings: Steering, rescue: Rescue, replacement: Pod) ->
     keep_old_room(api, settings, rescue)
 
 
-def close_nodes(api: Api, settings: Steering, rescue: Rescue, workload: Selector) -> None:
+def close_nodes(api: Api, settings: SteeringConfig, rescue: Rescue, workload: Selector) -> None:
     """`workload` selects the pods of the replacement's controller."""
     term = {
         "labelSelector": {"matchExpressions": [each.raw() for each in workload]},
@@ -69,13 +69,11 @@ def close_nodes(api: Api, settings: Steering, rescue: Rescue, workload: Selector
 
 def _room(pod: Pod) -> Json:
     requests = {CPU: 0, MEMORY: 0} | {kind: amount for kind, amount in pod.requests.items() if kind != PODS}
-    limits = {
-        kind: max(amount, LEAST_LIMITS.get(kind, 0)) for kind, amount in requests.items() if kind != DISK
-    }
+    limits = {kind: max(amount, MIN_LIMITS.get(kind, 0)) for kind, amount in requests.items() if kind != DISK}
     return {"requests": resources.quantities(requests), "limits": resources.quantities(limits)}
 
 
-def _never_scheduled(settings: Steering, replacement: Pod) -> Json:
+def _never_scheduled(settings: SteeringConfig, replacement: Pod) -> Json:
     """The source's kubelet would refuse a hold while the old pod still has the room.
 
     So this one fits no node, and is nominated for the source. That keeps the room from the moment at which
@@ -88,5 +86,5 @@ def _never_scheduled(settings: Steering, replacement: Pod) -> Json:
     return spec | {"nodeSelector": {"storage.node/hold": "never-scheduled"}}
 
 
-def keep_old_room(api: Api, settings: Steering, rescue: Rescue) -> None:
+def keep_old_room(api: Api, settings: SteeringConfig, rescue: Rescue) -> None:
     pod_requests.nominate(api, f"{placeholder_pods.path(settings)}/{on_source(rescue)}", rescue.source)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from agent.api import keys, migrations
 from agent.api.rescues import EARLIER, EarlierRescues, Rescue
-from agent.api.stored import LARGEST
-from agent.config.schema import Steering
+from agent.api.stored import MAX_ANNOTATION_SIZE
+from agent.config.schema import SteeringConfig
 from agent.controller import placeholder_pods
 from agent.kube.api import MERGE, Api, Json
 
@@ -46,7 +46,7 @@ def fetch(api: Api, namespace: str) -> Lease:
     return Lease.of(api.find(f"{leases(namespace)}/{LEASE}"))
 
 
-def save(api: Api, settings: Steering, lease: Lease, rescues: Sequence[Rescue]) -> Lease:
+def save(api: Api, settings: SteeringConfig, lease: Lease, rescues: Sequence[Rescue]) -> Lease:
     """It fails with 409 if the Lease has changed since it was read. With no rescues, the Lease goes."""
     path = f"{leases(settings.namespace)}/{LEASE}"
     if not rescues:
@@ -62,6 +62,6 @@ def save(api: Api, settings: Steering, lease: Lease, rescues: Sequence[Rescue]) 
 
 def _earlier(rescues: list[Rescue]) -> str:
     """The oldest failures make way where an annotation cannot hold them all."""
-    while len(text := EarlierRescues(schema_version=1, rescues=tuple(rescues)).text()) > LARGEST:
+    while len(text := EarlierRescues(schema_version=1, rescues=tuple(rescues)).text()) > MAX_ANNOTATION_SIZE:
         rescues.remove(next(each for each in rescues if each.failed))
     return text

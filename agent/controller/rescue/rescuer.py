@@ -113,7 +113,7 @@ class Rescuer(HoldSweeper):
         for pod, pools in due:
             if self.clock.monotonic() > stop_at:
                 return
-            if pod.leaving or not limits.has_a_slot(pod, cluster, self._lease):
+            if pod.terminating or not limits.has_a_slot(pod, cluster, self._lease):
                 continue
             self._due_at[pod.uid] = now + min(RETRY_PAUSE, max(self.settings.rescue.after, 1))
             try:
@@ -167,7 +167,7 @@ class Rescuer(HoldSweeper):
         found = stages.progress(rescue, cluster)
         waited = now - self._timers[rescue.id].stages.setdefault(found.stage, now)
         late = waited - stages.deadline(found.stage, rescue, self.settings)
-        is_untouched = found.pod is not None and not found.pod.leaving
+        is_untouched = found.pod is not None and not found.pod.terminating
         try:
             if rescue.failed:
                 self._after_failure(rescue, found, cluster, now, overdue=late > 0)
@@ -242,7 +242,7 @@ class Rescuer(HoldSweeper):
             self._watch_start(rescue, new, cluster, overdue)
         elif found.stage is Stage.PENDING:
             self._place(rescue, new, found, cluster, overdue)
-        elif new.refused or overdue:
+        elif new.unschedulable or overdue:
             # Together, since the scheduler drops a nomination whenever it finds no room.
             pod_requests.nominate(self.api, new.path, rescue.target, new.uid)
             placeholder_pods.delete(self.api, self.settings, rescue_holds.on_target(rescue))
@@ -274,7 +274,7 @@ class Rescuer(HoldSweeper):
 
     def _wants_replacement(self, rescue: Rescue, cluster: Cluster) -> bool:
         controller = controllers.fetch(self.api, rescue.namespace, rescue.owner)
-        others = sum(pod.uid in rescue.siblings and not pod.leaving for pod in cluster.pods)
+        others = sum(pod.uid in rescue.siblings and not pod.terminating for pod in cluster.pods)
         return controller is not None and controller.wants(rescue.pod, others)
 
     def _watch_start(self, rescue: Rescue, new: Pod, cluster: Cluster, overdue: bool) -> None:
@@ -294,7 +294,7 @@ class Rescuer(HoldSweeper):
 
     def _place(self, rescue: Rescue, new: Pod, found: Progress, cluster: Cluster, overdue: bool) -> None:
         """The scheduler has its time where an open near node fits. Otherwise slow is better than Pending."""
-        if not (overdue or new.refused):
+        if not (overdue or new.unschedulable):
             return
         fit, pools = found.fit(cluster), cluster.pools_of(new)
         if near := fit.first(new, route.targets(cluster, pools, rescue.source), Waive.OUR_CLOSURES):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agent.api import keys
 from agent.controller.cluster import Cluster
-from agent.controller.fit import NodeFit, Trial, Waive
+from agent.controller.fit import NodeFit, PodFit, Waive
 from agent.controller.rescue.movable import Unproven
 from agent.kube import resources
 from agent.kube.node import Node
@@ -49,14 +49,14 @@ def targets(cluster: Cluster, pools: Collection[str], source: str) -> list[Node]
 def find(source: Node, replacement: Pod, pools: Collection[str], fit: NodeFit, only: str = "") -> Route:
     """`fit` is the cluster without the stranded pod. With `only`, no other target will do."""
     _check_source(source, pools)
-    trial = Trial(fit, replacement)
+    trial = PodFit(fit, replacement)
     if not trial.is_kept_off(source):
         raise Unproven(f"nothing would keep its replacement off {source.name}")
     candidates = [node for node in targets(fit.cluster, pools, source.name) if only in ("", node.name)]
     target = fit.first(replacement, candidates)
     if target is None:
         raise Unproven(no_room(trial, candidates))
-    if obstacle := Trial(fit, replacement, Waive.EVERY_CLOSURE).obstacle(source):
+    if obstacle := PodFit(fit, replacement, Waive.EVERY_CLOSURE).obstacle(source):
         raise Unproven(f"it could not go back if the move failed: on {source.name}, {obstacle}")
     # Such a node has no slot for a hold, and preemption would make one for the replacement.
     if full := [name for name in _with_victims(replacement, fit) if fit.free[name][resources.PODS] <= 0]:
@@ -64,7 +64,7 @@ def find(source: Node, replacement: Pod, pools: Collection[str], fit: NodeFit, o
     return Route(target, to_close(replacement, source.name, pools, fit))
 
 
-def no_room(trial: Trial, near: Sequence[Node]) -> str:
+def no_room(trial: PodFit, near: Sequence[Node]) -> str:
     nearest = min(near, key=lambda node: (bool(trial.barrier(node)), node.name), default=None)
     why = (
         f"on {nearest.name}, {trial.obstacle(nearest)}"
@@ -95,7 +95,7 @@ def _with_victims(replacement: Pod, fit: NodeFit) -> set[str]:
     """The nodes on which the scheduler could preempt a pod for the replacement."""
     if not replacement.preempts:
         return set()
-    trial = Trial(fit, replacement, Waive.OUR_CLOSURES)
+    trial = PodFit(fit, replacement, Waive.OUR_CLOSURES)
     names = {node.name for pod, node in fit.placed if pod.priority < replacement.priority}
     return {name for name in names if not trial.is_kept_off(fit.cluster.node[name])}
 
@@ -108,7 +108,7 @@ def to_close(replacement: Pod, source: str, pools: Collection[str], fit: NodeFit
     That may close the target itself, where the replacement is then bound: a binding preempts nobody.
     """
     cluster = fit.cluster
-    today, without_fences = Trial(fit, replacement), Trial(fit, replacement, Waive.OUR_CLOSURES)
+    today, without_fences = PodFit(fit, replacement), PodFit(fit, replacement, Waive.OUR_CLOSURES)
     able, near = _able(cluster, pools, source), {node.name for node in cluster.near(pools)}
     with_victims = _with_victims(replacement, fit)
     closed = []

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from agent.api.rescues import Rescue
-from agent.config.schema import Steering
+from agent.config.schema import SteeringConfig
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit
 from agent.controller.rescue import rescue_holds
@@ -48,7 +48,7 @@ class Progress(NamedTuple):
         return NodeFit(cluster, {pod.uid for pod in pods if pod})
 
 
-def deadline(stage: Stage, rescue: Rescue, settings: Steering) -> float:
+def deadline(stage: Stage, rescue: Rescue, settings: SteeringConfig) -> float:
     if stage is Stage.STOPPING:
         return DEADLINES[stage] + min(rescue.grace, MAX_GRACE)
     return DEADLINES.get(stage, settings.rescue.timeout)
@@ -60,7 +60,7 @@ def progress(rescue: Rescue, cluster: Cluster) -> Progress:
     holds = {
         p.name: p for p in cluster.pods if cluster.is_ours(p, rescue_holds.COMPONENT) and p.name in names
     }
-    if pod and not pod.leaving:
+    if pod and not pod.terminating:
         if rescue.phase != "holding":
             return Progress(Stage.EVICTING, pod, holds, None)
         return Progress(Stage.UNHELD if unheld(rescue, holds) else Stage.HELD, pod, holds, None)
@@ -86,7 +86,7 @@ def unheld(rescue: Rescue, holds: dict[str, Pod]) -> str | None:
     if not (on_target and on_target.ready):
         return f"the hold on {rescue.target} has not started"
     # The scheduler's refusal shows that it knows of this hold.
-    if not (on_source and on_source.refused and on_source.nominated == rescue.source):
+    if not (on_source and on_source.unschedulable and on_source.nominated == rescue.source):
         return f"the scheduler does not keep the old room on {rescue.source}"
     for node, name in rescue_holds.closing(rescue).items():
         if name not in holds:
@@ -95,6 +95,6 @@ def unheld(rescue: Rescue, holds: dict[str, Pod]) -> str | None:
 
 
 def _may_replace(pod: Pod, rescue: Rescue) -> bool:
-    if pod.owner != rescue.owner or pod.leaving or pod.uid in (rescue.uid, *rescue.siblings):
+    if pod.owner != rescue.owner or pod.terminating or pod.uid in (rescue.uid, *rescue.siblings):
         return False
     return rescue.owner.kind != "StatefulSet" or pod.name == rescue.pod

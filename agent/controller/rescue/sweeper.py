@@ -5,11 +5,11 @@ from functools import partial
 
 from agent.controller import placeholder_pods
 from agent.controller.cluster import Cluster
-from agent.controller.reconciler import Duty
+from agent.controller.reconciler import Reconciler
 from agent.controller.rescue import rescue_holds
 
 
-class HoldSweeper(Duty):
+class HoldSweeper(Reconciler):
     """By itself it removes every hold, for where rescues have been turned off in the middle of one."""
 
     def step(self, cluster: Cluster, now: float) -> None:

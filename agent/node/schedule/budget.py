@@ -1,6 +1,6 @@
 """How probes.budget is shared out, and an account that holds the speed checks to their share."""
 
-from agent.config.intervals import Pace
+from agent.config.intervals import ProbeIntervals
 from agent.rules.inputs import Rules
 
 # The shares of the budget. The rest is for pings, and for the 4k reads and writes.
@@ -12,10 +12,10 @@ HEADERS = 1.06  # bytes on the wire, for each byte of a transfer
 OVERDRAFT, SAVINGS = 1800.0, 60.0
 
 
-def bytes_per_second(pace: Pace, rules: Rules, nodes: int, hosts: int) -> float:
+def bytes_per_second(intervals: ProbeIntervals, rules: Rules, nodes: int, hosts: int) -> float:
     """What one node may spend, if it spreads that over so many OSD hosts."""
     fleet_limit = FLEET_SHARE * rules.min_throughput / 8 * max(hosts, 1) / nodes
-    return min(pace.budget / 3600, fleet_limit / pace.pools)
+    return min(intervals.budget / 3600, fleet_limit / intervals.pools)
 
 
 class Account:

@@ -2,13 +2,24 @@
 
 from collections.abc import Mapping
 
-from agent.node.schedule.agenda import aim
-from agent.node.schedule.orders import Mapped
+from agent.node.schedule.batch import aim
+from agent.node.schedule.tasks import MapResult
 from agent.rules import reach, stalls
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Evidence, OsdPod, Path, Rules
 from probes.ceph.osdmap import Extent, Osd, OsdHost
-from probes.results import Banner, Cause, Check, Endpoint, Fault, Link, Read, Sighting, Timing, VolumeRun
+from probes.results import (
+    Banner,
+    Cause,
+    Check,
+    Endpoint,
+    Fault,
+    HypervisorReport,
+    Link,
+    Read,
+    Timing,
+    VolumeRun,
+)
 
 CHECKS_KEPT, READS_KEPT, FAILURES_KEPT = 3, 8, 2
 
@@ -16,12 +27,14 @@ CHECKS_KEPT, READS_KEPT, FAILURES_KEPT = 3, 8, 2
 class EvidenceStore:
     def __init__(self, node: str, sources: tuple[str, ...], has_key: bool, rules: Rules) -> None:
         self._node, self._has_key, self._rules = node, has_key, rules
-        self._sightings = {source: Sighting(source, None, problem="not asked yet") for source in sources}
+        self._hypervisor_reports = {
+            source: HypervisorReport(source, None, problem="not asked yet") for source in sources
+        }
         self._hosts: tuple[OsdHost, ...] = ()
         self.paths: dict[str, Path] = {}
         self.extents: dict[str, Extent] = {}
         self.routes: Mapping[str, Link] = {}
-        self.benched: tuple[Osd, ...] = ()  # up and out, so Ceph may take them back at any time
+        self.up_but_out: tuple[Osd, ...] = ()  # up and out, so Ceph may take them back at any time
         self.running: frozenset[int] = frozenset()  # in this pool or not
         self.fault: Fault | None = None
         self.mapped_at = NEVER
@@ -33,10 +46,10 @@ class EvidenceStore:
         self.changed = True
 
     def evidence(self) -> Evidence:
-        sightings, paths = tuple(self._sightings.values()), tuple(self.paths.values())
+        hypervisor_reports, paths = tuple(self._hypervisor_reports.values()), tuple(self.paths.values())
         return Evidence(
             self._node,
-            sightings,
+            hypervisor_reports,
             paths,
             self.fault,
             self._has_key,
@@ -57,17 +70,17 @@ class EvidenceStore:
         return *aim(path, self._rules), self.extents[host], path.osds, reach.is_unpingable(path)
 
     def addresses(self) -> frozenset[str]:
-        osds = (*self.benched, *(osd for host in self._hosts for osd in host.osds))
+        osds = (*self.up_but_out, *(osd for host in self._hosts for osd in host.osds))
         return frozenset(endpoint.address for osd in osds for endpoint in osd.endpoints)
 
-    def note_sighting(self, sighting: Sighting) -> None:
-        self._sightings[sighting.source] = sighting
+    def note_hypervisor_report(self, hypervisor_report: HypervisorReport) -> None:
+        self._hypervisor_reports[hypervisor_report.source] = hypervisor_report
         self.changed = True
 
     def note_link_event(self, at: float) -> None:
         self._link_event_at, self.changed = at, True
 
-    def note_map(self, mapped: Mapped, started: float, now: float) -> None:
+    def note_map(self, mapped: MapResult, started: float, now: float) -> None:
         found = mapped.found
         self._first_tried_at = started if self.mapped_at == NEVER else self._first_tried_at
         self.fault, self.mapped_at = found.error.fault(started) if found.error else None, started
@@ -80,7 +93,7 @@ class EvidenceStore:
         # While the image cannot be opened, its objects are taken to be where they were.
         last = self.extents if found.error else {}
         self.extents = {h.name: extent for h in found.hosts if (extent := h.extent or last.get(h.name))}
-        self._hosts, self.benched, self.running = found.hosts, found.benched, found.running
+        self._hosts, self.up_but_out, self.running = found.hosts, found.up_but_out, found.running
         self.write_fault = found.write_error.fault(started) if found.write_error else None
         self._cluster_network = found.cluster_network
         self.note_routes(mapped.routes, now)

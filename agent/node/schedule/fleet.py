@@ -9,18 +9,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from agent.node.schedule.agenda import Agenda
-from agent.node.schedule.orders import ListPeers, Roster
-from agent.rules.clock import NEVER
+from agent.node.schedule.batch import TaskBatch
+from agent.node.schedule.tasks import ListPeers, PeerSample
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Fleet, Incident, OsdPod, Peer
 from agent.rules.outputs import PeerRequest
 
-ROSTER_FRESH = 60.0
+PEER_SAMPLE_FRESH = 60.0
 FASTEST_POLL, SLOWEST_POLL, POLL_GROWTH = 0.3, 30.0, 1.5
 FASTEST_POLL_IN_A_CROWD = 8.0
 
 
-class Watched(NamedTuple):
+class WatchedPeers(NamedTuple):
     """What the watches show now."""
 
     storage_nodes: Sequence[Peer] = ()
@@ -32,7 +32,7 @@ class Watched(NamedTuple):
 class FleetView:
     def __init__(self, node: str, polls: bool, crowd: int) -> None:
         self._node, self._polls, self._crowd = node, polls, crowd
-        self._watched, self._roster = Watched(), Roster((), 1)
+        self._watched, self._peer_sample = WatchedPeers(), PeerSample((), 1)
         self._seen: dict[str, float] = {}
         self._asked_at = self._listed_at = self._answered_at = NEVER
         self._pause = FASTEST_POLL
@@ -40,7 +40,7 @@ class FleetView:
         self._running = False
         self._fleet: Fleet | None = None
         self._count = 0  # the last of this overflow
-        self._roster_owed = False  # there is none since the overflow began
+        self._peer_sample_owed = False  # there is none since the overflow began
         self.hears_all = False
 
     @property
@@ -48,17 +48,17 @@ class FleetView:
         """A restart starts from what the Node says, so nothing is decided before the others are known."""
         return not self._polls or self._listed_at > NEVER
 
-    def see(self, watched: Watched) -> None:
+    def see(self, watched: WatchedPeers) -> None:
         if watched.overflowed != self._watched.overflowed:
-            self._roster, self._count = self._roster._replace(degraded=None), 0
-            self._roster_owed = watched.overflowed
+            self._peer_sample, self._count = self._peer_sample._replace(degraded=None), 0
+            self._peer_sample_owed = watched.overflowed
         if watched != self._watched:
             self._watched, self._fleet = watched, None
 
     def fleet(self, now: float) -> Fleet:
         """The same object for as long as nothing has changed."""
-        fresh = not self._polls or now < self._listed_at + ROSTER_FRESH
-        if self._fleet is None or self._fleet.roster_fresh != fresh:
+        fresh = not self._polls or now < self._listed_at + PEER_SAMPLE_FRESH
+        if self._fleet is None or self._fleet.peer_sample_fresh != fresh:
             self._fleet = self._assemble(fresh, now)
         return self._fleet
 
@@ -68,26 +68,26 @@ class FleetView:
         complaints = {name: found for name, found in heard.items() if name != self._node}
         incidents = [incident for found in complaints.values() for incident in found]
         self._seen = {incident.id: self._seen.get(incident.id, now) for incident in incidents}
-        peers = {peer.name: peer for peer in (*self._roster.peers, *watched.storage_nodes)}
+        peers = {peer.name: peer for peer in (*self._peer_sample.peers, *watched.storage_nodes)}
         peers.pop(self._node, None)
         return Fleet(
             peers=tuple(replace(p, degraded=True) if name in complaints else p for name, p in peers.items()),
             incidents=tuple(replace(incident, seen_at=self._seen[incident.id]) for incident in incidents),
             others_degraded=max(self._count - 1, self._crowd) if watched.overflowed else len(complaints),
-            nodes=self._roster.nodes,
-            roster_fresh=fresh,
+            nodes=self._peer_sample.nodes,
+            peer_sample_fresh=fresh,
             has_rook=watched.osd_pods is not None,
             osd_pods=watched.osd_pods or {},
             overflowed=watched.overflowed,
-            counted=not watched.overflowed or (fresh and self._roster.degraded is not None),
+            counted=not watched.overflowed or (fresh and self._peer_sample.degraded is not None),
         )
 
-    def step(self, peer_request: PeerRequest, agenda: Agenda) -> None:
+    def step(self, peer_request: PeerRequest, batch: TaskBatch) -> None:
         """Poll for as long as there is a reason: at once when it changes, then less and less often."""
         watched = self._watched
         crowded = watched.overflowed or len(watched.complaints) > self._crowd
-        self.hears_all = crowded and peer_request.on_call and not self._roster_owed
-        reason = peer_request.roster, peer_request.count, self._roster_owed
+        self.hears_all = crowded and peer_request.on_call and not self._peer_sample_owed
+        reason = peer_request.peer_sample, peer_request.count, self._peer_sample_owed
         if reason != self._reason and self.ready:
             # In a crowd all are polling, so only a witness and those that it vouches for may hurry.
             hurried = (
@@ -95,15 +95,19 @@ class FleetView:
             )
             self._pause = FASTEST_POLL if hurried else FASTEST_POLL_IN_A_CROWD
             self._reason, self._answered_at = reason, self._asked_at
-        needed = peer_request.roster is not None or self._roster_owed or not self.ready
-        if self._polls and not self._running and needed and agenda.is_due(self._answered_at + self._pause):
-            self._running, self._asked_at = True, agenda.now
+        needed = peer_request.peer_sample is not None or self._peer_sample_owed or not self.ready
+        if self._polls and not self._running and needed and batch.is_due(self._answered_at + self._pause):
+            self._running, self._asked_at = True, batch.now
             self._pause = min(self._pause * POLL_GROWTH, SLOWEST_POLL)
-            agenda.start.append(ListPeers("a verdict hangs on other nodes", peer_request.count))
+            batch.start.append(ListPeers("a verdict hangs on other nodes", peer_request.count))
 
-    def finish(self, roster: Roster | None, now: float) -> None:
+    def finish(self, peer_sample: PeerSample | None, now: float) -> None:
         self._running, self._answered_at = False, now
-        if roster:
-            self._listed_at, self._roster_owed = self._asked_at, False
-            if roster != self._roster:
-                self._roster, self._fleet, self._count = roster, None, roster.degraded or self._count
+        if peer_sample:
+            self._listed_at, self._peer_sample_owed = self._asked_at, False
+            if peer_sample != self._peer_sample:
+                self._peer_sample, self._fleet, self._count = (
+                    peer_sample,
+                    None,
+                    peer_sample.degraded or self._count,
+                )

@@ -2,10 +2,10 @@
 
 from random import Random
 
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.identity import differs
 from probes.hypervisors.source import Source
-from probes.results import Hypervisor, Sighting
+from probes.results import Hypervisor, HypervisorReport
 
 # A source may learn of a move a little after the guest does.
 FOLLOW_UPS = (0.1, 0.5, 1.5, 6.0)
@@ -34,15 +34,15 @@ class IdentityScheduler:
         follow_ups = [at for delay in FOLLOW_UPS if (at := self._prompted_at + delay) > self._looked_at]
         return min([self._routine_at, *follow_ups])
 
-    def finish(self, sighting: Sighting, started: float, now: float) -> Sighting:
+    def finish(self, hypervisor_report: HypervisorReport, started: float, now: float) -> HypervisorReport:
         """Returns the sighting, with the time at which the answer last changed."""
-        answer = sighting.hypervisor
+        answer = hypervisor_report.hypervisor
         self._failures = 0 if answer else self._failures + 1
         self._looked_at = started
         self._routine_at = now + pause(self._source, self._failures) * self._random.uniform(0.8, 1)
         if answer is None:
-            return sighting
+            return hypervisor_report
         if self._answer and differs(self._answer, answer):
             self._changed_at = now
         self._answer = answer
-        return Sighting(self._name, answer, self._changed_at)
+        return HypervisorReport(self._name, answer, self._changed_at)

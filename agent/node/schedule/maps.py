@@ -2,15 +2,15 @@
 
 from random import Random
 
-from agent.config.intervals import Pace
-from agent.node.schedule.agenda import Agenda
+from agent.config.intervals import ProbeIntervals
+from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.orders import FindRoutes, Mapped, ReadMap
-from agent.rules.clock import NEVER
+from agent.node.schedule.tasks import FindRoutes, MapResult, ReadMap
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Fleet
 from probes.results import Banner
 
-LEAST_GAP = 0.5
+MIN_GAP = 0.5
 FIRST_RETRY, SLOWEST_RETRY, RETRY_GROWTH = 2.0, 60.0, 1.5
 # Until there is a first map. It is under identity.wait, so that no agent gets its own much after the others.
 SLOWEST_FIRST_RETRY = 20.0
@@ -21,8 +21,8 @@ HINT_SPREAD = 3.0
 
 
 class MapScheduler:
-    def __init__(self, store: EvidenceStore, pace: Pace, random: Random) -> None:
-        self._store, self._interval, self._random = store, pace.map, random
+    def __init__(self, store: EvidenceStore, intervals: ProbeIntervals, random: Random) -> None:
+        self._store, self._interval, self._random = store, intervals.map, random
         self._started = self._ended = self._routine_at = self._hinted_at = NEVER
         self._retry = FIRST_RETRY
         self._prompt: tuple[float, str] | None = None
@@ -53,22 +53,22 @@ class MapScheduler:
             self.prompt("the cluster's OSD hosts have changed", now + self._random.uniform(0, HINT_SPREAD))
         self._hints, self._claimed = hints if store.paths else frozenset(), claimed
 
-    def step(self, fleet: Fleet, agenda: Agenda) -> None:
+    def step(self, fleet: Fleet, batch: TaskBatch) -> None:
         if self._reroute and not self._rerouting:
             self._reroute, self._rerouting = False, True
-            agenda.start.append(FindRoutes("a link changed", self._store.addresses()))
+            batch.start.append(FindRoutes("a link changed", self._store.addresses()))
         if self.running:
             return
         at, why = min(self._options(fleet))
-        if agenda.is_due(max(at, self._ended + min(LEAST_GAP, self._interval))):
+        if batch.is_due(max(at, self._ended + min(MIN_GAP, self._interval))):
             limit = SLOWEST_RETRY if self._store.paths else SLOWEST_FIRST_RETRY
             self._retry = (
                 min(self._retry * RETRY_GROWTH, limit)
                 if self._is_troubled() and not self._prompt
                 else FIRST_RETRY
             )
-            self.running, self._started, self._prompt = True, agenda.now, None
-            agenda.start.append(ReadMap(why))
+            self.running, self._started, self._prompt = True, batch.now, None
+            batch.start.append(ReadMap(why))
 
     def _options(self, fleet: Fleet) -> list[tuple[float, str]]:
         options = [(self._routine_at, "routine"), *filter(None, [self._prompt])]
@@ -77,7 +77,7 @@ class MapScheduler:
         if self._hints and self._ended < self._hinted_at + EXPECTANT_FOR:
             options.append((self._ended + EXPECTANT_GAP, "an OSD is expected"))
         routes = self._store.routes
-        for osd in self._store.benched:
+        for osd in self._store.up_but_out:
             pod = fleet.osd_pods.get(osd.id)
             # Only its own agent looks out for it, and tells the others.
             if (pod and pod.here) or any(
@@ -92,7 +92,7 @@ class MapScheduler:
             for path in self._store.paths.values()
         )
 
-    def finish(self, mapped: Mapped, now: float) -> None:
+    def finish(self, mapped: MapResult, now: float) -> None:
         self.running, self._ended = False, now
         self._routine_at = now + self._interval * self._random.uniform(0.9, 1.1)
         self._store.note_map(mapped, self._started, now)

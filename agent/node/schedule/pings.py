@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from random import Random
 
-from agent.config.intervals import Pace
-from agent.node.schedule.agenda import Agenda, aim
+from agent.config.intervals import ProbeIntervals
+from agent.node.schedule.batch import TaskBatch, aim
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.orders import Alarm, Look, Watch
+from agent.node.schedule.tasks import ContinuousPing, PingAlarm, ReachabilityProbe
 from agent.rules import reach
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Path, Rules
 from agent.rules.outputs import Plan, ProbeRequest
 from agent.rules.reach import Signature
@@ -18,7 +18,7 @@ from probes.results import Banner, Check, Endpoint
 WATCHED = 3
 # Bursts follow each other without a gap while a taint may hang on them, then make room.
 EAGER_FOR, SLOWEST_BURSTS, BURST_SLOWDOWN = 15.0, 5.0, 1 / 30
-LEAST_PATIENCE, ROUND_TRIPS_OF_PATIENCE = 0.2, 4
+MIN_TIMEOUT, TIMEOUT_ROUND_TRIPS = 0.2, 4
 # As shares of intervals.check: the gap after an OSD that did not greet, and after a change of round trip.
 UNGREETED_GAP = CHANGE_GAP = 0.25
 HEALTHY = Signature()
@@ -28,7 +28,7 @@ HEALTHY = Signature()
 class _Host:
     endpoint: Endpoint
     last: Check | None = None
-    running: Look | Watch | None = None
+    running: ReachabilityProbe | ContinuousPing | None = None
     served: ProbeRequest | None = None
     burst_for: str = ""
     confirming: bool = False
@@ -38,8 +38,8 @@ class _Host:
 
 
 class PingScheduler:
-    def __init__(self, store: EvidenceStore, rules: Rules, pace: Pace, random: Random) -> None:
-        self._store, self._rules, self._pace, self._random = store, rules, pace, random
+    def __init__(self, store: EvidenceStore, rules: Rules, intervals: ProbeIntervals, random: Random) -> None:
+        self._store, self._rules, self._intervals, self._random = store, rules, intervals, random
         self._hosts: dict[str, _Host] = {}
         self._phase = random.randrange(1000)
         self.map_prompt = ""
@@ -52,33 +52,33 @@ class PingScheduler:
         return frozenset(
             name
             for name, host in self._hosts.items()
-            if isinstance(host.running, Watch)
+            if isinstance(host.running, ContinuousPing)
             and host.last
             and reach.signature(host.last, self._rules) == HEALTHY
         )
 
-    def step(self, plan: Plan, pinged: frozenset[str], agenda: Agenda) -> None:
+    def step(self, plan: Plan, pinged: frozenset[str], batch: TaskBatch) -> None:
         """Another pool pings the `pinged` hosts. For as long as it does, these get only their checks."""
         paths = self._store.paths
-        chosen = self._chosen(plan, agenda)
+        chosen = self._chosen(plan, batch)
         for name in [name for name in self._hosts if name not in chosen]:
-            self._stop(self._hosts.pop(name), agenda)
+            self._stop(self._hosts.pop(name), batch)
         for name in chosen:
             path, host = paths[name], self._hosts.get(name)
             if host is None or host.endpoint not in path.known:
                 if host:
-                    self._stop(host, agenda)
+                    self._stop(host, batch)
                 host = self._hosts[name] = _Host(self._random.choice(path.endpoints))
-            if isinstance(host.running, Watch) and not host.running.pings and name not in pinged:
-                self._stop(host, agenda)
+            if isinstance(host.running, ContinuousPing) and not host.running.pings and name not in pinged:
+                self._stop(host, batch)
             request = plan.checks.get(name)
-            if request and request != host.served and not isinstance(host.running, Look):
-                self._stop(host, agenda)
-                self._serve(host, path, request, agenda)
+            if request and request != host.served and not isinstance(host.running, ReachabilityProbe):
+                self._stop(host, batch)
+                self._serve(host, path, request, batch)
             elif host.running is None:
-                self._go_on(host, path, name in pinged, agenda)
+                self._go_on(host, path, name in pinged, batch)
 
-    def _chosen(self, plan: Plan, agenda: Agenda) -> list[str]:
+    def _chosen(self, plan: Plan, batch: TaskBatch) -> list[str]:
         """Those that the plan names or that are in mid-change, and the rest in turn."""
         up = [name for name, path in self._store.paths.items() if path.up]
         if len(up) <= WATCHED:
@@ -86,81 +86,84 @@ class PingScheduler:
         unsettled = [
             name
             for name, host in self._hosts.items()
-            if host.confirming or host.burst_for or isinstance(host.running, Look)
+            if host.confirming or host.burst_for or isinstance(host.running, ReachabilityProbe)
         ]
         chosen = [name for name in dict.fromkeys([*plan.watch, *unsettled]) if name in up]
         if rest := [name for name in up if name not in chosen]:
             room, turn = (
                 min(max(WATCHED - len(plan.watch), 1), len(rest)),
-                math.floor(agenda.now / self._pace.check + 1e-9),
+                math.floor(batch.now / self._intervals.check + 1e-9),
             )
-            agenda.is_due((turn + 1) * self._pace.check)
+            batch.is_due((turn + 1) * self._intervals.check)
             # By place among all, so that a host does not lose its turn when another needs attention.
             turns = [up[((turn + self._phase) * room + number) % len(up)] for number in range(room)]
             chosen += [name for name in turns if name not in chosen]
         return chosen
 
-    def _stop(self, host: _Host, agenda: Agenda) -> None:
+    def _stop(self, host: _Host, batch: TaskBatch) -> None:
         if host.running:
-            agenda.cancel.append(host.running)
+            batch.cancel.append(host.running)
             host.running = None
 
-    def _serve(self, host: _Host, path: Path, request: ProbeRequest, agenda: Agenda) -> None:
+    def _serve(self, host: _Host, path: Path, request: ProbeRequest, batch: TaskBatch) -> None:
         host.served = request
         if request.endpoint in path.known and request.endpoint:
             host.endpoint = request.endpoint
         elif request.endpoint:
             self.map_prompt = f"a peer knows {request.endpoint}, and our map does not"
-        self._look(host, path, request.why, request.thorough or bool(host.burst_for), agenda)
+        self._look(host, path, request.why, request.thorough or bool(host.burst_for), batch)
 
-    def _look(self, host: _Host, path: Path, why: str, thorough: bool, agenda: Agenda) -> None:
-        host.burst_for, host.running = "", Look(why, *aim(path, self._rules, host.endpoint), thorough)
-        agenda.start.append(host.running)
+    def _look(self, host: _Host, path: Path, why: str, thorough: bool, batch: TaskBatch) -> None:
+        host.burst_for, host.running = (
+            "",
+            ReachabilityProbe(why, *aim(path, self._rules, host.endpoint), thorough),
+        )
+        batch.start.append(host.running)
 
-    def _go_on(self, host: _Host, path: Path, pinged: bool, agenda: Agenda) -> None:
+    def _go_on(self, host: _Host, path: Path, pinged: bool, batch: TaskBatch) -> None:
         last = host.last
         if host.burst_for or last is None:
             return self._look(
-                host, path, host.burst_for or "it is newly watched", bool(host.burst_for), agenda
+                host, path, host.burst_for or "it is newly watched", bool(host.burst_for), batch
             )
         seen = reach.signature(last, self._rules)
         if host.confirming or seen.lossy or seen.banner is Banner.NO_ANSWER:
-            if agenda.is_due(host.next_burst):
+            if batch.is_due(host.next_burst):
                 self._look(
                     host,
                     path,
                     "to confirm a change" if host.confirming else "the path is failing",
                     True,
-                    agenda,
+                    batch,
                 )
             return None
         if seen == HEALTHY and host.endpoint in path.endpoints:
             host.endpoint = path.endpoints[(path.endpoints.index(host.endpoint) + 1) % len(path.endpoints)]
-        host.running = Watch(
+        host.running = ContinuousPing(
             "routine",
             *aim(path, self._rules, host.endpoint),
-            seconds=max(0.0, host.next_check - agenda.now),
+            seconds=max(0.0, host.next_check - batch.now),
             pings=not pinged or seen != HEALTHY,
-            interval=self._pace.ping,
+            interval=self._intervals.ping,
             by_tcp=last.loss is None,
-            patience=max(LEAST_PATIENCE, ROUND_TRIPS_OF_PATIENCE * (last.rtt or 0)),
+            timeout=max(MIN_TIMEOUT, TIMEOUT_ROUND_TRIPS * (last.rtt or 0)),
             minds_loss=last.banner is not Banner.REFUSED or last.loss is not None,
             late_above=self._rules.max_latency,
             was_late=seen.late,
             # Under load the round trip swings all the time, and says nothing.
             minds_change_after=math.inf
             if last.busy
-            else host.changed_at + CHANGE_GAP * self._pace.check - agenda.now,
+            else host.changed_at + CHANGE_GAP * self._intervals.check - batch.now,
         )
-        return agenda.start.append(host.running)
+        return batch.start.append(host.running)
 
-    def finish(self, order: Look | Watch, result: Check | Alarm, now: float) -> None:
-        host, path = self._hosts.get(order.host), self._store.paths.get(order.host)
-        if host is None or host.running is not order or path is None:
+    def finish(self, task: ReachabilityProbe | ContinuousPing, result: Check | PingAlarm, now: float) -> None:
+        host, path = self._hosts.get(task.host), self._store.paths.get(task.host)
+        if host is None or host.running is not task or path is None:
             return None
         host.running = None
         before = reach.signature(path.checks[-1], self._rules) if path.checks else HEALTHY
-        if isinstance(result, Alarm):
+        if isinstance(result, PingAlarm):
             host.burst_for = "a ping was lost, or the round trip changed"
             return self._note_silence(path, result.at) if result.silent else None
         after = reach.signature(result, self._rules)
@@ -180,7 +183,9 @@ class PingScheduler:
         host.next_burst = now + (
             0 if troubled_for < EAGER_FOR else min(troubled_for * BURST_SLOWDOWN, SLOWEST_BURSTS)
         )
-        host.next_check = now + self._pace.check * (1 if after.banner is Banner.ANSWERED else UNGREETED_GAP)
+        host.next_check = now + self._intervals.check * (
+            1 if after.banner is Banner.ANSWERED else UNGREETED_GAP
+        )
         return self._store.note_check(path.host, result)
 
     def _note_silence(self, path: Path, at: float) -> None:

@@ -7,13 +7,13 @@ slow once, never fast; a slow figure is always confirmed.
 
 import math
 
-from agent.node.schedule.agenda import Agenda
-from agent.node.schedule.orders import ListNames
-from agent.rules.clock import NEVER
+from agent.node.schedule.batch import TaskBatch
+from agent.node.schedule.tasks import ListNames
+from agent.rules.deadlines import NEVER
 
 HOSTS_PER_SLOT = 3
 # The order of turns is fetched again after two cycles, or this long.
-LEAST_LIFETIME = 30.0
+MIN_LIFETIME = 30.0
 
 
 def _turns(hosts: int) -> int:
@@ -31,26 +31,26 @@ class FioSlots:
         """How long it takes until every node has had a slot for reads."""
         return self._turn * _turns(hosts) * self.count
 
-    def opens_at(self, hosts: int, agenda: Agenda, wall_offset: float) -> float:
+    def opens_at(self, hosts: int, batch: TaskBatch, wall_offset: float) -> float:
         """When this node may start a read from one of so many hosts."""
-        return self._opens(_turns(hosts), 1, agenda, wall_offset)
+        return self._opens(_turns(hosts), 1, batch, wall_offset)
 
-    def opens_for(self, turns: int, agenda: Agenda, wall_offset: float) -> float:
+    def opens_for(self, turns: int, batch: TaskBatch, wall_offset: float) -> float:
         """When it may start one run that takes so many turns. Such runs have a cycle of their own."""
-        return self._opens(turns, turns, agenda, wall_offset)
+        return self._opens(turns, turns, batch, wall_offset)
 
-    def _opens(self, turns: int, needed: int, agenda: Agenda, wall_offset: float) -> float:
+    def _opens(self, turns: int, needed: int, batch: TaskBatch, wall_offset: float) -> float:
         slot = self._turn * turns
         cycle = slot * self.count
-        if not self._listing and agenda.now > self._listed_at + max(LEAST_LIFETIME, 2 * cycle):
+        if not self._listing and batch.now > self._listed_at + max(MIN_LIFETIME, 2 * cycle):
             self._listing = True
-            agenda.start.append(ListNames("to know this node's turn at fio"))
+            batch.start.append(ListNames("to know this node's turn at fio"))
         if self._listing:
             return math.inf
         # The tolerance keeps rounding from putting a step that was timed for the slot just before it.
-        into = (agenda.now + wall_offset - self._rank * slot + 1e-3) % cycle
+        into = (batch.now + wall_offset - self._rank * slot + 1e-3) % cycle
         in_time = into < slot - self._turn * (needed - 0.5)
-        return agenda.now if self.count == 1 or in_time else agenda.now + cycle - into + 1e-3
+        return batch.now if self.count == 1 or in_time else batch.now + cycle - into + 1e-3
 
     def finish(self, names: list[str] | None, now: float) -> None:
         """Without an answer, the last order of turns stands."""

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from random import Random
 
-from agent.config.intervals import Pace
+from agent.config.intervals import ProbeIntervals
 from agent.node.schedule import budget
-from agent.node.schedule.agenda import Agenda
+from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.orders import Glance, SpeedCheck
+from agent.node.schedule.tasks import FullSpeedCheck, RoutineSpeedCheck
 from agent.rules import speed
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Rules
 from agent.rules.outputs import Plan, ProbeRequest
 from probes.ceph.speed import LONG, SHORT
@@ -23,7 +23,7 @@ APART, APART_IF_URGENT, PATIENT_PAUSE = 1.0, 0.3, 15.0
 # Repeats get further and further apart, and after the first few they wait for the budget too.
 FREE_REPEATS = 5
 # When every node has the same reason to check, each waits at random, for up to this long.
-SPREAD_PER_NODE, LONGEST_SPREAD = 0.15, 40.0
+SPREAD_PER_NODE, MAX_SPREAD = 0.15, 40.0
 
 
 @dataclass
@@ -37,32 +37,38 @@ class _Past:
 
 class SpeedScheduler:
     def __init__(
-        self, store: EvidenceStore, rules: Rules, pace: Pace, random: Random, phase: float, now: float
+        self,
+        store: EvidenceStore,
+        rules: Rules,
+        intervals: ProbeIntervals,
+        random: Random,
+        phase: float,
+        now: float,
     ) -> None:
         """`phase` is the share of the first interval that counts as gone."""
-        self._store, self._rules, self._pace, self._random = store, rules, pace, random
-        self._account, self._budget = budget.Account(now), pace.budget / 3600
+        self._store, self._rules, self._intervals, self._random = store, rules, intervals, random
+        self._account, self._budget = budget.Account(now), intervals.budget / 3600
         self._past: dict[str, _Past] = {}
-        self._glanced_at = now - phase * pace.speed / GLANCES_PER_ROUND
+        self._glanced_at = now - phase * intervals.speed / GLANCES_PER_ROUND
         self._glances, self._checked_at, self._spread_until = random.randrange(1000), now, NEVER
-        self.running: Glance | SpeedCheck | None = None
+        self.running: RoutineSpeedCheck | FullSpeedCheck | None = None
         self.wanted = False  # a verdict waits for a check that is due, or soon will be
         self.has_news = False  # one is due that must not even wait for fio to end
         self._is_free = False  # the running check is not charged to the budget
         self.runs = 0
         self.map_prompt = ""
 
-    def step(self, plan: Plan, nodes: int, may_start: bool, agenda: Agenda) -> None:
+    def step(self, plan: Plan, nodes: int, may_start: bool, batch: TaskBatch) -> None:
         hosts = len(plan.glanced or plan.rechecked)
-        self._budget = budget.bytes_per_second(self._pace, self._rules, nodes, hosts)
+        self._budget = budget.bytes_per_second(self._intervals, self._rules, nodes, hosts)
         self._past = {name: self._past.get(name) or _Past() for name in self._store.paths}
         for name, past in self._past.items():
             past.repeats *= name in plan.speed_checks
-        due = {name: self._due(name, each, nodes, agenda.now) for name, each in plan.speed_checks.items()}
-        asked = [name for name, at in due.items() if agenda.is_due(at)]
+        due = {name: self._due(name, each, nodes, batch.now) for name, each in plan.speed_checks.items()}
+        asked = [name for name, at in due.items() if batch.is_due(at)]
         self.has_news = any(self._is_news(name, plan.speed_checks[name]) for name in asked)
         self.wanted = bool(asked) or any(
-            at < agenda.now + 2 * APART and self._past[name].repeats < 2 for name, at in due.items()
+            at < batch.now + 2 * APART and self._past[name].repeats < 2 for name, at in due.items()
         )
         if self.running or not (may_start or self.has_news):
             return
@@ -73,11 +79,11 @@ class SpeedScheduler:
             # The budget is for steady traffic. What a move or a fault calls for is not, until it has lasted.
             recurs = request.patient or request.after == self._store.paths[name].slow_glance_at > NEVER
             self._is_free = past.repeats < FREE_REPEATS and not recurs
-            self.running = self._full_check(name, request.why, agenda.now)
-        elif agenda.is_due(self._account.open_at):
+            self.running = self._full_check(name, request.why, batch.now)
+        elif batch.is_due(self._account.open_at):
             self._is_free = False
-            self.running = self._glance(plan, agenda) or self._recheck(plan, agenda)
-        agenda.start += filter(None, [self.running])
+            self.running = self._glance(plan, batch) or self._recheck(plan, batch)
+        batch.start += filter(None, [self.running])
 
     def _is_news(self, name: str, request: ProbeRequest) -> bool:
         started = self._past[name].started
@@ -89,7 +95,7 @@ class SpeedScheduler:
             past.shared_after = request.after
             if self._spread_until < now:
                 self._spread_until = now + self._random.uniform(
-                    0, min((nodes - 1) * SPREAD_PER_NODE, LONGEST_SPREAD)
+                    0, min((nodes - 1) * SPREAD_PER_NODE, MAX_SPREAD)
                 )
         if self._is_news(name, request):
             at = max(request.after, past.ended + PATIENT_PAUSE if request.patient else NEVER)
@@ -97,20 +103,20 @@ class SpeedScheduler:
         first = APART_IF_URGENT if request.urgent else APART
         at = (
             past.ended
-            + min(first * 2.0 ** min(past.repeats, 20), max(self._pace.speed / 2, APART)) * past.jitter
+            + min(first * 2.0 ** min(past.repeats, 20), max(self._intervals.speed / 2, APART)) * past.jitter
         )
         return at if past.repeats < FREE_REPEATS else max(at, self._account.open_to_repeats_at)
 
-    def _full_check(self, name: str, why: str, now: float) -> SpeedCheck:
+    def _full_check(self, name: str, why: str, now: float) -> FullSpeedCheck:
         self._past[name].started = self._checked_at = now
-        return SpeedCheck(
+        return FullSpeedCheck(
             why, *self._store.target(name), speed.clearly_slow(self._rules), self._rules.min_throughput
         )
 
-    def _glance(self, plan: Plan, agenda: Agenda) -> Glance | None:
-        if not plan.glanced or not agenda.is_due(self._glanced_at + self._pace.speed / GLANCES_PER_ROUND):
+    def _glance(self, plan: Plan, batch: TaskBatch) -> RoutineSpeedCheck | None:
+        if not plan.glanced or not batch.is_due(self._glanced_at + self._intervals.speed / GLANCES_PER_ROUND):
             return None
-        self._glanced_at, self._glances = agenda.now, self._glances + 1
+        self._glanced_at, self._glances = batch.now, self._glances + 1
         rounds, place = divmod(self._glances, GLANCES_PER_ROUND)
         # Short and long ones each go round all the hosts, and the long ones change direction.
         turn, sizes = self._glances - rounds, (SHORT, SHORT)
@@ -118,29 +124,31 @@ class SpeedScheduler:
             turn, sizes = rounds // 2, (LONG, SHORT) if rounds % 2 else (SHORT, LONG)
         name = plan.glanced[turn % len(plan.glanced)]
         rtt = min((check.rtt for check in self._store.paths[name].checks if check.rtt), default=0.0)
-        return Glance("routine", *self._store.target(name), *sizes, rtt)
+        return RoutineSpeedCheck("routine", *self._store.target(name), *sizes, rtt)
 
-    def _recheck(self, plan: Plan, agenda: Agenda) -> SpeedCheck | None:
+    def _recheck(self, plan: Plan, batch: TaskBatch) -> FullSpeedCheck | None:
         rounds = ROUNDS_PER_RECHECK if plan.glanced else 1
-        if not plan.rechecked or not agenda.is_due(self._checked_at + rounds * self._pace.speed):
+        if not plan.rechecked or not batch.is_due(self._checked_at + rounds * self._intervals.speed):
             return None
-        return self._full_check(min(plan.rechecked, key=lambda n: self._past[n].ended), "routine", agenda.now)
+        return self._full_check(min(plan.rechecked, key=lambda n: self._past[n].ended), "routine", batch.now)
 
-    def finish(self, order: Glance | SpeedCheck, result: Read | float | Fault | None, now: float) -> None:
+    def finish(
+        self, task: RoutineSpeedCheck | FullSpeedCheck, result: Read | float | Fault | None, now: float
+    ) -> None:
         self.running = None
         self.runs += 1
         if result is None:
-            self.map_prompt = f"another host now serves what was to be read from {order.host}"
+            self.map_prompt = f"another host now serves what was to be read from {task.host}"
         elif isinstance(result, Fault):
             self.map_prompt = "a speed check failed, and Ceph's map may say why"
-        if isinstance(order, Glance):
-            self._account.spend(order.download + order.upload, self._budget, now)
+        if isinstance(task, RoutineSpeedCheck):
+            self._account.spend(task.download + task.upload, self._budget, now)
         else:
-            past = self._past.setdefault(order.host, _Past())
+            past = self._past.setdefault(task.host, _Past())
             past.ended, past.jitter = now, self._random.uniform(1, 1.5)
             if isinstance(result, Read) and not self._is_free:
                 self._account.spend(result.size, self._budget, now)
         if not isinstance(result, float | int):
-            self._store.note_speed_check(order.host, result)
+            self._store.note_speed_check(task.host, result)
         elif speed.hints_slow(result, self._rules):
-            self._store.note_slow_glance(order.host, now)
+            self._store.note_slow_glance(task.host, now)

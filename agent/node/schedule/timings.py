@@ -3,18 +3,18 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from agent.config.intervals import Pace
-from agent.node.schedule.agenda import Agenda
+from agent.config.intervals import ProbeIntervals
+from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.orders import TimeRead, TimeWrite
+from agent.node.schedule.tasks import TimeRead, TimeWrite
 from agent.rules import stalls
-from agent.rules.clock import NEVER
+from agent.rules.deadlines import NEVER
 from agent.rules.outputs import Plan
 from probes.results import Fault, Timing
 
 RETIMING = 0.2  # the gap while a verdict may change, as a share of intervals.latency
 # Connecting anew after each failure is dear, so those get further apart, up to this many intervals.
-MOST_SKIPPED = 12
+MAX_SKIPPED = 12
 BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 
 
@@ -30,8 +30,8 @@ class Tally:
 
 
 class TimingScheduler:
-    def __init__(self, store: EvidenceStore, pace: Pace) -> None:
-        self._store, self._interval = store, pace.latency
+    def __init__(self, store: EvidenceStore, intervals: ProbeIntervals) -> None:
+        self._store, self._interval = store, intervals.latency
         self._timed_at: dict[str, float] = defaultdict(lambda: NEVER)
         self._routine_at = self._ended = NEVER
         self._failures, self._write_owed = 0, False
@@ -39,37 +39,37 @@ class TimingScheduler:
         self.reads: dict[str, Tally] = {}
         self.writes = Tally()
 
-    def step(self, plan: Plan, may_start: bool, agenda: Agenda) -> None:
+    def step(self, plan: Plan, may_start: bool, batch: TaskBatch) -> None:
         if self.running or not may_start or not plan.timed:
             return
-        rest = self._interval * min(2**self._failures - 1, MOST_SKIPPED)
-        if not agenda.is_due(self._ended + rest):
+        rest = self._interval * min(2**self._failures - 1, MAX_SKIPPED)
+        if not batch.is_due(self._ended + rest):
             return
         if self._write_owed and plan.times_writes:
             self._write_owed = False
             self.running = TimeWrite("routine", *self._store.target(plan.timed[0]), stalls.WRITE_ALLOWANCE)
-        elif agenda.is_due(self._routine_at + self._interval):
-            self._routine_at, self._write_owed = agenda.now, True
-            self.running = self._read(plan.timed, "routine", agenda.now)
-        elif plan.retimed and agenda.is_due(self._ended + RETIMING * self._interval):
-            self.running = self._read(plan.retimed, "its latency has changed", agenda.now)
-        agenda.start += filter(None, [self.running])
+        elif batch.is_due(self._routine_at + self._interval):
+            self._routine_at, self._write_owed = batch.now, True
+            self.running = self._read(plan.timed, "routine", batch.now)
+        elif plan.retimed and batch.is_due(self._ended + RETIMING * self._interval):
+            self.running = self._read(plan.retimed, "its latency has changed", batch.now)
+        batch.start += filter(None, [self.running])
 
     def _read(self, hosts: tuple[str, ...], why: str, now: float) -> TimeRead:
         host = min(hosts, key=self._timed_at.__getitem__)
         self._timed_at[host] = now
         return TimeRead(why, *self._store.target(host), stalls.READ_ALLOWANCE)
 
-    def finish(self, order: TimeRead | TimeWrite, result: Timing | Fault, now: float) -> None:
+    def finish(self, task: TimeRead | TimeWrite, result: Timing | Fault, now: float) -> None:
         """A failure is left for the speed checks to report."""
         self.running, self._ended = None, now
-        self._failures = min(self._failures + 1, MOST_SKIPPED) if isinstance(result, Fault) else 0
+        self._failures = min(self._failures + 1, MAX_SKIPPED) if isinstance(result, Fault) else 0
         if isinstance(result, Fault):
             return
-        if isinstance(order, TimeWrite):
+        if isinstance(task, TimeWrite):
             self.writes.add(result.seconds)
             self._store.note_write_timing(result)
         else:
             self.reads = {host: self.reads[host] for host in self.reads if host in self._store.paths}
-            self.reads.setdefault(order.host, Tally()).add(result.seconds)
-            self._store.note_timing(order.host, result)
+            self.reads.setdefault(task.host, Tally()).add(result.seconds)
+            self._store.note_timing(task.host, result)

@@ -2,35 +2,35 @@
 
 import math
 
-from agent.config.intervals import Pace
+from agent.config.intervals import ProbeIntervals
 from agent.node.schedule import budget
-from agent.node.schedule.agenda import Agenda
+from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.orders import VolumeFio
 from agent.node.schedule.slots import FioSlots
-from agent.rules.clock import NEVER
+from agent.node.schedule.tasks import VolumeFio
+from agent.rules.deadlines import NEVER
 from agent.rules.outputs import VolumeRequest
 from probes.results import Fault, VolumeRun
 
 MIB = 1 << 20
 # In seconds and MiB. The first and last 4 MiB of a run find the queue half empty.
-RUN, LEAST_SIZE, MOST_SIZE = 0.25, 24, 64
+RUN, MIN_SIZE, MAX_SIZE = 0.25, 24, 64
 # Reads, and writes to three replicas. For the first run after a restart, whose last is not known.
 USUAL_COPIES = 4
 TURNS = 6  # as many as a run takes on a slow link
 # Whatever changed the paths has other nodes measuring too, and their tiers come first. Some learn of it only
 # from their next long speed check, so a run waits for those as well.
 CYCLES_OF_COURTESY = 2
-FIRST_PAUSE, LONGEST_PAUSE = 15.0, 3600.0
+FIRST_PAUSE, MAX_PAUSE = 15.0, 3600.0
 
 
 def size(request: VolumeRequest) -> int:
-    return min(max(int(request.rate / 8 * RUN / MIB), LEAST_SIZE), MOST_SIZE) * MIB
+    return min(max(int(request.rate / 8 * RUN / MIB), MIN_SIZE), MAX_SIZE) * MIB
 
 
 class VolumeScheduler:
-    def __init__(self, store: EvidenceStore, pace: Pace, slots: FioSlots | None) -> None:
-        self._store, self._slots, self._least_courtesy = store, slots, pace.speed
+    def __init__(self, store: EvidenceStore, intervals: ProbeIntervals, slots: FioSlots | None) -> None:
+        self._store, self._slots, self._least_courtesy = store, slots, intervals.speed
         self._wanted_since = math.inf
         self._ended, self._pause = NEVER, 0.0
         self._cost: int | None = None
@@ -45,17 +45,17 @@ class VolumeScheduler:
         allowance: float,
         hosts: int,
         may_start: bool,
-        agenda: Agenda,
+        batch: TaskBatch,
         wall_offset: float,
     ) -> None:
         """`allowance` is the pool's whole budget, in bytes a second."""
         if request is None or request.measured_at is not None:
             self._wanted_since = math.inf
         else:
-            self._wanted_since = min(self._wanted_since, agenda.now)
+            self._wanted_since = min(self._wanted_since, batch.now)
         if request is None:
             self.wanted = False
-            return self.stop(agenda)
+            return self.stop(batch)
         if request.measured_at is None:
             cycles = self._slots and CYCLES_OF_COURTESY * self._slots.cycle(hosts)
             courtesy = max(cycles, self._least_courtesy) if cycles else 0
@@ -63,25 +63,25 @@ class VolumeScheduler:
         else:
             cost = self._cost or USUAL_COPIES * size(request)
             at, why = request.measured_at + cost / (allowance * budget.VOLUME), "routine"
-        due = agenda.is_due(max(at, self._ended + self._pause))
+        due = batch.is_due(max(at, self._ended + self._pause))
         self.wanted = due and request.measured_at is None
         if not due or not may_start or self.running:
             return None
-        if self._slots is None or agenda.is_due(self._slots.opens_for(TURNS, agenda, wall_offset)):
+        if self._slots is None or batch.is_due(self._slots.opens_for(TURNS, batch, wall_offset)):
             self.running = VolumeFio(why, size(request), request.writes)
-            agenda.start.append(self.running)
+            batch.start.append(self.running)
         return None
 
-    def stop(self, agenda: Agenda) -> None:
+    def stop(self, batch: TaskBatch) -> None:
         if self.running:
-            agenda.cancel.append(self.running)
+            batch.cancel.append(self.running)
             if self._slots:
-                self._end(agenda.now)
+                self._end(batch.now)
             else:  # `probe` would end during a pause, with no figure
                 self.running = None
 
-    def finish(self, order: VolumeFio, result: VolumeRun | Fault, now: float) -> None:
-        if order is self.running:
+    def finish(self, task: VolumeFio, result: VolumeRun | Fault, now: float) -> None:
+        if task is self.running:
             self._end(now)
             self.runs += 1
             if isinstance(result, VolumeRun):
@@ -92,6 +92,6 @@ class VolumeScheduler:
 
     def _end(self, now: float) -> None:
         """Runs that follow each other closely, as on a flapping path, get further and further apart."""
-        rested = now - self._ended > 2 * LONGEST_PAUSE
-        self._pause = FIRST_PAUSE if rested else min(2 * self._pause, LONGEST_PAUSE)
+        rested = now - self._ended > 2 * MAX_PAUSE
+        self._pause = FIRST_PAUSE if rested else min(2 * self._pause, MAX_PAUSE)
         self.running, self._ended = None, now

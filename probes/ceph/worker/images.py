@@ -20,12 +20,12 @@ from probes.ceph.worker.names import MARK, OBJECT_ORDER, SCRATCH, SCRATCH_OBJECT
 MIN_OBJECTS, MAX_OBJECTS = 64, 2048
 OBJECTS_PER_GROUP = 16  # that many all miss a given group once in nine million times
 # The image's header may be on an OSD that is down, and the news of that must not wait for a timeout.
-OPEN_PATIENCE = 1.0
+OPEN_TIMEOUT = 1.0
 # RBD's own records of a pool, which hold no image's data.
 BOOKKEEPING = re.compile(r"rbd_[a-z_]+|rbd_mirror_instance\.\d+")
 
 
-class Pool:
+class OpenPool:
     def __init__(self, cluster: Any, entry: Any, osds: list[dict[str, Any]], writes: bool) -> None:
         self._cluster, self._entry, self._name = cluster, entry, entry["pool_name"]
         self._osds, self._hosts, self._writes = osds, maps.leading_hosts(osds), writes
@@ -33,7 +33,7 @@ class Pool:
 
     def inspect(self, name: str) -> dict[str, Any]:
         opening = futures.ThreadPoolExecutor(1).submit(rbd.Image, self._ioctx, name, read_only=True)
-        if not futures.wait([opening], None if all(osd["up"] for osd in self._osds) else OPEN_PATIENCE).done:
+        if not futures.wait([opening], None if all(osd["up"] for osd in self._osds) else OPEN_TIMEOUT).done:
             raise OSError(errno.ETIMEDOUT, "its header does not answer")
         with opening.result() as image:
             stat = image.stat()

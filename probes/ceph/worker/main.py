@@ -44,7 +44,7 @@ def serve(user: str) -> None:
     """Answer the agent until it closes our input. Any error ends the process."""
     _in_use.append(cluster := rados.Rados(rados_id=user, conffile=os.environ["CEPH_CONF"]))
     cluster.connect()
-    _in_use.append(standing := session.Session(cluster))
+    _in_use.append(standing := session.WorkerSession(cluster))
     verbs: dict[str, Any] = {"transfer": standing.transfer, "primary": standing.primary}
     for line in sys.stdin:
         verb, *arguments = json.loads(line)
@@ -66,11 +66,11 @@ def work(verb: str, user: str, pool: str, subject: str, writes: str = "") -> Non
     entry = maps.pool_named(dump, pool)
     osds = maps.osds_of(entry, dump, crush)
     flags = {*entry["flags_names"].split(","), *dump["flags"].split(",")}
-    benched = [osd for osd in maps.osds_of(entry, dump, crush, marked_in=False) if osd["up"]]
-    say(benched=benched, running=[osd["osd"] for osd in dump["osds"] if osd["up"]])
+    up_but_out = [osd for osd in maps.osds_of(entry, dump, crush, marked_in=False) if osd["up"]]
+    say(up_but_out=up_but_out, running=[osd["osd"] for osd in dump["osds"] if osd["up"]])
     say(apart=maps.has_cluster_network(dump), full=bool(flags & {"full", "full_quota"}))
     say(osds=osds, stage="image")
-    _in_use.append(opened := images.Pool(cluster, entry, osds, bool(writes)))
+    _in_use.append(opened := images.OpenPool(cluster, entry, osds, bool(writes)))
     if verb == "spread":
         say(replicas=spread.replicas(cluster, entry, dump, crush))
     verbs = {

@@ -13,7 +13,7 @@ import rbd
 
 from probes.ceph.worker.names import MARK, OBJECT_ORDER, SCRATCH, SCRATCH_OBJECTS, SCRATCH_PREFIX
 
-PATIENCE = 1.0
+TIMEOUT = 1.0
 
 
 def make(ioctx: Any) -> None:
@@ -45,4 +45,4 @@ def obstacle(ioctx: Any) -> str:
 def _status(begin: Any) -> int:
     answered = threading.Event()
     request = begin(lambda *_: answered.set())
-    return -int(request.get_return_value()) if answered.wait(PATIENCE) else 0
+    return -int(request.get_return_value()) if answered.wait(TIMEOUT) else 0

@@ -20,7 +20,7 @@ MISMATCH = -4095
 DEPTH = 16
 
 
-class Session:
+class WorkerSession:
     def __init__(self, cluster: Any) -> None:
         self._cluster = cluster
         self._open = functools.lru_cache(maxsize=None)(cluster.open_ioctx)
@@ -30,7 +30,7 @@ class Session:
         return {"primary": maps.ask(self._cluster, "osd map", pool=pool, object=name)["acting_primary"]}
 
     def transfer(
-        self, pool: str, kind: str, objects: list[str], piece: int, longest: float, patience: float
+        self, pool: str, kind: str, objects: list[str], piece: int, longest: float, timeout: float
     ) -> dict[str, Any]:
         """Move one piece for each of `objects`, and start none after `longest` seconds.
 
@@ -44,7 +44,7 @@ class Session:
             answers.put((request.get_return_value(), time.monotonic()))
 
         def take_answer() -> None:
-            status, at = answers.get(timeout=patience)
+            status, at = answers.get(timeout=timeout)
             if MISMATCH < status < 0:
                 raise OSError(-status, os.strerror(-status))
             if kind == "read" and status != piece:

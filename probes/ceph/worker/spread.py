@@ -7,7 +7,7 @@ from typing import Any
 from probes.ceph.worker import maps
 
 # Each is a question to a monitor.
-MOST_GROUPS, MOST_OBJECTS = 256, 128
+MAX_GROUPS, MAX_OBJECTS = 256, 128
 
 
 def replicas(cluster: Any, probe: Any, dump: Any, crush: Any) -> list[list[str]]:
@@ -29,7 +29,7 @@ def replicas(cluster: Any, probe: Any, dump: Any, crush: Any) -> list[list[str]]
     ]
     groups = [f"{pool['pool']}.{group:x}" for pool in alike or [probe] for group in range(pool["pg_num"])]
     found = []
-    for group in groups[:: -(-len(groups) // MOST_GROUPS)]:
+    for group in groups[:: -(-len(groups) // MAX_GROUPS)]:
         acting = maps.ask(cluster, "pg map", pgid=group)["acting"]
         found.append([ours[osd] for osd in acting if osd in ours])
     return [each for each in found if each]
@@ -38,7 +38,7 @@ def replicas(cluster: Any, probe: Any, dump: Any, crush: Any) -> list[list[str]]
 def objects_by_host(cluster: Any, pool: str, prefix: str, count: int, osds: Any) -> dict[str, list[int]]:
     hosts = {osd["id"]: osd["host"] for osd in osds}
     found: dict[str, list[int]] = {}
-    for number in range(min(count, MOST_OBJECTS)):
+    for number in range(min(count, MAX_OBJECTS)):
         primary = maps.ask(cluster, "osd map", pool=pool, object=f"{prefix}.{number:016x}")["acting_primary"]
         if primary in hosts:
             found.setdefault(hosts[primary], []).append(number)

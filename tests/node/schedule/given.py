@@ -2,15 +2,15 @@
 
 from random import Random
 
-from agent.config.intervals import Pace
-from agent.node.schedule.agenda import Agenda
+from agent.config.intervals import ProbeIntervals
+from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.orders import Mapped
+from agent.node.schedule.tasks import MapResult
 from probes.ceph.osdmap import Extent, Osd, OsdHost, OsdMap
 from tests.rules.given import NIC, RULES, osd
 
 MIB = 1 << 20
-PACE = Pace(ping=1, check=20, speed=80, latency=5, map=900, turn=2, budget=250 * MIB)
+PACE = ProbeIntervals(ping=1, check=20, speed=80, latency=5, map=900, turn=2, budget=250 * MIB)
 
 
 class Dice(Random):
@@ -38,7 +38,9 @@ def host(name="a", *osds, **changes):
 def mapped(*hosts, error=None, routes=None, **changes):
     everywhere = {at.address: NIC for each in hosts for daemon in each.osds for at in daemon.endpoints}
     running = frozenset(daemon.id for each in hosts for daemon in each.osds if daemon.up)
-    return Mapped(OsdMap(hosts, error, running=running, **changes), everywhere if routes is None else routes)
+    return MapResult(
+        OsdMap(hosts, error, running=running, **changes), everywhere if routes is None else routes
+    )
 
 
 def store(*hosts):
@@ -50,10 +52,10 @@ def store(*hosts):
 
 
 def stepped(step, now):
-    agenda = Agenda(now)
-    step(agenda)
-    return agenda
+    batch = TaskBatch(now)
+    step(batch)
+    return batch
 
 
-def whys(agenda):
-    return [order.why for order in agenda.start]
+def whys(batch):
+    return [task.why for task in batch.start]

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from agent.node.schedule.evidence import EvidenceStore
-from agent.node.schedule.orders import Mapped
-from agent.rules.clock import NEVER
+from agent.node.schedule.tasks import MapResult
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Evidence, OsdPod
 from probes.ceph.osdmap import Osd, OsdMap
-from probes.results import Banner, Cause, Endpoint, Fault, Hypervisor, ProbeError, Sighting
+from probes.results import Banner, Cause, Endpoint, Fault, Hypervisor, HypervisorReport, ProbeError
 from tests.node.schedule.given import extent, host, mapped, store
 from tests.rules.given import NIC, RULES, burst, check, failure, osd, path, read, silence
 
@@ -30,19 +30,19 @@ def after(*checks, reads=()):
 
 def test_a_new_store_knows_nothing():
     kept = EvidenceStore("me", ("lldp",), False, RULES)
-    unasked = Sighting("lldp", None, problem="not asked yet")
+    unasked = HypervisorReport("lldp", None, problem="not asked yet")
     assert kept.evidence() == Evidence("me", (unasked,), has_key=False)
     assert (kept.changed, kept.addresses(), kept.running) == (True, frozenset(), frozenset())
     assert (kept.extents, kept.routes) == ({}, {})
-    kept.note_sighting(heard := Sighting("lldp", Hypervisor("pve1")))
-    assert kept.evidence().sightings == (heard,)
+    kept.note_hypervisor_report(heard := HypervisorReport("lldp", Hypervisor("pve1")))
+    assert kept.evidence().hypervisor_reports == (heard,)
 
 
 @pytest.mark.parametrize(
     "note",
     [
-        lambda kept: kept.note_sighting(Sighting("lldp", None)),
-        lambda kept: kept.note_map(Mapped(OsdMap(None, REFUSAL), {}), 1, 2),
+        lambda kept: kept.note_hypervisor_report(HypervisorReport("lldp", None)),
+        lambda kept: kept.note_map(MapResult(OsdMap(None, REFUSAL), {}), 1, 2),
         lambda kept: kept.note_routes({}, 1),
         lambda kept: kept.note_read("a", read()),
     ],
@@ -55,8 +55,8 @@ def test_news_is_flagged(note):
 
 
 def test_a_map_gives_paths():
-    kept, benched = store(), Osd(9, True, (ELSEWHERE,))
-    kept.note_map(mapped(host(), host("b", extent=None, uncovered=True), benched=(benched,)), 1, 2)
+    kept, up_but_out = store(), Osd(9, True, (ELSEWHERE,))
+    kept.note_map(mapped(host(), host("b", extent=None, uncovered=True), up_but_out=(up_but_out,)), 1, 2)
     assert kept.evidence() == Evidence(
         "me", (), (path(), path("b", readable=False, uncovered=True)), mapped_at=1, first_tried_at=1
     )
@@ -66,7 +66,7 @@ def test_a_map_gives_paths():
 
 def test_a_failure_to_read_the_map_or_the_image_keeps_what_is_known():
     kept = store("a")
-    for failed in (Mapped(OsdMap(None, REFUSAL), {}), mapped(host(extent=None), error=REFUSAL)):
+    for failed in (MapResult(OsdMap(None, REFUSAL), {}), mapped(host(extent=None), error=REFUSAL)):
         kept.note_map(failed, 1, 2)
         assert kept.evidence() == Evidence(
             "me", (), (path(),), Fault(Cause.AUTH_FAILED, "no", 1), mapped_at=1, first_tried_at=0

@@ -4,8 +4,8 @@ from itertools import pairwise
 import pytest
 
 from agent.node.schedule.fio import FioScheduler, transfer_size
-from agent.node.schedule.orders import Fio, ListNames
 from agent.node.schedule.slots import FioSlots
+from agent.node.schedule.tasks import HostFio, ListNames
 from agent.rules.outputs import Plan, ProbeRequest
 from tests.node.schedule.given import MIB, PACE, Dice, stepped, store
 from tests.rules.given import RULES, M, failure, read, run, silence
@@ -22,22 +22,22 @@ class Runs:
 
     def step(self, now, judged="a", may_start=True, **reads):
         plan = Plan(judged=tuple(judged), reads=reads)
-        self.agenda = stepped(
-            lambda agenda: self.scheduler.step(plan, 1, len(self.store.paths), may_start, agenda, 0), now
+        self.batch = stepped(
+            lambda batch: self.scheduler.step(plan, 1, len(self.store.paths), may_start, batch, 0), now
         )
-        return next(iter(self.agenda.start), None)
+        return next(iter(self.batch.start), None)
 
     def run(self, now, gives=OK, judged="a", **reads):
         """Waits for the next run and ends it a second later. Gives its host and when it began."""
-        while not isinstance(order := self.step(now, judged, **reads), Fio):
-            if isinstance(order, ListNames):
+        while not isinstance(task := self.step(now, judged, **reads), HostFio):
+            if isinstance(task, ListNames):
                 self.slots.finish(None, now)
             else:
-                assert now < self.agenda.deadline < math.inf
-                now = self.agenda.deadline
-        self.scheduler.finish(order, gives, now + 1)
+                assert now < self.batch.deadline < math.inf
+                now = self.batch.deadline
+        self.scheduler.finish(task, gives, now + 1)
         self.now = now + 1
-        return order.host, round(now, 2)
+        return task.host, round(now, 2)
 
     def several(self, count, now=0, **around):
         self.now = now
@@ -53,13 +53,13 @@ def test_a_run_is_as_long_as_a_true_figure_needs(rate, size):
 
 def test_one_run_at_a_time_only_when_asked_at_first_and_sized_by_the_last_speed_check():
     runs = Runs()
-    assert (runs.step(0), runs.agenda.deadline, runs.scheduler.wanted) == (None, math.inf, False)
-    assert (runs.step(0, a=ProbeRequest("why", 5)), runs.agenda.deadline) == (None, 5)
+    assert (runs.step(0), runs.batch.deadline, runs.scheduler.wanted) == (None, math.inf, False)
+    assert (runs.step(0, a=ProbeRequest("why", 5)), runs.batch.deadline) == (None, 5)
     assert (runs.step(5, may_start=False, a=ASK), runs.scheduler.wanted) == (None, True)
     runs.store.note_speed_check("a", read(own=9e9))
-    order = runs.step(5, a=ASK)
-    assert (order.size, order.upload_size, runs.step(6, a=ASK)) == (64 * MIB, 16 * MIB, None)
-    runs.scheduler.finish(order, OK, 7)
+    task = runs.step(5, a=ASK)
+    assert (task.size, task.upload_size, runs.step(6, a=ASK)) == (64 * MIB, 16 * MIB, None)
+    runs.scheduler.finish(task, OK, 7)
     assert (runs.store.paths["a"].fio_reads, runs.scheduler.map_prompt) == ((OK,), "")
     assert (runs.scheduler.runs, runs.scheduler.bytes) == (1, 64 * MIB)
 
@@ -84,12 +84,12 @@ def test_every_run_waits_for_this_nodes_turn():
 
 
 def test_judged_hosts_go_first_and_in_turn():
-    def order(judged):
+    def task(judged):
         return "".join(
             host for host, _ in Runs(*"abc").several(3, judged=judged, **dict.fromkeys("abc", ASK))
         )
 
-    assert [order("abc"), order("bc")] == ["abc", "bcb"]
+    assert [task("abc"), task("bc")] == ["abc", "bcb"]
 
 
 def test_routine_runs_keep_to_their_share_of_the_budget_and_every_other_goes_to_a_judged_host():
@@ -104,9 +104,9 @@ def test_routine_runs_keep_to_their_share_of_the_budget_and_every_other_goes_to_
 
 def test_a_run_that_is_stopped_counts_for_nothing_and_is_made_again():
     runs = Runs()
-    order = runs.step(0, a=ASK)
-    assert stepped(runs.scheduler.stop, 1).cancel == [order]
-    runs.scheduler.finish(order, OK, 1)
+    task = runs.step(0, a=ASK)
+    assert stepped(runs.scheduler.stop, 1).cancel == [task]
+    runs.scheduler.finish(task, OK, 1)
     assert (runs.store.paths["a"].reads, runs.step(1, a=ASK).why) == ((), "why")
 
 

@@ -3,14 +3,14 @@ from functools import partial
 
 import pytest
 
-from agent.node.schedule.fleet import FleetView, Watched
-from agent.node.schedule.orders import Roster
+from agent.node.schedule.fleet import FleetView, WatchedPeers
+from agent.node.schedule.tasks import PeerSample
 from agent.rules.inputs import Fleet, OsdPod
 from agent.rules.outputs import PeerRequest
 from tests.node.schedule.given import stepped, whys
 from tests.rules.given import incident, peer, storage_node
 
-ROSTER = Roster((peer("me"), peer("w"), peer("node-a")), 7)
+ROSTER = PeerSample((peer("me"), peer("w"), peer("node-a")), 7)
 
 
 def step(view, now, reason=None, **needs):
@@ -35,21 +35,21 @@ def test_nothing_is_decided_before_the_first_roster_unless_there_is_no_fleet():
 
 def test_the_fleet_joins_the_watches_to_the_roster_and_leaves_this_node_out():
     view, pods = listed(), {1: OsdPod(True, "u", "1")}
-    view.see(Watched([storage_node()], {"me": [incident(id="mine")], "w": [incident()], "x": []}, pods))
+    view.see(WatchedPeers([storage_node()], {"me": [incident(id="mine")], "w": [incident()], "x": []}, pods))
     peers = peer("w", degraded=True), storage_node()
     assert view.fleet(20) == Fleet(peers, (incident(seen_at=20),), 2, 7, True, True, pods)
-    view.see(Watched([], {"w": [incident(), incident(id="i2")]}, {}))
+    view.see(WatchedPeers([], {"w": [incident(), incident(id="i2")]}, {}))
     assert ([each.seen_at for each in view.fleet(30).incidents], view.fleet(30).has_rook) == ([20, 30], True)
 
 
 def test_the_fleet_is_the_same_object_until_something_changes_or_the_roster_ages():
     view = listed()
     first = view.fleet(1)
-    view.see(Watched())
+    view.see(WatchedPeers())
     view.finish(ROSTER, 2)
     assert view.fleet(59.9) is first
     view.finish(ROSTER._replace(nodes=8), 2)
-    assert (view.fleet(59.9).nodes, view.fleet(60).roster_fresh) == (8, False)
+    assert (view.fleet(59.9).nodes, view.fleet(60).peer_sample_fresh) == (8, False)
 
 
 def test_polls_slow_down_while_a_reason_stands_and_start_over_with_a_new_one():
@@ -64,7 +64,7 @@ def test_polls_slow_down_while_a_reason_stands_and_start_over_with_a_new_one():
     assert step(view, last, "another").deadline == last + 0.3
 
 
-CROWD = Watched(complaints={name: [incident()] for name in "xyz"})
+CROWD = WatchedPeers(complaints={name: [incident()] for name in "xyz"})
 OVERFLOWED = CROWD._replace(overflowed=True)
 
 
@@ -75,7 +75,7 @@ def test_past_a_crowd_the_count_is_a_guess_until_it_is_asked_for():
 
     view = listed()
     view.see(OVERFLOWED)
-    assert (known(10), [order.count for order in step(view, 10, "why", count=True).start]) == (
+    assert (known(10), [task.count for task in step(view, 10, "why", count=True).start]) == (
         (2, False, True, 0),
         [True],
     )
@@ -113,4 +113,4 @@ def test_a_witness_hears_all_once_a_new_roster_shows_that_it_is_one_and_while_th
         True,
         False,
     )
-    assert not hears(Watched(complaints={"x": [], "y": []}))
+    assert not hears(WatchedPeers(complaints={"x": [], "y": []}))

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import pytest
 
 from agent.node.schedule.identity import IdentityScheduler
-from probes.results import Hypervisor, Sighting
+from probes.results import Hypervisor, HypervisorReport
 from tests.node.schedule.given import Dice
 
-SILENCE = Sighting("x", None, problem="why")
+SILENCE = HypervisorReport("x", None, problem="why")
 
 
 def asking(remote=False):
@@ -14,7 +14,7 @@ def asking(remote=False):
 
 
 def says(name):
-    return Sighting("x", Hypervisor(name))
+    return HypervisorReport("x", Hypervisor(name))
 
 
 def test_a_source_that_fails_is_asked_less_and_less_often():

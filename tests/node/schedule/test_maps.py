@@ -4,22 +4,22 @@ from functools import partial
 import pytest
 
 from agent.node.schedule.maps import MapScheduler
-from agent.node.schedule.orders import Mapped
+from agent.node.schedule.tasks import MapResult
 from agent.rules.inputs import Fleet, OsdPod
 from probes.ceph.osdmap import Osd, OsdMap
 from probes.results import Cause, ProbeError
 from tests.node.schedule.given import PACE, Dice, host, mapped, stepped, store, whys
 from tests.rules.given import NIC, check, osd, silence, storage_node
 
-WELL, FAILED = mapped(host()), Mapped(OsdMap(None, ProbeError(Cause.MONITORS_UNREACHABLE, "no")), {})
+WELL, FAILED = mapped(host()), MapResult(OsdMap(None, ProbeError(Cause.MONITORS_UNREACHABLE, "no")), {})
 POD = OsdPod(False, "u", "1")
 CHANGED = "the cluster's OSD hosts have changed"
 
 
 class Maps:
-    def __init__(self, first=WELL, pace=PACE):
+    def __init__(self, first=WELL, intervals=PACE):
         self.store, self.fleet, self.now = store(), Fleet(), 0
-        self.scheduler = MapScheduler(self.store, pace, Dice())
+        self.scheduler = MapScheduler(self.store, intervals, Dice())
         assert self.next(first) == (0, "routine")
 
     def step(self, now):
@@ -27,13 +27,13 @@ class Maps:
 
     def next(self, gives=WELL):
         """How long it is until the map is read, and why."""
-        last, agenda = self.now, self.step(self.now)
-        if not agenda.start:
-            self.now = agenda.deadline
-            agenda = self.step(self.now)
+        last, batch = self.now, self.step(self.now)
+        if not batch.start:
+            self.now = batch.deadline
+            batch = self.step(self.now)
         assert not self.step(self.now + 1e6).start
         self.scheduler.finish(gives, self.now)
-        return pytest.approx(self.now - last), *whys(agenda)
+        return pytest.approx(self.now - last), *whys(batch)
 
     def hear(self, *peers, pods=()):
         self.fleet = Fleet(peers, osd_pods=dict(pods))
@@ -50,7 +50,7 @@ def test_the_map_is_read_seldom_and_soon_after_the_earliest_prompt():
     assert maps.next() == (10, "early")
     maps.scheduler.prompt("at once", 910)
     assert [maps.next(), maps.next()] == [(0.5, "at once"), (900, "routine")]
-    assert Maps(pace=PACE._replace(map=0.1)).next()[0] == 0.1
+    assert Maps(intervals=PACE._replace(map=0.1)).next()[0] == 0.1
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_pod_that_changes_is_a_new_hint_and_one_from_before_the_first_map_is_n
 )
 def test_only_its_own_agent_looks_out_for_an_osd_that_is_out(pod, link, ours):
     routes = {osd("b").address: link} if link else {}
-    maps = Maps(mapped(host(), benched=(Osd(5, True, (osd("b"),)),), routes=routes))
+    maps = Maps(mapped(host(), up_but_out=(Osd(5, True, (osd("b"),)),), routes=routes))
     maps.fleet = Fleet(osd_pods={5: pod} if pod else {})
     assert maps.next() == ((30, "osd.5 runs here, and may come back in") if ours else (900, "routine"))
 
@@ -126,7 +126,7 @@ def test_only_its_own_agent_looks_out_for_an_osd_that_is_out(pod, link, ours):
 def test_routes_are_looked_up_after_each_link_event_one_lookup_at_a_time():
     maps = Maps()
     maps.scheduler.link_changed()
-    assert [vars(order) for order in maps.step(1).start] == [
+    assert [vars(task) for task in maps.step(1).start] == [
         {"why": "a link changed", "addresses": {osd().address}}
     ]
     maps.scheduler.link_changed()

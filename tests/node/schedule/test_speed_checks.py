@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from agent.node.schedule.orders import Glance, SpeedCheck
 from agent.node.schedule.speed_checks import SpeedScheduler
+from agent.node.schedule.tasks import FullSpeedCheck, RoutineSpeedCheck
 from agent.rules.outputs import Plan, ProbeRequest
 from probes.ceph.speed import LONG, SHORT
 from tests.node.schedule.given import MIB, PACE, Dice, stepped, store
@@ -14,24 +14,24 @@ ASK = ProbeRequest("why")
 
 
 class Checks:
-    def __init__(self, hosts="a", pace=PACE, nodes=1):
+    def __init__(self, hosts="a", intervals=PACE, nodes=1):
         self.store, self.nodes, self.now = store(*hosts), nodes, 0
-        self.scheduler = SpeedScheduler(self.store, RULES, pace, Dice(), 0, 0)
+        self.scheduler = SpeedScheduler(self.store, RULES, intervals, Dice(), 0, 0)
 
     def step(self, may_start=True, **plan):
-        self.agenda = stepped(
-            lambda agenda: self.scheduler.step(Plan(**plan), self.nodes, may_start, agenda), self.now
+        self.batch = stepped(
+            lambda batch: self.scheduler.step(Plan(**plan), self.nodes, may_start, batch), self.now
         )
-        return next(iter(self.agenda.start), None)
+        return next(iter(self.batch.start), None)
 
     def run(self, gives=..., **plan):
         """Waits for the next check, which ends at once."""
-        while not (order := self.step(**plan)):
-            assert self.now < self.agenda.deadline < math.inf
-            self.now = self.agenda.deadline
-        usual = 9e9 if isinstance(order, Glance) else read(self.now, size=2 * LONG)
-        self.scheduler.finish(order, usual if gives is ... else gives, self.now)
-        return order
+        while not (task := self.step(**plan)):
+            assert self.now < self.batch.deadline < math.inf
+            self.now = self.batch.deadline
+        usual = 9e9 if isinstance(task, RoutineSpeedCheck) else read(self.now, size=2 * LONG)
+        self.scheduler.finish(task, usual if gives is ... else gives, self.now)
+        return task
 
     def times(self, count, **plan):
         return [self.run(**plan) and self.now for _ in range(count)]
@@ -57,9 +57,9 @@ def test_a_slow_routine_check_is_a_hint_and_no_read(rate, hint):
 def test_other_hosts_get_a_full_check_each_round_or_each_tenth_beside_routine_ones():
     assert Checks().times(2, rechecked=("a",)) == [80, 160]
     checks = Checks("ab")
-    while not isinstance(order := checks.run(glanced=("a",), rechecked=("b",)), SpeedCheck):
+    while not isinstance(task := checks.run(glanced=("a",), rechecked=("b",)), FullSpeedCheck):
         pass
-    assert (order.host, checks.now) == ("b", 800)
+    assert (task.host, checks.now) == ("b", 800)
 
 
 @pytest.mark.parametrize(("urgent", "first"), [(False, 1.25), (True, 0.375)])
@@ -84,7 +84,7 @@ def test_nodes_that_all_have_the_same_reason_spread_their_checks(nodes, waits):
 
 
 def test_lasting_repeats_keep_to_the_budget():
-    times = Checks(pace=PACE._replace(budget=50 * MIB)).times(40, speed_checks={"a": ASK})
+    times = Checks(intervals=PACE._replace(budget=50 * MIB)).times(40, speed_checks={"a": ASK})
     assert 4 * MIB * 3600 / (times[-1] - times[-2]) == pytest.approx(40 * MIB, rel=0.02)
 
 

@@ -14,11 +14,11 @@ class Timings:
         """What is timed next, and when. Each ends at once."""
         done, given = [], Plan(timed=("a", "b"), **plan)
         while len(done) < count:
-            agenda = stepped(lambda agenda: self.scheduler.step(given, True, agenda), self.now)
-            for order in agenda.start:
-                self.scheduler.finish(order, Timing(self.now, gives) if gives else failure(), self.now)
-                done.append(f"{type(order).__name__[4]}{order.host}@{self.now:g}")
-            self.now = self.now if agenda.start else agenda.deadline
+            batch = stepped(lambda batch: self.scheduler.step(given, True, batch), self.now)
+            for task in batch.start:
+                self.scheduler.finish(task, Timing(self.now, gives) if gives else failure(), self.now)
+                done.append(f"{type(task).__name__[4]}{task.host}@{self.now:g}")
+            self.now = self.now if batch.start else batch.deadline
         return " ".join(done)
 
 

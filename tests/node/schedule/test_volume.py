@@ -20,18 +20,18 @@ class Runs:
         self.scheduler = VolumeScheduler(self.store, PACE._replace(speed=30), slots if others else None)
 
     def step(self, now, request=FIRST, may_start=True, hosts=1, offset=0):
-        self.agenda = stepped(
-            lambda agenda: self.scheduler.step(request, 1e3 / 0.035, hosts, may_start, agenda, offset), now
+        self.batch = stepped(
+            lambda batch: self.scheduler.step(request, 1e3 / 0.035, hosts, may_start, batch, offset), now
         )
-        return next(iter(self.agenda.start), None)
+        return next(iter(self.batch.start), None)
 
     def run(self, now, request=FIRST, gives=DONE, **around):
         """When the next run begins. It ends at once."""
-        while not (order := self.step(now, request, **around)):
-            assert now < self.agenda.deadline < math.inf
-            now = self.agenda.deadline
-        self.scheduler.finish(order, gives, now)
-        self.why = order.why
+        while not (task := self.step(now, request, **around)):
+            assert now < self.batch.deadline < math.inf
+            now = self.batch.deadline
+        self.scheduler.finish(task, gives, now)
+        self.why = task.why
         return round(now, 3)
 
 
@@ -47,10 +47,10 @@ def test_a_missing_figure_is_measured_at_once_when_nothing_else_runs():
         None,
         True,
     )
-    order = runs.step(1)
-    assert vars(order) == {"why": "there is no figure for these paths", "size": 24 * MIB, "writes": True}
+    task = runs.step(1)
+    assert vars(task) == {"why": "there is no figure for these paths", "size": 24 * MIB, "writes": True}
     assert runs.step(2) is None
-    runs.scheduler.finish(order, DONE, 3)
+    runs.scheduler.finish(task, DONE, 3)
     assert (runs.store.evidence().volume, runs.scheduler.runs, runs.store.changed) == (DONE, 1, True)
     assert (runs.step(3), runs.scheduler.wanted, runs.scheduler.map_prompt) == (None, False, "")
 
@@ -96,10 +96,10 @@ def test_in_a_fleet_it_lets_the_tiers_be_measured_first_and_has_a_longer_slot():
 
 def test_a_run_is_stopped_when_it_is_no_longer_asked_for_and_its_result_is_dropped():
     runs = Runs()
-    order = runs.step(0)
-    assert (runs.step(1, None), runs.agenda.cancel, runs.scheduler.wanted) == (None, [order], False)
-    runs.scheduler.finish(order, DONE, 2)
-    assert (runs.store.evidence().volume, runs.step(2, None), runs.agenda.cancel) == (None, None, [])
+    task = runs.step(0)
+    assert (runs.step(1, None), runs.batch.cancel, runs.scheduler.wanted) == (None, [task], False)
+    runs.scheduler.finish(task, DONE, 2)
+    assert (runs.store.evidence().volume, runs.step(2, None), runs.batch.cancel) == (None, None, [])
 
 
 def test_a_stopped_run_is_made_again_at_once_by_probe_and_after_a_pause_in_a_fleet():

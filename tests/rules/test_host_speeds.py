@@ -1,8 +1,8 @@
 import pytest
 
-from agent.rules import proof
-from agent.rules.clock import Clock
-from agent.rules.state import Grade, Proof
+from agent.rules import host_speeds
+from agent.rules.deadlines import Deadlines
+from agent.rules.state import HostSpeed, SpeedClass
 from tests.rules.given import (
     LATE,
     QUICK,
@@ -20,14 +20,14 @@ from tests.rules.given import (
     twice,
 )
 
-NONE, FAST = Proof(valid_from=1), Proof(Grade.FAST, valid_from=1)
-ASSUMED = Proof(Grade.ASSUMED_FAST, valid_from=1)
+NONE, FAST = HostSpeed(valid_from=1), HostSpeed(SpeedClass.FAST, valid_from=1)
+ASSUMED = HostSpeed(SpeedClass.ASSUMED_FAST, valid_from=1)
 QUEUED = good(checks=twice(rtt=LATE, jitter=0.01))
 OWN_LOAD = good(reads=slow_reads(1, total=2000 * M))
 
 
 def slow(at):
-    return Proof(Grade.SLOW, valid_from=1, slow_at=at, slow_since=30)
+    return HostSpeed(SpeedClass.SLOW, valid_from=1, slow_at=at, slow_since=30)
 
 
 def clouded(since, of=NONE):
@@ -39,7 +39,7 @@ def stale(of):
 
 
 def weigh(before, of, now=30, **standing):
-    return proof.weigh(before, reading(of, **standing), RULES, Clock(now))
+    return host_speeds.weigh(before, reading(of, **standing), RULES, Deadlines(now))
 
 
 @pytest.mark.parametrize(

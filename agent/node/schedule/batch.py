@@ -3,17 +3,17 @@
 import math
 from dataclasses import dataclass, field
 
-from agent.node.schedule.orders import Order
+from agent.node.schedule.tasks import ProbeTask
 from agent.rules import reach
 from agent.rules.inputs import Path, Rules
 from probes.results import Endpoint
 
 
 @dataclass
-class Agenda:
+class TaskBatch:
     now: float
-    start: list[Order] = field(default_factory=list)
-    cancel: list[Order] = field(default_factory=list)
+    start: list[ProbeTask] = field(default_factory=list)
+    cancel: list[ProbeTask] = field(default_factory=list)
     deadline: float = math.inf
 
     def is_due(self, at: float) -> bool:

@@ -10,36 +10,36 @@ from probes.results import Endpoint, Link
 
 
 @dataclass(frozen=True, eq=False)
-class Order:
+class ProbeTask:
     why: str
 
 
 @dataclass(frozen=True, eq=False)
-class ReadMap(Order):
+class ReadMap(ProbeTask):
     """Gives a Mapped."""
 
 
 @dataclass(frozen=True, eq=False)
-class FindRoutes(Order):
+class FindRoutes(ProbeTask):
     """Gives the Link to each address that has a route."""
 
     addresses: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)
-class ListNames(Order):
+class ListNames(ProbeTask):
     """Gives every Node's name, or None if the API server failed."""
 
 
 @dataclass(frozen=True, eq=False)
-class ListPeers(Order):
+class ListPeers(ProbeTask):
     """Gives a Roster, or None if the API server failed."""
 
     count: bool = False  # the degraded nodes too
 
 
 @dataclass(frozen=True, eq=False)
-class PathOrder(Order):
+class PathTask(ProbeTask):
     host: str
     endpoint: Endpoint
     nics: tuple[str, ...]
@@ -47,21 +47,21 @@ class PathOrder(Order):
 
 
 @dataclass(frozen=True, eq=False)
-class Look(PathOrder):
+class ReachabilityProbe(PathTask):
     """Gives a Check."""
 
     thorough: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Watch(PathOrder):
+class ContinuousPing(PathTask):
     """Ping for a while. Gives an Alarm as soon as there is cause, and otherwise a quick Check at the end."""
 
     seconds: float
     pings: bool  # if not, it only waits
     interval: float
     by_tcp: bool
-    patience: float
+    timeout: float
     minds_loss: bool
     late_above: float
     was_late: bool  # it is a change from this, in several pings running, that raises the alarm
@@ -69,7 +69,7 @@ class Watch(PathOrder):
 
 
 @dataclass(frozen=True, eq=False)
-class CephOrder(PathOrder):
+class CephTask(PathTask):
     """Each of these gives a Fault if it fails, and None if another host has taken over the extent."""
 
     extent: Extent
@@ -78,21 +78,21 @@ class CephOrder(PathOrder):
 
 
 @dataclass(frozen=True, eq=False)
-class TimeRead(CephOrder):
+class TimeRead(CephTask):
     """Gives a Timing."""
 
     ping_above: float  # one that takes longer is followed by a ping, to tell the OSD from the path
 
 
 @dataclass(frozen=True, eq=False)
-class TimeWrite(CephOrder):
+class TimeWrite(CephTask):
     """The same for a write. It goes to any host, and only the ping goes to this one."""
 
     ping_above: float
 
 
 @dataclass(frozen=True, eq=False)
-class Glance(CephOrder):
+class RoutineSpeedCheck(CephTask):
     """A routine speed check, short in at least one direction. Gives the most that the path carries."""
 
     download: int
@@ -101,7 +101,7 @@ class Glance(CephOrder):
 
 
 @dataclass(frozen=True, eq=False)
-class SpeedCheck(CephOrder):
+class FullSpeedCheck(CephTask):
     """A full one, which is long in both directions. Gives a Read."""
 
     slow_below: float
@@ -109,7 +109,7 @@ class SpeedCheck(CephOrder):
 
 
 @dataclass(frozen=True, eq=False)
-class Fio(CephOrder):
+class HostFio(CephTask):
     """Gives a Read."""
 
     size: int
@@ -117,24 +117,24 @@ class Fio(CephOrder):
 
 
 @dataclass(frozen=True, eq=False)
-class VolumeFio(Order):
+class VolumeFio(ProbeTask):
     """Gives a VolumeRun or a Fault."""
 
     size: int
     writes: bool
 
 
-class Mapped(NamedTuple):
+class MapResult(NamedTuple):
     found: OsdMap
     routes: Mapping[str, Link]
 
 
-class Roster(NamedTuple):
+class PeerSample(NamedTuple):
     peers: tuple[Peer, ...]
     nodes: int
     degraded: int | None = None
 
 
-class Alarm(NamedTuple):
+class PingAlarm(NamedTuple):
     at: float
     silent: bool  # nothing came back, even on a second try

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.rules import reach
-from agent.rules.clock import Clock
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Evidence, Path, Rules, Symptom, Tier
 from agent.rules.speed import Reading, Speed
-from agent.rules.state import Grade, Placement, Site
+from agent.rules.state import OsdTopology, SpeedClass, TierState
 from agent.rules.units import percent, rate, seconds
 
 # A queue that has kept a path from being proven for this long is reported.
-CLOUD_PATIENCE = 30.0
+QUEUE_REPORTED_AFTER = 30.0
 
 
-class Sign(NamedTuple):
+class ObservedFault(NamedTuple):
     symptom: Symptom
     path: Path
     message: str
@@ -22,37 +22,40 @@ class Sign(NamedTuple):
     queue_seen: bool = False  # the round trip varies, as it does only behind a queue
 
 
-def held_to_speed(placement: Placement, site: Site, clock: Clock) -> list[str]:
+def held_to_speed(tier_state: TierState, topology: OsdTopology, clock: Deadlines) -> list[str]:
     """The hosts to which slowness is a fault. To any other it only tells where this node is."""
-    if site.tier:
-        return list(site.cohosted_hosts)
-    if placement.tier is Tier.REMOTE:
+    if topology.tier:
+        return list(topology.cohosted_hosts)
+    if tier_state.tier is Tier.REMOTE:
         return []
     return [
         host
-        for host, proof in placement.proofs.items()
-        if proof.current is Grade.FAST
-        or (proof.clouded_since is not None and clock.reached(proof.clouded_since + CLOUD_PATIENCE))
+        for host, host_speed in tier_state.speeds.items()
+        if host_speed.current is SpeedClass.FAST
+        or (
+            host_speed.clouded_since is not None
+            and clock.reached(host_speed.clouded_since + QUEUE_REPORTED_AFTER)
+        )
     ]
 
 
 def find(
     readings: Mapping[str, Reading],
     held: list[str],
-    site: Site,
+    topology: OsdTopology,
     evidence: Evidence,
     rules: Rules,
-    clock: Clock,
-) -> dict[tuple[str, Symptom], Sign]:
-    signs = [sign for each in readings.values() if (sign := _of_reach(each, evidence, rules, clock))]
+    clock: Deadlines,
+) -> dict[tuple[str, Symptom], ObservedFault]:
+    signs = [observed for each in readings.values() if (observed := _of_reach(each, evidence, rules, clock))]
     judged = [readings[host] for host in held if host in readings]
-    slow = [sign for each in judged if (sign := _of_speed(each, rules))]
-    if not site.cohosted_unsure or len(slow) == len(judged):
+    slow = [observed for each in judged if (observed := _of_speed(each, rules))]
+    if not topology.cohosted_unsure or len(slow) == len(judged):
         signs += slow
-    return {(sign.path.host, sign.symptom): sign for sign in signs}
+    return {(observed.path.host, observed.symptom): observed for observed in signs}
 
 
-def _of_reach(reading: Reading, evidence: Evidence, rules: Rules, clock: Clock) -> Sign | None:
+def _of_reach(reading: Reading, evidence: Evidence, rules: Rules, clock: Deadlines) -> ObservedFault | None:
     path = reading.path
     symptom = reach.symptom(evidence, path, rules, clock)
     if symptom is None:
@@ -61,30 +64,32 @@ def _of_reach(reading: Reading, evidence: Evidence, rules: Rules, clock: Clock) 
     where = f"OSD host {path.host} ({last.endpoint})"
     if symptom is Symptom.UNREACHABLE:
         what = "answers pings but no connection" if last.rtt else "answers neither pings nor connections"
-        return Sign(symptom, path, f"{where} {what}", last.until)
+        return ObservedFault(symptom, path, f"{where} {what}", last.until)
     if symptom is Symptom.PACKET_LOSS:
         message = f"{where} loses {percent(last.loss)} of pings, over the {percent(rules.max_loss)} allowed"
         # A full queue drops packets, and delays those that it keeps.
         queued = reach.is_late(last.rtt, rules) or reach.is_jittery(last, rules)
-        return Sign(symptom, path, message, last.at, queue_seen=queued)
+        return ObservedFault(symptom, path, message, last.at, queue_seen=queued)
     mtu = f" (MTU {path.link.mtu} on {path.link.interface})" if path.link else ""
-    return Sign(symptom, path, f"{where} answers small pings, but full-size packets{mtu} vanish", last.at)
+    return ObservedFault(
+        symptom, path, f"{where} answers small pings, but full-size packets{mtu} vanish", last.at
+    )
 
 
-def _of_speed(reading: Reading, rules: Rules) -> Sign | None:
+def _of_speed(reading: Reading, rules: Rules) -> ObservedFault | None:
     path = reading.path
     if reading.latency is Speed.SLOW:
         check = reading.timed_checks[-1]
         took, limit = seconds(check.rtt), seconds(rules.max_latency)
         message = f"The round trip to OSD host {path.host} is {took}, over {limit}"
-        return Sign(Symptom.HIGH_LATENCY, path, message, check.at, queue_seen=reading.crowded)
+        return ObservedFault(Symptom.HIGH_LATENCY, path, message, check.at, queue_seen=reading.crowded)
     if reading.throughput is not Speed.SLOW or reach.in_doubt(path, rules):
         return None
     last = reading.reads[-1]
     how = "reads" if last.slower.most == last.download.most else "takes uploads"
     message = f"OSD host {path.host} {how} at {rate(last.slower.most)}, under {rate(rules.min_throughput)}"
     queued = reading.crowded or reading.queued
-    return Sign(Symptom.LOW_THROUGHPUT, path, message, last.at, queue_seen=queued)
+    return ObservedFault(Symptom.LOW_THROUGHPUT, path, message, last.at, queue_seen=queued)
 
 
 def good_at(symptom: Symptom, reading: Reading, rules: Rules) -> float | None:
@@ -98,7 +103,7 @@ def good_at(symptom: Symptom, reading: Reading, rules: Rules) -> float | None:
 
 
 def shown_healthy(
-    deciding: list[Reading], held: list[str], site: Site, evidence: Evidence, rules: Rules
+    deciding: list[Reading], held: list[str], topology: OsdTopology, evidence: Evidence, rules: Rules
 ) -> bool:
     if not deciding or not all(reach.is_sound(each.path, rules) for each in deciding):
         return False
@@ -112,4 +117,4 @@ def shown_healthy(
         for each in deciding
         if each.path.host in held
     ]
-    return any(settled) if site.cohosted_unsure else all(settled)
+    return any(settled) if topology.cohosted_unsure else all(settled)

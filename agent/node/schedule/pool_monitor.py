@@ -3,17 +3,17 @@
 from random import Random
 from typing import Any, NamedTuple
 
-from agent.config.intervals import Pace
-from agent.node.schedule import budget, orders
-from agent.node.schedule.agenda import Agenda
+from agent.config.intervals import ProbeIntervals
+from agent.node.schedule import budget, tasks
+from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.fio import FioScheduler
 from agent.node.schedule.fleet import FleetView
 from agent.node.schedule.maps import MapScheduler
-from agent.node.schedule.orders import Order
 from agent.node.schedule.pings import PingScheduler
 from agent.node.schedule.slots import FioSlots
 from agent.node.schedule.speed_checks import SpeedScheduler
+from agent.node.schedule.tasks import ProbeTask
 from agent.node.schedule.timings import TimingScheduler
 from agent.node.schedule.volume import VolumeScheduler
 from agent.rules.decide import decide
@@ -23,7 +23,7 @@ from agent.rules.state import State
 from agent.rules.unpaused import foresee
 
 
-class Others(NamedTuple):
+class OtherPools(NamedTuple):
     """What the agent's other pools have and do."""
 
     hosts: int
@@ -32,13 +32,13 @@ class Others(NamedTuple):
     checks_wanted: bool
 
 
-class Loop:
+class PoolMonitor:
     def __init__(
         self,
         store: EvidenceStore,
         state: State,
         rules: Rules,
-        pace: Pace,
+        intervals: ProbeIntervals,
         slots: FioSlots | None,
         random: Random,
         phase: float,
@@ -47,40 +47,42 @@ class Loop:
         """Without `slots`, this node is in no fleet."""
         self.store, self.rules, self._state = store, rules, state
         node = store.evidence().node
-        self.view = FleetView(node, slots is not None, pace.crowd)
-        self._slots, self._pace = slots, pace
-        self.maps = MapScheduler(store, pace, random)
-        self.pings = PingScheduler(store, rules, pace, random)
-        self.speed = SpeedScheduler(store, rules, pace, random, phase, now)
-        self.fio = FioScheduler(store, rules, pace, slots, random)
-        self.timings = TimingScheduler(store, pace)
-        self.volume = VolumeScheduler(store, pace, slots)
+        self.view = FleetView(node, slots is not None, intervals.crowd)
+        self._slots, self._intervals = slots, intervals
+        self.maps = MapScheduler(store, intervals, random)
+        self.pings = PingScheduler(store, rules, intervals, random)
+        self.speed = SpeedScheduler(store, rules, intervals, random, phase, now)
+        self.fio = FioScheduler(store, rules, intervals, slots, random)
+        self.timings = TimingScheduler(store, intervals)
+        self.volume = VolumeScheduler(store, intervals, slots)
         self._fleet, self._override = Fleet(), Override()
         self.verdict: Verdict | None = None
         self.unpaused: Verdict | None = None  # during a pause, what the verdict would be
         self.evidence: Evidence = store.evidence()
 
-    def step(self, override: Override, now: float, wall_offset: float, others: Others) -> Agenda:
+    def step(self, override: Override, now: float, wall_offset: float, others: OtherPools) -> TaskBatch:
         """Decide again if anything has changed. `wall_offset` turns `now` into the time of day."""
-        agenda = Agenda(now)
+        batch = TaskBatch(now)
         if self.view.ready:
             verdict, fleet = self._decide(override, now)
-            agenda.is_due(verdict.next_deadline)
-            self._measure(verdict.plan, fleet, others, agenda, wall_offset)
+            batch.is_due(verdict.next_deadline)
+            self._measure(verdict.plan, fleet, others, batch, wall_offset)
             for scheduler in (self.pings, self.speed, self.fio, self.volume):
                 if scheduler.map_prompt:
                     self.maps.prompt(scheduler.map_prompt, now)
                     scheduler.map_prompt = ""
             self.maps.read_after(verdict.plan.map_after, "as a witness that the monitors answer")
-            self.maps.step(fleet, agenda)
-        self.view.step(self.verdict.plan.peer_request if self.verdict else PeerRequest(), agenda)
-        return agenda
+            self.maps.step(fleet, batch)
+        self.view.step(self.verdict.plan.peer_request if self.verdict else PeerRequest(), batch)
+        return batch
 
     @property
     def measuring(self) -> bool:
         return bool(self.speed.running or self.fio.running or self.volume.running)
 
-    def _measure(self, plan: Plan, fleet: Fleet, others: Others, agenda: Agenda, wall_offset: float) -> None:
+    def _measure(
+        self, plan: Plan, fleet: Fleet, others: OtherPools, batch: TaskBatch, wall_offset: float
+    ) -> None:
         """One transfer at a time. Speed checks go first, then fio for one host, and then for a volume."""
         hosts = len(self.store.paths) + others.hosts
         nodes = max(fleet.nodes, self._slots.count if self._slots else 1)
@@ -88,13 +90,13 @@ class Loop:
         def is_free() -> bool:
             return not (self.measuring or others.measuring)
 
-        self.pings.step(plan, others.pinged, agenda)
-        self.speed.step(plan, nodes, is_free(), agenda)
-        self.timings.step(plan, is_free(), agenda)
+        self.pings.step(plan, others.pinged, batch)
+        self.speed.step(plan, nodes, is_free(), batch)
+        self.timings.step(plan, is_free(), batch)
         no_verdict_waits = not (self.speed.wanted or others.checks_wanted)
-        self.fio.step(plan, nodes, hosts, no_verdict_waits and is_free(), agenda, wall_offset)
-        allowance = budget.bytes_per_second(self._pace, self.rules, nodes, len(self.store.paths))
-        self.volume.step(plan.volume, allowance, hosts, no_verdict_waits and is_free(), agenda, wall_offset)
+        self.fio.step(plan, nodes, hosts, no_verdict_waits and is_free(), batch, wall_offset)
+        allowance = budget.bytes_per_second(self._intervals, self.rules, nodes, len(self.store.paths))
+        self.volume.step(plan.volume, allowance, hosts, no_verdict_waits and is_free(), batch, wall_offset)
 
     def _decide(self, override: Override, now: float) -> tuple[Verdict, Fleet]:
         """Returns the verdict to measure for."""
@@ -115,29 +117,29 @@ class Loop:
                 self.unpaused = verdict = foresee(earlier, self.evidence, fleet, override, self.rules, now)
         return verdict, fleet
 
-    def finish(self, order: Order, result: Any, now: float) -> None:
+    def finish(self, task: ProbeTask, result: Any, now: float) -> None:
         """Take in what an order gave."""
-        match order:
-            case orders.Look() | orders.Watch():
-                self.pings.finish(order, result, now)
-            case orders.Glance() | orders.SpeedCheck():
-                self.speed.finish(order, result, now)
-            case orders.TimeRead() | orders.TimeWrite():
-                self.timings.finish(order, result, now)
-            case orders.Fio():
-                self.fio.finish(order, result, now)
-            case orders.VolumeFio():
-                self.volume.finish(order, result, now)
-            case orders.ReadMap():
+        match task:
+            case tasks.ReachabilityProbe() | tasks.ContinuousPing():
+                self.pings.finish(task, result, now)
+            case tasks.RoutineSpeedCheck() | tasks.FullSpeedCheck():
+                self.speed.finish(task, result, now)
+            case tasks.TimeRead() | tasks.TimeWrite():
+                self.timings.finish(task, result, now)
+            case tasks.HostFio():
+                self.fio.finish(task, result, now)
+            case tasks.VolumeFio():
+                self.volume.finish(task, result, now)
+            case tasks.ReadMap():
                 self.maps.finish(result, now)
-            case orders.FindRoutes():
+            case tasks.FindRoutes():
                 self.maps.finish_routes()
                 # A map that came meanwhile may have addresses that were not looked up.
-                kept = {a: link for a, link in self.store.routes.items() if a not in order.addresses}
+                kept = {a: link for a, link in self.store.routes.items() if a not in task.addresses}
                 self.store.note_routes(kept | result, now)
-            case orders.ListPeers():
+            case tasks.ListPeers():
                 self.view.finish(result, now)
-            case orders.ListNames() if self._slots:
+            case tasks.ListNames() if self._slots:
                 self._slots.finish(result, now)
 
     def idle(self) -> bool:

@@ -1,11 +1,11 @@
 import pytest
 
-from agent.rules import placement
-from agent.rules.clock import NEVER, Clock
+from agent.rules import tiers
+from agent.rules.deadlines import NEVER, Deadlines
 from agent.rules.inputs import Fleet, OsdPod, Tier
-from agent.rules.state import Grade, Placement, Proof, Reassessment, Site
-from agent.rules.state import PlacementCause as Cause
-from agent.rules.state import PlacementPhase as Phase
+from agent.rules.state import HostSpeed, OsdTopology, Reassessment, SpeedClass, TierState
+from agent.rules.state import TierCause as Cause
+from agent.rules.state import TierPhase as Phase
 from probes.results import Hypervisor
 from tests.rules.given import (
     LATE,
@@ -26,22 +26,31 @@ from tests.rules.given import (
     twice,
 )
 
-FAST, SLOW = Proof(Grade.FAST), Proof(Grade.SLOW, slow_at=5)
-STALE_SLOW = Proof(Grade.SLOW, stale=True)
-BESIDE = Site(cohosted_hosts=("a",))
+FAST, SLOW = HostSpeed(SpeedClass.FAST), HostSpeed(SpeedClass.SLOW, slow_at=5)
+STALE_SLOW = HostSpeed(SpeedClass.SLOW, stale=True)
+BESIDE = OsdTopology(cohosted_hosts=("a",))
 
 
-def placed(tier, phase=Phase.SETTLED, cause=Cause.PROVED, **proofs):
-    return Placement(tier, Reassessment(phase, cause, 10), proofs, mapped_at=0)
+def placed(tier, phase=Phase.SETTLED, cause=Cause.PROVED, **speeds):
+    return TierState(tier, Reassessment(phase, cause, 10), speeds, mapped_at=0)
 
 
-def settle(before, *paths, site=None, now=200, named=False, valid_from=1, **fleet):
+def settle(before, *paths, topology=None, now=200, named=False, valid_from=1, **fleet):
     """The tier, the phase and what is waited for."""
     if paths:
-        before = before._replace(proofs={each.host: before.proofs.get(each.host, Proof()) for each in paths})
+        before = before._replace(
+            speeds={each.host: before.speeds.get(each.host, HostSpeed()) for each in paths}
+        )
     found = readings(*paths, valid_from=valid_from)
-    after, why = placement.settle(
-        before, site or Site(), found, evidence(*paths), Fleet(**fleet), named, RULES, Clock(now)
+    after, why = tiers.settle(
+        before,
+        topology or OsdTopology(),
+        found,
+        evidence(*paths),
+        Fleet(**fleet),
+        named,
+        RULES,
+        Deadlines(now),
     )
     return after.tier, after.phase, why
 
@@ -51,27 +60,31 @@ MOVED = placed(Tier.LOCAL, Phase.MOVED, Cause.NODE_MOVED)
 
 
 @pytest.mark.parametrize(
-    ("cause", "phases", "proof"),
+    ("cause", "phases", "host_speed"),
     [
-        (Cause.NODE_MOVED, "open moved moved moved", Proof(valid_from=50)),
-        (Cause.STORAGE_MOVED, "open moved moved moved", Proof(valid_from=50)),
-        (Cause.STORAGE_LEFT, "open moved moved moved", Proof(valid_from=50)),
-        (Cause.STORAGE_ARRIVED, "open settled reopened moved", Proof(valid_from=50)),
+        (Cause.NODE_MOVED, "open moved moved moved", HostSpeed(valid_from=50)),
+        (Cause.STORAGE_MOVED, "open moved moved moved", HostSpeed(valid_from=50)),
+        (Cause.STORAGE_LEFT, "open moved moved moved", HostSpeed(valid_from=50)),
+        (Cause.STORAGE_ARRIVED, "open settled reopened moved", HostSpeed(valid_from=50)),
         (Cause.SLOW_HOST_GONE, "open moved moved moved", SLOW),
-        (Cause.HOST_JOINED, "open reopened reopened moved", Proof(Grade.SLOW, True, 50, newcomer=True)),
-        (Cause.LINK_CHANGED, "open reopened reopened moved", Proof(Grade.SLOW, True, 50)),
-        (Cause.THRESHOLDS_CHANGED, "open reopened reopened moved", Proof(Grade.SLOW, True, 50)),
-        (Cause.REASSESSED, "open reopened reopened moved", Proof(Grade.SLOW, True, 50)),
+        (
+            Cause.HOST_JOINED,
+            "open reopened reopened moved",
+            HostSpeed(SpeedClass.SLOW, True, 50, newcomer=True),
+        ),
+        (Cause.LINK_CHANGED, "open reopened reopened moved", HostSpeed(SpeedClass.SLOW, True, 50)),
+        (Cause.THRESHOLDS_CHANGED, "open reopened reopened moved", HostSpeed(SpeedClass.SLOW, True, 50)),
+        (Cause.REASSESSED, "open reopened reopened moved", HostSpeed(SpeedClass.SLOW, True, 50)),
         (Cause.CANNOT_MEASURE, "open settled reopened open", SLOW),
         (Cause.TIMED_OUT, "open settled reopened open", SLOW),
         (Cause.PROVED, "settled settled settled settled", SLOW),
     ],
 )
-def test_each_cause_from_each_phase(cause, phases, proof):
+def test_each_cause_from_each_phase(cause, phases, host_speed):
     for phase, expected in zip(Phase, phases.split(), strict=True):
         tier = None if phase is Phase.OPEN else Tier.REMOTE
-        after = placement.follow(placed(tier, phase, a=SLOW, b=FAST), cause, ["a"], 50)
-        assert (after.phase, after.proofs) == (expected, {"a": proof, "b": FAST})
+        after = tiers.follow(placed(tier, phase, a=SLOW, b=FAST), cause, ["a"], 50)
+        assert (after.phase, after.speeds) == (expected, {"a": host_speed, "b": FAST})
         assert after.tier is (None if expected == "open" else tier)
 
 
@@ -85,23 +98,23 @@ def test_each_cause_from_each_phase(cause, phases, proof):
     ],
 )
 def test_a_phase_remembers_its_cause(phase, cause, noted):
-    after = placement.follow(placed(None, phase), cause, ["a"], 50)
+    after = tiers.follow(placed(None, phase), cause, ["a"], 50)
     assert after.reassessment[1:] == ((cause, 50) if noted else (Cause.PROVED, 10))
-    assert after.proofs == {"a": Proof(valid_from=50)}
+    assert after.speeds == {"a": HostSpeed(valid_from=50)}
 
 
 def test_proofs_follow_the_pools_hosts():
     def follow(before, *paths):
-        return placement.follow_pool(before, Site(), Site(), [], evidence(*paths), 50)
+        return tiers.follow_pool(before, OsdTopology(), OsdTopology(), [], evidence(*paths), 50)
 
-    assert follow(Placement(), path()) == Placement(proofs={"a": Proof()}, mapped_at=50)
-    assert follow(Placement(proofs={"a": FAST}), path()).mapped_at == 50
+    assert follow(TierState(), path()) == TierState(speeds={"a": HostSpeed()}, mapped_at=50)
+    assert follow(TierState(speeds={"a": FAST}), path()).mapped_at == 50
     before = placed(Tier.REMOTE, a=FAST, b=SLOW)
-    assert follow(before, path("a"), path("c")) == placed(Tier.REMOTE, a=FAST, c=Proof())
+    assert follow(before, path("a"), path("c")) == placed(Tier.REMOTE, a=FAST, c=HostSpeed())
 
 
 LOCAL = placed(Tier.LOCAL, a=FAST, b=FAST)
-NETWORK = placed(Tier.NETWORK, a=Proof(Grade.FAST, valid_from=7), b=FAST)
+NETWORK = placed(Tier.NETWORK, a=HostSpeed(SpeedClass.FAST, valid_from=7), b=FAST)
 
 
 def moved(cause):
@@ -111,22 +124,27 @@ def moved(cause):
 @pytest.mark.parametrize(
     ("before", "sites", "news", "expected"),
     [
-        (NETWORK, (Site(), Site()), {"returned_at": 7}, (Cause.PROVED, 10, "")),
-        (NETWORK, (Site(), Site()), {"returned_at": 8}, (Cause.HOST_JOINED, 50, "a")),
-        (NETWORK, (Site(), Site()), {"moved": ["b"]}, (Cause.STORAGE_MOVED, 50, "b")),
-        (NETWORK, (Site(), BESIDE), {}, (Cause.PROVED, 10, "a")),
+        (NETWORK, (OsdTopology(), OsdTopology()), {"returned_at": 7}, (Cause.PROVED, 10, "")),
+        (NETWORK, (OsdTopology(), OsdTopology()), {"returned_at": 8}, (Cause.HOST_JOINED, 50, "a")),
+        (NETWORK, (OsdTopology(), OsdTopology()), {"moved": ["b"]}, (Cause.STORAGE_MOVED, 50, "b")),
+        (NETWORK, (OsdTopology(), BESIDE), {}, (Cause.PROVED, 10, "a")),
         (LOCAL, (BESIDE, BESIDE), {}, (Cause.PROVED, 10, "")),
-        (LOCAL, (BESIDE, Site()), {}, (Cause.STORAGE_LEFT, 50, "ab")),
-        (LOCAL._replace(tier=Tier.ENABLED), (Site(), Site()), {}, (Cause.STORAGE_LEFT, 50, "ab")),
-        (moved(Cause.NODE_MOVED), (BESIDE, Site()), {}, (Cause.NODE_MOVED, 10, "")),
-        (moved(Cause.STORAGE_MOVED), (BESIDE, Site()), {}, (Cause.STORAGE_LEFT, 50, "ab")),
-        (moved(Cause.STORAGE_LEFT), (Site(), Site()), {}, (Cause.STORAGE_LEFT, 10, "")),
+        (LOCAL, (BESIDE, OsdTopology()), {}, (Cause.STORAGE_LEFT, 50, "ab")),
+        (
+            LOCAL._replace(tier=Tier.ENABLED),
+            (OsdTopology(), OsdTopology()),
+            {},
+            (Cause.STORAGE_LEFT, 50, "ab"),
+        ),
+        (moved(Cause.NODE_MOVED), (BESIDE, OsdTopology()), {}, (Cause.NODE_MOVED, 10, "")),
+        (moved(Cause.STORAGE_MOVED), (BESIDE, OsdTopology()), {}, (Cause.STORAGE_LEFT, 50, "ab")),
+        (moved(Cause.STORAGE_LEFT), (OsdTopology(), OsdTopology()), {}, (Cause.STORAGE_LEFT, 10, "")),
     ],
 )
 def test_a_change_in_the_pool_outdates_the_proofs_that_it_concerns(before, sites, news, expected):
     given = evidence(path(returned_at=news.get("returned_at", NEVER)), path("b"))
-    after = placement.follow_pool(before, *sites, news.get("moved", []), given, 50)
-    outdated = "".join(host for host, proof in after.proofs.items() if proof.valid_from == 50)
+    after = tiers.follow_pool(before, *sites, news.get("moved", []), given, 50)
+    outdated = "".join(host for host, host_speed in after.speeds.items() if host_speed.valid_from == 50)
     assert (*after.reassessment[1:], outdated) == expected
 
 
@@ -153,7 +171,7 @@ def test_remote_needs_every_host_slow_that_can_be_measured_and_network_needs_eac
 
 
 def test_a_slow_host_counts_if_the_fast_ones_agent_has_been_fast_to_it_for_five_minutes_more():
-    before = placed(Tier.NETWORK, a=FAST, b=Proof(Grade.SLOW, slow_since=100))
+    before = placed(Tier.NETWORK, a=FAST, b=HostSpeed(SpeedClass.SLOW, slow_since=100))
 
     def tier(now, **facts):
         return settle(before, good(), far("b"), now=now, peers=(storage_node(**facts),))[0]
@@ -164,21 +182,21 @@ def test_a_slow_host_counts_if_the_fast_ones_agent_has_been_fast_to_it_for_five_
 
 def test_a_phase_that_settling_or_giving_up_brings_has_its_time():
     for paths, cause in (([good()], Cause.PROVED), ([], Cause.CANNOT_MEASURE)):
-        before = MOVED._replace(proofs={"a": Proof()})
-        after, _ = placement.settle(
-            before, Site(), readings(*paths), evidence(*paths), Fleet(), False, RULES, Clock(50)
+        before = MOVED._replace(speeds={"a": HostSpeed()})
+        after, _ = tiers.settle(
+            before, OsdTopology(), readings(*paths), evidence(*paths), Fleet(), False, RULES, Deadlines(50)
         )
         assert after.reassessment[1:] == (cause, 50)
 
 
 def test_identity_decides_before_any_measurement():
-    assert settle(OPEN, far(), site=BESIDE) == (Tier.LOCAL, Phase.SETTLED, "")
-    assert settle(OPEN, path(), site=Site(("a",), ("a",))) == (Tier.ENABLED, Phase.SETTLED, "")
-    assert settle(MOVED, path(), site=BESIDE) == (Tier.LOCAL, Phase.SETTLED, "")
+    assert settle(OPEN, far(), topology=BESIDE) == (Tier.LOCAL, Phase.SETTLED, "")
+    assert settle(OPEN, path(), topology=OsdTopology(("a",), ("a",))) == (Tier.ENABLED, Phase.SETTLED, "")
+    assert settle(MOVED, path(), topology=BESIDE) == (Tier.LOCAL, Phase.SETTLED, "")
 
 
 @pytest.mark.parametrize(
-    ("measured", "why", "patience"),
+    ("measured", "why", "timeout"),
     [
         ((), "Ceph's map", 10),
         ((path(),), "a speed check of each OSD host", 300),
@@ -212,9 +230,9 @@ def test_identity_decides_before_any_measurement():
         ((good(reads=slow_reads(1)),), "a speed check of each OSD host", 300),
     ],
 )
-def test_after_a_move_the_old_tier_stands_for_a_while_and_the_wait_has_a_reason(measured, why, patience):
-    assert settle(MOVED, *measured, now=9.9 + patience) == (Tier.LOCAL, Phase.MOVED, why)
-    assert settle(MOVED, *measured, now=10 + patience) == (None, Phase.OPEN, why)
+def test_after_a_move_the_old_tier_stands_for_a_while_and_the_wait_has_a_reason(measured, why, timeout):
+    assert settle(MOVED, *measured, now=9.9 + timeout) == (Tier.LOCAL, Phase.MOVED, why)
+    assert settle(MOVED, *measured, now=10 + timeout) == (None, Phase.OPEN, why)
 
 
 def test_a_node_that_cannot_measure_keeps_what_it_last_proved():
@@ -240,7 +258,7 @@ def test_remote_ends_only_with_new_proof_or_the_slow_hosts_leaving():
     assert settle(placed(Tier.NETWORK), path())[:2] == (Tier.NETWORK, Phase.SETTLED)
 
 
-PLACED_A = Site(hypervisor_by_osd_host={"a": Hypervisor("pve1")})
+PLACED_A = OsdTopology(hypervisor_by_osd_host={"a": Hypervisor("pve1")})
 POD = {"osd_pods": {ord("a"): OsdPod(False, "u", "1")}}
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from agent.rules import signs
-from agent.rules.clock import Clock
+from agent.rules import faults
+from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Symptom, Tier
-from agent.rules.state import Grade, Placement, Proof, Site
+from agent.rules.state import HostSpeed, OsdTopology, SpeedClass, TierState
 from probes.results import Transfer
 from tests.rules.given import (
     LATE,
@@ -25,25 +25,31 @@ from tests.rules.given import (
     twice,
 )
 
-UNSURE = Site(cohosted_hosts=("a", "b"), cohosted_unsure=True)
+UNSURE = OsdTopology(cohosted_hosts=("a", "b"), cohosted_unsure=True)
 WHERE = "OSD host a (10.0.0.97:6800)"
 BLACK_HOLE = {"checks": twice(full_size=False), "full_size_lost_at": 10, "failed_checks": (failure(),)}
 
 
-def find(*paths, held="ab", site=None):
-    return signs.find(readings(*paths), list(held), site or Site(), evidence(*paths), RULES, Clock(100))
+def find(*paths, held="ab", topology=None):
+    return faults.find(
+        readings(*paths), list(held), topology or OsdTopology(), evidence(*paths), RULES, Deadlines(100)
+    )
 
 
 def test_slowness_is_a_fault_beside_storage_on_a_proven_path_or_behind_a_lasting_queue():
-    proofs = {"a": Proof(Grade.FAST), "b": Proof(Grade.FAST, stale=True), "c": Proof(Grade.ASSUMED_FAST)}
-    proofs |= {"d": Proof(clouded_since=70), "e": Proof(clouded_since=71)}
+    speeds = {
+        "a": HostSpeed(SpeedClass.FAST),
+        "b": HostSpeed(SpeedClass.FAST, stale=True),
+        "c": HostSpeed(SpeedClass.ASSUMED_FAST),
+    }
+    speeds |= {"d": HostSpeed(clouded_since=70), "e": HostSpeed(clouded_since=71)}
 
-    def held(tier, site):
-        return signs.held_to_speed(Placement(tier, proofs=proofs), site, Clock(100))
+    def held(tier, topology):
+        return faults.held_to_speed(TierState(tier, speeds=speeds), topology, Deadlines(100))
 
-    assert held(Tier.NETWORK, Site()) == ["a", "d"]
-    assert held(Tier.REMOTE, Site()) == []
-    assert held(Tier.LOCAL, Site(cohosted_hosts=("c",))) == ["c"]
+    assert held(Tier.NETWORK, OsdTopology()) == ["a", "d"]
+    assert held(Tier.REMOTE, OsdTopology()) == []
+    assert held(Tier.LOCAL, OsdTopology(cohosted_hosts=("c",))) == ["c"]
 
 
 @pytest.mark.parametrize(
@@ -95,9 +101,9 @@ def test_slowness_is_a_fault_beside_storage_on_a_proven_path_or_behind_a_lasting
     ],
 )
 def test_each_sign_says_what_was_seen_when_and_whether_a_queue_was(of, symptom, message, at, queue):
-    ((key, sign),) = find(of).items()
-    assert (key, sign.path, sign.at, sign.queue_seen) == ((of.host, symptom), of, at, queue)
-    assert message in sign.message
+    ((key, observed),) = find(of).items()
+    assert (key, observed.path, observed.at, observed.queue_seen) == ((of.host, symptom), of, at, queue)
+    assert message in observed.message
 
 
 def test_a_cut_counts_for_any_host_and_slowness_only_for_those_held_to_speed():
@@ -109,7 +115,7 @@ def test_a_cut_counts_for_any_host_and_slowness_only_for_those_held_to_speed():
 
 
 def test_where_the_cohosted_host_is_not_known_all_must_be_slow():
-    assert [len(find(far(), other, site=UNSURE)) for other in (good("b"), far("b"))] == [0, 2]
+    assert [len(find(far(), other, topology=UNSURE)) for other in (good("b"), far("b"))] == [0, 2]
     assert len(find(far(), good("b"))) == 1
 
 
@@ -123,12 +129,14 @@ def test_where_the_cohosted_host_is_not_known_all_must_be_slow():
     ],
 )
 def test_when_a_path_was_last_seen_good(symptom, bad, at):
-    assert signs.good_at(symptom, reading(good(checks=(check(1), check(2), check(3)))), RULES) == at
-    assert signs.good_at(symptom, reading(bad), RULES) is None
+    assert faults.good_at(symptom, reading(good(checks=(check(1), check(2), check(3)))), RULES) == at
+    assert faults.good_at(symptom, reading(bad), RULES) is None
 
 
-def shown(*paths, held="ab", site=None):
-    return signs.shown_healthy(list(readings(*paths).values()), list(held), site or Site(), evidence(), RULES)
+def shown(*paths, held="ab", topology=None):
+    return faults.shown_healthy(
+        list(readings(*paths).values()), list(held), topology or OsdTopology(), evidence(), RULES
+    )
 
 
 @pytest.mark.parametrize(
@@ -151,5 +159,5 @@ def test_a_path_is_shown_healthy_once_nothing_more_can_be_learnt(of, if_held, if
 
 
 def test_one_fast_host_shows_health_where_the_cohosted_one_is_not_known():
-    assert shown(good(reads=()), good("b"), site=UNSURE)
+    assert shown(good(reads=()), good("b"), topology=UNSURE)
     assert not shown()

@@ -5,7 +5,7 @@ import math
 NEVER = -math.inf
 
 
-class Clock:
+class Deadlines:
     def __init__(self, now: float) -> None:
         self.now = now
         self.next_deadline = math.inf
