@@ -42,9 +42,8 @@ def _cells(free: dict[str, Any]) -> list[str]:
 def _largest(of_class: dict[str, Any]) -> list[str]:
     shapes = {each["node"]: each for each in of_class["largestPod"].values() if each}
     return [
-        f"{each['cpuCores']:g} CPU and {units.size(each['memoryBytes'])}"
-        + f" with {each['gpus']} GPU{'s' * (each['gpus'] > 1)}" * bool(each["gpus"])
-        + f", on {node}"
+        f"{each['cpuCores']:g} CPU and {units.size(each['memoryBytes'])}{units.with_gpus(each['gpus'])}"
+        f", on {node}"
         for node, each in shapes.items()
     ] or ["none fits"]
 

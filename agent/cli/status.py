@@ -67,17 +67,11 @@ def summary(node: Node, found: Situation) -> dict[str, Any]:
 
 
 def _row(title: terminal.Cell, node: dict[str, Any], wide: bool) -> list[terminal.Cell]:
-    age, pods, volume, ailing = (
-        node["evidenceAgeSeconds"],
-        node["strandedPods"],
-        node["volume"],
-        node["health"] != "ok",
-    )
+    age, pods, ailing = node["evidenceAgeSeconds"], node["strandedPods"], node["health"] != "ok"
     marks = {"Stranded": pods, "Paused": node["pause"], "Pinned": node["pin"], "Fenced": node["fenced"]}
     mark = next((word for word, on in (marks | {"Reserved": node["reserved"]}).items() if on), "ok")
     style = "red" if ailing or pods else "yellow" if mark in ("Paused", "Pinned") else "green"
     would = node["unpaused"] and node["unpaused"]["tier"] != node["tier"]
-    bound = volume["writeAtMostBitsPerSecond"] and not volume["writeBitsPerSecond"]
     return [
         title,
         (node["tier"] or "-") + (f">{node['unpaused']['tier'] or '?'}" if would else ""),
@@ -86,14 +80,17 @@ def _row(title: terminal.Cell, node: dict[str, Any], wide: bool) -> list[termina
         units.rate(node["throughputBitsPerSecond"]),
         "-" if age is None else units.age(age),
         "?" if pods is None else str(len(pods)),
-        *[
-            units.rate(node["uploadBitsPerSecond"]),
-            units.rate(volume["readBitsPerSecond"]),
-            "<= " * bool(bound)
-            + units.rate(volume["writeBitsPerSecond"] or volume["writeAtMostBitsPerSecond"]),
-            ",".join(f"{key}:{effect}" for key, effect in node["taints"].items()) or "-",
-        ]
-        * wide,
+        *(_wide_cells(node) if wide else ()),
+    ]
+
+
+def _wide_cells(node: dict[str, Any]) -> list[str]:
+    volume = node["volume"]
+    return [
+        units.rate(node["uploadBitsPerSecond"]),
+        units.rate(volume["readBitsPerSecond"]),
+        units.writes(volume["writeBitsPerSecond"], volume["writeAtMostBitsPerSecond"]),
+        ",".join(f"{key}:{effect}" for key, effect in node["taints"].items()) or "-",
     ]
 
 
@@ -139,7 +136,7 @@ def _show_table(document: dict[str, Any], wide: bool) -> None:
                 notes.setdefault(note, []).append(node["name"])
     terminal.show(
         leading(document["attention"]),
-        terminal.table(HEADERS + WIDE_HEADERS * wide, rows, wide),
+        terminal.table(HEADERS + WIDE_HEADERS if wide else HEADERS, rows, wide),
         terminal.fields(("*", f"{units.listed(names)}: {note}") for note, names in notes.items()),
     )
 

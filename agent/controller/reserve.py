@@ -80,7 +80,7 @@ def _demanded(cluster: Cluster, near: Sequence[Node], pods: Sequence[Pod], headr
                 continue
             chosen[node.name] = node
         demand.update(pod.requests)
-    wanted = {k: v * (1 + headroom * (k in GROWING)) for k, v in demand.items()}
+    wanted = {kind: amount * (1 + headroom) if kind in GROWING else amount for kind, amount in demand.items()}
     for name in chosen:
         room += +fit.free[name]
     for node in near:

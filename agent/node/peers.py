@@ -172,7 +172,7 @@ class FleetWatcher:
         )
         # Of an OSD's two pods, the one that stays comes last. A pod that is leaving counts as replaced.
         by_osd = {
-            int(pod.osd): OsdPod(here, f"{pod.uid}{'-' * pod.terminating}", pod.version)
+            int(pod.osd): OsdPod(here, f"{pod.uid}-terminating" if pod.terminating else pod.uid, pod.version)
             for pod, here in pods
             if pod.osd.isdecimal()
         }

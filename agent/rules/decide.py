@@ -143,7 +143,8 @@ def _relocated(
     """Follow whatever has outdated some proof."""
     placed, topology, now = pool.tier_state, pool.topology, clock.now
     if placed.thresholds != (thresholds := (rules.min_throughput, rules.max_latency)):
-        causes = [TierCause.THRESHOLDS_CHANGED] * bool(placed.thresholds) + causes
+        if placed.thresholds:
+            causes = [TierCause.THRESHOLDS_CHANGED, *causes]
         placed = placed._replace(thresholds=thresholds)
     for cause in causes:
         placed = tiers.follow(placed, cause, placed.speeds, now)

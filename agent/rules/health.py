@@ -186,7 +186,9 @@ def _causes(each: Degradation, observed: ObservedFault | None, inputs: HealthInp
         and inputs.fleet.counted
         and inputs.clock.reached(each.began_at + SETTLE)
     )
-    return [HealthCause.VOUCHED_FOR, *[HealthCause.STILL_BAD] * again]
+    if again:
+        return [HealthCause.VOUCHED_FOR, HealthCause.STILL_BAD]
+    return [HealthCause.VOUCHED_FOR]
 
 
 def _is_moot(each: Degradation, reading: Reading, inputs: HealthInputs) -> bool:

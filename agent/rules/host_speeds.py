@@ -54,8 +54,12 @@ def _is_fast(host_speed: HostSpeed, reading: Reading) -> bool:
 
 def _slow_at(reading: Reading) -> float | None:
     """When the path last measured slow, if it does."""
-    late_at = [reading.timed_checks[-1].at] if reading.latency is Speed.SLOW else []
-    return max([*late_at, *[reading.last_read_at] * (reading.throughput is Speed.SLOW)], default=None)
+    times = []
+    if reading.latency is Speed.SLOW:
+        times.append(reading.timed_checks[-1].at)
+    if reading.throughput is Speed.SLOW:
+        times.append(reading.last_read_at)
+    return max(times, default=None)
 
 
 def _is_clear(reading: Reading) -> bool:

@@ -99,9 +99,8 @@ def _describe(figure: PathFigure) -> str:
     parts = []
     if figure.throughput:
         lopsided = figure.speed < figure.throughput * LOPSIDED
-        parts.append(
-            f"reads at {rate(figure.throughput)}" + f" but uploads at {rate(figure.upload)}" * lopsided
-        )
+        uploads = f" but uploads at {rate(figure.upload)}" if lopsided else ""
+        parts.append(f"reads at {rate(figure.throughput)}{uploads}")
     elif figure.at_most:
         parts.append(f"carries at most {rate(figure.at_most)}")
     if figure.rtt:

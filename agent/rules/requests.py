@@ -53,9 +53,8 @@ def for_pings(host: HostStatus, clock: Deadlines) -> ProbeRequest | None:
     if host.unproven and clouded:
         # The first bursts come at once, and further ones while a queue hides the truth come seldom.
         last = max((check.until for check in checks if check.thorough), default=reading.valid_from)
-        due = last + CLOUDED_PAUSE * (
-            reading.crowded or [check.thorough for check in checks[-2:]] == [True, True]
-        )
+        had_two_bursts = [check.thorough for check in checks[-2:]] == [True, True]
+        due = last + CLOUDED_PAUSE if reading.crowded or had_two_bursts else last
         if clock.reached(due):
             return ProbeRequest("to tell distance from a queue", max(due, checks[-1].until), thorough=True)
     return None

@@ -64,9 +64,9 @@ class Reading(NamedTuple):
         return self.throughput is Speed.UNCLEAR and len(self.slow_reads) >= UNCLEAR_READS
 
 
-def read(path: Path, standing: SpeedCriteria, rules: Rules) -> Reading:
-    since = standing.valid_from
-    limit = rules.min_throughput * (1 - DEAD_BAND * standing.throughput_band)
+def read(path: Path, criteria: SpeedCriteria, rules: Rules) -> Reading:
+    since = criteria.valid_from
+    limit = clearly_slow(rules) if criteria.throughput_band else rules.min_throughput
     reads = [each for each in path.reads if each.at >= since]
     last_run = next((each for each in reversed(path.fio_reads) if each.at >= since), None)
     fast = [_is_fast(each, last_run, limit) for each in reads]
@@ -74,14 +74,15 @@ def read(path: Path, standing: SpeedCriteria, rules: Rules) -> Reading:
     queued = any(_met_a_queue(each, rules) for each in slow[-CONFIRMING_READS:])
     if not slow:
         throughput = Speed.FAST if reads else Speed.UNKNOWN
-    elif standing.osd_slow:
+    elif criteria.osd_slow:
         throughput = Speed.OSD_SLOW
     else:
-        throughput = _by_slow_reads(path, slow, CONFIRMING_READS + queued, limit, rules)
-    if throughput is Speed.SLOW and standing.is_own:
+        needed = CONFIRMING_READS + 1 if queued else CONFIRMING_READS
+        throughput = _by_slow_reads(path, slow, needed, limit, rules)
+    if throughput is Speed.SLOW and criteria.is_own:
         throughput = Speed.OSD_SLOW
     # Load can only lengthen a round trip, so a short one counts whatever the load.
-    longest = rules.max_latency * (1 + DEAD_BAND * standing.latency_band)
+    longest = rules.max_latency * (1 + DEAD_BAND) if criteria.latency_band else rules.max_latency
     timed = [
         c for c in path.checks if c.at >= since and c.rtt is not None and (c.rtt <= longest or not c.busy)
     ]

@@ -12,9 +12,21 @@ def rate(bits_per_second: float | None) -> str:
     return f"{megabits:.0f} Mbit/s" if megabits >= 10 else f"{megabits:.2g} Mbit/s"
 
 
+def writes(measured: float | None, at_most: float | None) -> str:
+    """A volume's write rate in a table. Where nothing is written, only a bound is known."""
+    return f"<= {rate(at_most)}" if at_most and not measured else rate(measured)
+
+
 def size(count: float) -> str:
     """Rounded down, so that a pod of the size shown fits."""
     return f"{count * 10 // 2**30 / 10:g} GiB" if count >= 2**30 else f"{count // 2**20:.0f} MiB"
+
+
+def with_gpus(count: int) -> str:
+    """The words that follow a pod's CPU and memory, if it has any GPU."""
+    if count == 0:
+        return ""
+    return " with 1 GPU" if count == 1 else f" with {count} GPUs"
 
 
 def seconds(value: float | None) -> str:
@@ -28,8 +40,8 @@ def percent(ratio: float | None) -> str:
 
 
 def volume(read: float | None, write: float | None, at_most: float | None, latency: float | None) -> str:
-    writes = f"writes at {rate(write)}" if write else f"writes at no more than {rate(at_most)}"
-    return f"reads at {rate(read)} and {writes}" + (
+    writing = f"writes at {rate(write)}" if write else f"writes at no more than {rate(at_most)}"
+    return f"reads at {rate(read)} and {writing}" + (
         f", with a 4k write taking {seconds(latency)}" if latency else ""
     )
 

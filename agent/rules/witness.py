@@ -71,7 +71,10 @@ def cross_checks(me: Peer, readings: Mapping[str, Reading], fleet: Fleet) -> lis
 
 
 def _is_among_first(me: Peer, host: str | None, fleet: Fleet) -> bool:
-    distant = min([*_network_peers(fleet), *[me.name] * (me.tier is Tier.NETWORK)], default=None)
+    network_nodes = list(_network_peers(fleet))
+    if me.tier is Tier.NETWORK:
+        network_nodes.append(me.name)
+    distant = min(network_nodes, default=None)
 
     def rank(peer: Peer) -> tuple[bool, bool, bool, bool, str]:
         return (

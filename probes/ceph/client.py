@@ -22,7 +22,9 @@ def call(
     access: Access, verb: str, deadline: float, subject: str = ""
 ) -> tuple[dict[str, Any], ProbeError | None]:
     """What the worker found out, and the error that stopped it, if one did."""
-    arguments = (verb, access.user, access.pool, subject or access.image, *["writes"] * access.writes)
+    arguments = [verb, access.user, access.pool, subject or access.image]
+    if access.writes:
+        arguments.append("writes")
     done = access.run(bindings.command(*arguments), deadline)
     found = bindings.findings(done)
     stage = found.get("stage", "connect")

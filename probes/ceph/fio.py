@@ -75,7 +75,7 @@ def _command(access: Access, extent: Extent, size: int) -> list[str]:
 def command(access: Access, image: str, read_only: bool) -> list[str]:
     """Without its jobs, which run one after another."""
     return [
-        "fio", *["--readonly"] * read_only, "--output-format=json", "--thread", "--disk_util=0",
+        "fio", *(["--readonly"] if read_only else []), "--output-format=json", "--thread", "--disk_util=0",
         "--ioengine=rbd", f"--clientname={access.user}", f"--pool={access.pool}", f"--rbdname={image}",
         "--direct=1", "--stonewall",
         "--clocksource=clock_gettime",  # or fio spins for 65 ms more, to calibrate the CPU's own clock

@@ -18,7 +18,8 @@ class Prepared:
 def agent_caps(*pools: str, writes: bool = False) -> dict[str, str]:
     """The least that fio can work with. Opening an image registers a watch on its header, hence `rw`."""
     grants = ["allow r class-read pool={}", "allow rw class-read pool={} object_prefix rbd_header."]
-    grants += [f"allow rw pool={{}} object_prefix {SCRATCH_PREFIX}."] * writes
+    if writes:
+        grants.append(f"allow rw pool={{}} object_prefix {SCRATCH_PREFIX}.")
     return {"mon": "allow r", "osd": ", ".join(grant.format(pool) for pool in pools for grant in grants)}
 
 

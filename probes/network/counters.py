@@ -122,7 +122,9 @@ class Recorder:
         """The rate of all but our own transfer, in the busier direction."""
         (start, first), (end, last) = self.samples[0], self.samples[-1]
         # On loopback, what is received is also sent.
-        opposite = self._opposite[-1] - self._opposite[0] - own_bytes * (self._nics == ("lo",))
+        opposite = self._opposite[-1] - self._opposite[0]
+        if self._nics == ("lo",):
+            opposite -= own_bytes
         return max(last - first - own_bytes / PAYLOAD, opposite, 0) * 8 / (end - start)
 
     def _sample(self) -> None:

@@ -98,11 +98,9 @@ def pods(doctor: DoctorContext) -> Iterator[Finding]:
     for (state, detail, starting), (first, *others) in alike.items():
         also = f", and so it is with {listed([each.pod for each in others])}" if others else ""
         words = ("logs", "--previous", first.pod) if first.crashed else ("describe", "pod", first.pod)
-        yield Finding(
-            "warning" if starting else "error",
-            f"Pod {first.pod} {state}{' yet' * starting}{also}{f': {detail}' if detail else ''}".rstrip(".")
-            + ".",
-            doctor.kubectl(*words),
-        )
+        message = f"Pod {first.pod} {state}{' yet' if starting else ''}{also}"
+        if detail:
+            message += f": {detail}"
+        yield Finding("warning" if starting else "error", message.rstrip(".") + ".", doctor.kubectl(*words))
     if doctor.release and not alike:
         yield Finding("ok", "None of our pods is failing.")

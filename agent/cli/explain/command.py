@@ -82,16 +82,18 @@ def of_node(node: Node, found: Situation, wide: bool) -> dict[str, Any]:
     }
 
 
+def _tier_text(tier: str | None, without_pause: str) -> str:
+    shown = tier or "unknown"
+    return f"{shown}, held by a pause. It would be {without_pause}." if without_pause else shown
+
+
 def _parts(view: dict[str, Any], several: bool) -> list[terminal.Block]:
     words = view["words"]
+    classes = ", ".join(view["storageClasses"]) or "every other Ceph class"
     head = {
         "Node": [view["name"]],
-        "Pool": [f"{view['pool']}, for {', '.join(view['storageClasses']) or 'every other Ceph class'}"]
-        * several,
-        "Tier": [
-            (view["tier"] or "unknown")
-            + f", held by a pause. It would be {words['unpaused']}." * bool(words["unpaused"])
-        ],
+        "Pool": [f"{view['pool']}, for {classes}"] if several else [],
+        "Tier": [_tier_text(view["tier"], words["unpaused"])],
         "Evidence": [f"{units.age(view['evidenceAgeSeconds'])} old"],
         "Hypervisor": words["hypervisor"],
     }
@@ -141,8 +143,6 @@ def _pod(common: options.Common, nodes: list[Node], namespace: str, name: str, o
     for view in views:
         which, saved = f", {view.pool}" if found.cluster.additional else "", view.record
         change = attention.paused_verdict(saved) if saved else ""
-        parts[f"Tier{which}"] = [
-            (view.tier or "unknown") + f", held by a pause. It would be {change}." * bool(change)
-        ]
+        parts[f"Tier{which}"] = [_tier_text(view.tier, change)]
         parts[f"Volume{which}"] = [*explanation.volume(saved)] if saved else ["Not measured yet."]
     return terminal.show(terminal.sections(parts))

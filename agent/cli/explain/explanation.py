@@ -24,7 +24,7 @@ def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tu
     counts = path in saved.deciding_paths()
     accused = any(each and each.host == path.host for each in (saved.degraded, *saved.also_degraded))
     would = saved.unpaused.tier if saved.unpaused else saved.tier
-    band = DEAD_BAND * (would in NEAR and not accused)
+    band = DEAD_BAND if would in NEAR and not accused else 0.0
 
     def result(figure: float | None, shortfall: float, judged: bool = counts, margin: float = band) -> str:
         if figure is None or not judged:

@@ -98,7 +98,10 @@ def command(
         return terminal.show_data(document, output)
     several = len({each.pool for each in moments} - {""}) > 1
     lines = terminal.fields(
-        (timestamps.stamp(each.at), f"Pool {each.pool}: " * (several and bool(each.pool)) + each.message)
+        (
+            timestamps.stamp(each.at),
+            f"Pool {each.pool}: {each.message}" if several and each.pool else each.message,
+        )
         for each in moments
     )
     nothing = (

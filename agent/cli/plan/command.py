@@ -169,7 +169,8 @@ def _show(document: dict[str, Any], several: bool) -> None:
     for each in document["tiers"]:
         verb = "stays" if each["from"] == each["to"] else f"goes from {each['from'] or 'no tier'} to"
         told = f"{verb} {each['to'] or 'unknown'}. {each['basis'].capitalize()}: {each['why']}."
-        tiers[each["node"] + f", {each['pool']}" * several] = [told]
+        title = f"{each['node']}, {each['pool']}" if several else each["node"]
+        tiers[title] = [told]
     pods = [
         f"{each['pod']} on {each['node']}{'' if each['certain'] else ', perhaps'}. "
         + (
@@ -179,7 +180,7 @@ def _show(document: dict[str, Any], several: bool) -> None:
         )
         for each in document["stranded"]
     ]
-    hopeless = "No moves are known to cure them all." * (document["cure"] is None)
+    hopeless = "No moves are known to cure them all." if document["cure"] is None else ""
     terminal.show(
         _steps("Move", document["moves"]),
         terminal.sections(tiers),

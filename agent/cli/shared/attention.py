@@ -112,7 +112,7 @@ def _of_pool(found: Situation, pool: str, nodes: Sequence[Node]) -> Iterator[Con
     for (topic, message), names in ailing.items():
         if topic != "agents" or not which or pool == found.cluster.pools[0]:
             cure = _run("doctor") if topic == "agents" else _run("explain", names[0])
-            told = which * (topic != "agents") + message.replace("{}", listed(names), 1)
+            told = ("" if topic == "agents" else which) + message.replace("{}", listed(names), 1)
             yield Concern("error" if topic in ("agents", "ceph") else "warning", topic, told, cure, names)
 
 
@@ -126,7 +126,7 @@ def _all_remote(found: Situation) -> Iterator[Concern]:
         ):
             best = max(min(filter(None, (path.speed for path in each.paths)), default=0) for each in workers)
             if 0 < best < (least := thresholds.min_throughput_bits_per_second):
-                which = f" from pool {pool}" * bool(found.cluster.additional)
+                which = f" from pool {pool}" if found.cluster.additional else ""
                 message = (
                     f"Every worker is remote{which}. The fastest "
                     f"gets {units.rate(best)}, and thresholds.minThroughput is {units.rate(least)}."
@@ -144,7 +144,8 @@ def paused_verdict(saved: Record) -> str:
     if not moved and (would.tier, would.degraded) == shown:
         return ""
     health = f" and degraded ({would.degraded})" if would.degraded else ""
-    return f"{would.tier or 'without a tier'}{health}" + f", now that it is on {saved.place}" * bool(moved)
+    where = f", now that it is on {saved.place}" if moved else ""
+    return f"{would.tier or 'without a tier'}{health}{where}"
 
 
 def _holds(nodes: Sequence[Node]) -> Iterator[Concern]:
@@ -159,7 +160,9 @@ def _holds(nodes: Sequence[Node]) -> Iterator[Concern]:
         yield Concern("warning", "pause", f"{whose} {note}.", _run("pause", "--undo"), names)
     for node in nodes:
         for key in node.ignored_holds():
-            needs = "schemaVersion 1, reason, until" + " and a tier other than enabled" * (key == keys.PIN)
+            needs = "schemaVersion 1, reason, until"
+            if key == keys.PIN:
+                needs += " and a tier other than enabled"
             message = (
                 f"Annotation {key} of {node.name} is ignored. It must be JSON of up to 128 KiB, with {needs}."
             )

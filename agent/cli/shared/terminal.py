@@ -61,7 +61,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], wide: bool = F
     lines = []
     for name, *rest in grid:
         alone = name.cell_len > widths[0] or not rest
-        lines += [name] * alone + [_padded([Text() if alone else name, *rest], widths)] * bool(rest)
+        if alone:
+            lines.append(name)
+        if rest:
+            lines.append(_padded([Text() if alone else name, *rest], widths))
     return lines
 
 
@@ -76,8 +79,9 @@ def _paragraph(headers: Sequence[str], row: Sequence[Text]) -> Iterator[Text]:
             if line and line.cell_len + len(GAP) + part.cell_len > console().width:
                 yield line
                 line = Text()
-            line = Text.assemble(line or margin, GAP * bool(line), part)
-    yield from [line] * bool(line)
+            line = Text.assemble(line or margin, GAP if line else "", part)
+    if line:
+        yield line
 
 
 def fields(rows: Iterable[tuple[Cell, Cell]]) -> Block:
@@ -87,7 +91,8 @@ def fields(rows: Iterable[tuple[Cell, Cell]]) -> Block:
     beneath = console().width - left - len(GAP) < NARROWEST_VALUES
     left, lines = 0 if beneath else left, []
     for name, value in pairs:
-        lines += [name] * (beneath and bool(name))
+        if beneath and name:
+            lines.append(name)
         for number, line in enumerate(_wrapped(value, console().width - left - len(GAP))):
             lines.append(_padded([Text() if number or beneath else name, line], [left, 0]))
     return lines
@@ -113,7 +118,9 @@ def show(*parts: Block | str) -> None:
     """Print the parts that are not empty, with a blank line between them."""
     out, lines = console(), list[Text]()
     for part in filter(None, parts):
-        lines += [Text()] * bool(lines) + (_wrapped(text(part), out.width) if isinstance(part, str) else part)
+        if lines:
+            lines.append(Text())
+        lines += _wrapped(text(part), out.width) if isinstance(part, str) else part
     with out.capture() as captured:
         out.print(Text("\n").join(lines), soft_wrap=True)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)

@@ -39,9 +39,8 @@ def measure(
         say(f"Filling a probe image, from {nodes[0].name}")
         ended = scaffold.run(blueprint.pod(nodes[0].name, "prepare", "--wait=120"))
         if ended.status != 0:
-            cure = "; check the image's name and imagePullSecrets" * (
-                "Image" in ended.said and ended.status is None
-            )
+            not_pulled = "Image" in ended.said and ended.status is None
+            cure = "; check the image's name and imagePullSecrets" if not_pulled else ""
             raise SurveyError(f"`prepare` failed on {nodes[0].name}: {_last_words(ended.said)}{cure}")
     found: dict[str, Probed | str] = {}
     for number, node in enumerate(nodes, 1):

@@ -42,7 +42,7 @@ def _notes(pools: Mapping[str, list[SurveyedNode]], config: Config) -> Iterator[
             if seat.site is not Tier.ENABLED
         ]
         if workers and all(tier is Tier.REMOTE for tier in workers):
-            which = f" from pool {pool}" * (len(pools) > 1)
+            which = f" from pool {pool}" if len(pools) > 1 else ""
             least = units.rate(default.min_throughput)
             yield f"The default threshold, {least}, would make every worker remote{which}."
     if nameless := [seat.node for seat in pools.get(MAIN_POOL, ()) if not seat.hypervisor]:
@@ -111,11 +111,10 @@ def _tables(nodes: list[dict[str, Any]], wide: bool) -> Iterator[terminal.Block]
                 paths.append(
                     ["" if number else title, path["host"], units.seconds(path["rttSeconds"]), *rates]
                 )
-            writes = units.rate(volume["writeBitsPerSecond"] or volume["writeAtMostBitsPerSecond"])
-            bound = "<= " * (not volume["writeBitsPerSecond"] and writes != "-")
+            writes = units.writes(volume["writeBitsPerSecond"], volume["writeAtMostBitsPerSecond"])
             latency = units.seconds(volume["writeLatencySeconds"])
             volumes.append(
-                [title, node["tier"] or "?", units.rate(volume["readBitsPerSecond"]), bound + writes, latency]
+                [title, node["tier"] or "?", units.rate(volume["readBitsPerSecond"]), writes, latency]
             )
     yield terminal.table(("HYPERVISOR/NODE", "OSD HOST", "RTT", "THROUGHPUT", "UPLOAD"), paths)
     yield terminal.table(("HYPERVISOR/NODE", "WOULD BE", "VOLUME READS", "WRITES", "4K WRITE"), volumes)
@@ -125,7 +124,9 @@ def _show(document: dict[str, Any], wide: bool) -> None:
     parts: list[terminal.Block | str] = []
     notes = [f"{each['name']} was not measured: {each['reason']}" for each in document["unmeasured"]]
     for pool in document["pools"]:
-        parts += [f"Pool {pool['name']}:" * (len(document["pools"]) > 1), *_tables(pool["nodes"], wide)]
+        if len(document["pools"]) > 1:
+            parts.append(f"Pool {pool['name']}:")
+        parts += _tables(pool["nodes"], wide)
         notes += [f"{node['name']}: {node['problem']}" for node in pool["nodes"] if node["problem"]]
     parts.append(terminal.fields(("*", note) for note in notes + document["notes"]))
     if document["install"]:

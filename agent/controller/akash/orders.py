@@ -10,6 +10,7 @@ from agent.kube import resources
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.kube.selectors import NodeTerm, Requirement
+from agent.rules.units import with_gpus
 from probes.text import printable
 
 MANAGED = "akash.network"
@@ -77,7 +78,7 @@ class Service(OrderPart):
         return sorted({each.name for each in self.storage} - set(TRANSIENT))
 
     def __str__(self) -> str:
-        gpus = f" with {self.gpu.units} GPU{'s' * (self.gpu.units > 1)}" if self.gpu.units else ""
+        gpus = with_gpus(self.gpu.units)
         return f"{self.count} x {self.cpu / 1000:g} CPU and {self.memory / 2**30:.3g} GiB{gpus}"
 
     def pod(self, overcommit: Overcommit, nodes: Sequence[Node]) -> Pod:

@@ -31,7 +31,9 @@ def informer(api: Api, changed: Callable[[], None], clock: Clock) -> Informer[Ru
 def set_toleration(api: Api, runtime: RuntimeClass, wanted: bool) -> bool:
     if (TOLERATION in runtime.tolerations) == wanted:
         return False
-    tolerations = [each for each in runtime.tolerations if each != TOLERATION] + [TOLERATION] * wanted
+    tolerations = [each for each in runtime.tolerations if each != TOLERATION]
+    if wanted:
+        tolerations.append(TOLERATION)
     body = {
         "metadata": {"resourceVersion": runtime.version},
         "scheduling": {"tolerations": tolerations or None},

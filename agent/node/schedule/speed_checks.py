@@ -63,7 +63,8 @@ class SpeedScheduler:
         self._budget = budget.bytes_per_second(self._intervals, self._rules, nodes, hosts)
         self._past = {name: self._past.get(name) or _Past() for name in self._store.paths}
         for name, past in self._past.items():
-            past.repeats *= name in plan.speed_checks
+            if name not in plan.speed_checks:
+                past.repeats = 0
         due = {name: self._due(name, each, nodes, batch.now) for name, each in plan.speed_checks.items()}
         asked = [name for name, at in due.items() if batch.is_due(at)]
         self.has_news = any(self._is_news(name, plan.speed_checks[name]) for name in asked)
