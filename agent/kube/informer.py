@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from agent.kube.api import Api, Json
 from agent.kube.clock import SYSTEM, Clock
 from agent.kube.errors import ApiError
-from agent.kube.retry import Backoff
+from agent.kube.retry import Retrier
 
 T = TypeVar("T")
 RECHECK = 30.0
@@ -34,7 +34,7 @@ class Informer(Generic[T]):
     ) -> None:
         self._api, self._path, self._query, self._metadata_only = api, path, query, metadata_only
         self._convert, self._changed, self._clock = convert, changed, clock
-        self._backoff = Backoff(f"watch {what}", clock)
+        self._retrier = Retrier(f"watch {what}", clock)
         self._items: dict[str, T] = {}
         self._what = what
         self._version: str | None = None  # where the next watch begins; None if it must list first
@@ -72,7 +72,7 @@ class Informer(Generic[T]):
                 self._clock.sleep(0.5)
             else:
                 self.error = error
-                self._backoff.failed(error)
+                self._retrier.failed(error)
 
     def limit(self, most: int | None) -> None:
         """Past so many objects it is `overflowed`, and only looks now and then whether they are fewer."""
@@ -106,7 +106,7 @@ class Informer(Generic[T]):
     def _watch(self, version: str) -> str:
         started = self._clock.monotonic()
         for event in self._api.watch(self._path, self._query, version, self._metadata_only):
-            self._backoff.worked()
+            self._retrier.worked()
             metadata = event["object"]["metadata"]
             version = metadata["resourceVersion"]
             if event["type"] == "DELETED":

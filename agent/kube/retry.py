@@ -5,12 +5,13 @@ import random
 
 from agent.kube.clock import Clock
 from agent.kube.errors import ApiError
+from agent.rules.backoff import Backoff
 
 log = logging.getLogger(__name__)
-MAX_PAUSE = 15.0
+BACKOFF = Backoff(first=0.2, longest=15.0)
 
 
-class Backoff:
+class Retrier:
     def __init__(self, task: str, clock: Clock) -> None:
         self._task, self._clock = task, clock
         self._failures = 0
@@ -21,8 +22,8 @@ class Backoff:
         if error.status != self._status:
             log.warning("cannot %s: %s", self._task, error)
         self._status = error.status
-        self._failures = min(self._failures + 1, 16)
-        pause = min(0.1 * 2**self._failures, MAX_PAUSE) * random.uniform(0.5, 1)
+        pause = BACKOFF.pause(self._failures) * random.uniform(0.5, 1)
+        self._failures += 1
         self._clock.sleep(max(error.retry_after, pause))
 
     def worked(self) -> None:

@@ -145,7 +145,7 @@ class AgentMetrics(Collector):
             ("migrations_total", "Changes of hypervisor.", self._migrations),
             ("node_writes_total", "Writes to the Node.", publisher.writes),
             ("write_errors_total", "Writes to the API server that failed.", publisher.errors),
-            ("speed_checks_total", "Routine and full speed checks.", sum(each.speed.runs for each in monitors)),
+            ("speed_checks_total", "Speed checks of both kinds.", sum(each.speed.runs for each in monitors)),
             ("fio_runs_total", "Runs of fio against one host.", sum(each.fio.runs for each in monitors)),
             ("fio_bytes_total", "Bytes that those were to read.", sum(each.fio.bytes for each in monitors)),
             ("volume_runs_total", "Runs of fio over all hosts.", sum(each.volume.runs for each in monitors)),

@@ -12,7 +12,7 @@ from agent.kube.api import Api
 from agent.kube.clock import SYSTEM, Clock
 from agent.kube.errors import ApiError
 from agent.kube.node import Node
-from agent.kube.retry import Backoff
+from agent.kube.retry import Retrier
 from agent.node import history
 from agent.rules import pools
 from agent.rules.inputs import MAIN_POOL, Effect
@@ -112,7 +112,7 @@ class Publisher:
         self._published: Desired | None = None
         self._pretended: Node | None = None
         self._wake = threading.Event()
-        self._backoff = Backoff("write this node", clock)
+        self._retrier = Retrier("write this node", clock)
         self.writes = self.errors = 0
         self.written_at = self._clock.monotonic()
 
@@ -147,10 +147,10 @@ class Publisher:
         try:
             # The watch may lag behind our own last write, so the Node is read again first.
             writes.retrying(self._api, node.name, self._write)
-            self._backoff.worked()
+            self._retrier.worked()
         except ApiError as error:
             self.errors += 1
-            self._backoff.failed(error)
+            self._retrier.failed(error)
             self._wake.set()
 
     def _write(self, node: Node) -> None:

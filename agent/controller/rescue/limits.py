@@ -10,6 +10,7 @@ from agent.controller.cluster import Cluster
 from agent.controller.rescue.movable import Unproven
 from agent.controller.rescue.rescue_lease import Lease
 from agent.kube.pods import Pod
+from agent.rules.backoff import Backoff
 
 # Rescues go one at a time, but after so many seconds a slow one no longer keeps the next waiting.
 HEAD_START = 60.0
@@ -17,7 +18,7 @@ MAX_AT_ONCE, MAX_AT_ONCE_PER_TENANT = 3, 2
 # With no success between them, failures of so many workloads stop their tenant's rescues, and failures of so
 # many tenants stop all.
 FAILURES_TO_HALT = 3
-FIRST_BACK_OFF, MAX_BACK_OFF = timedelta(hours=1), timedelta(days=7)
+BACKOFF = Backoff(first=3600.0, longest=7 * 86400.0, factor=4)
 REMEMBERED_FOR = timedelta(days=1)  # after its back-off, so that another failure counts as the next
 AKASH_OWNER = "akash.network/lease.id.owner"  # Akash gives each lease a namespace of its own
 
@@ -44,7 +45,7 @@ def why_halted(lease: Lease) -> str | None:
 
 
 def retry_at(failed: Rescue, now: datetime) -> datetime:
-    back_off = min(FIRST_BACK_OFF * 4 ** min(failed.failures - 1, 4), MAX_BACK_OFF)
+    back_off = timedelta(seconds=BACKOFF.pause(failed.failures - 1))
     return (failed.failed_at or now) + back_off
 
 

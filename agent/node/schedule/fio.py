@@ -11,13 +11,15 @@ from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.slots import FioSlots
 from agent.node.schedule.tasks import HostFio
 from agent.rules import reach
+from agent.rules.backoff import Backoff
 from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Rules
 from agent.rules.outputs import Plan, ProbeRequest
 from probes.results import Fault, Read
 
 MIB = 1 << 20
-FREE_REPEATS, FIRST_PAUSE, MAX_PAUSE = 2, 4.0, 900.0
+# A run is repeated so many times at once, and then after ever longer pauses.
+FREE_REPEATS, REPEAT_BACKOFF = 2, Backoff(first=4.0, longest=900.0)
 # The warming read, the 4k reads and Ceph's maps.
 OVERHEAD = 1.8 * MIB
 # In seconds. Connecting and fio's millisecond clock add a few thousandths to a run.
@@ -87,7 +89,7 @@ class FioScheduler:
         past = self._past[name]
         if past.started is None or past.started < request.after or past.repeats < FREE_REPEATS:
             return request.after
-        return past.ended + min(FIRST_PAUSE * 2.0 ** min(past.repeats - FREE_REPEATS, 20), MAX_PAUSE)
+        return past.ended + REPEAT_BACKOFF.pause(past.repeats - FREE_REPEATS)
 
     def _routine(self, plan: Plan, nodes: int, batch: TaskBatch) -> str | None:
         rate = budget.FIO * budget.bytes_per_second(
@@ -103,7 +105,7 @@ class FioScheduler:
 
     def _start(self, name: str, request: ProbeRequest, batch: TaskBatch) -> None:
         past, reads = self._past[name], self._store.paths[name].reads
-        rested = batch.now > past.ended + 2 * MAX_PAUSE
+        rested = batch.now > past.ended + 2 * REPEAT_BACKOFF.longest
         past.repeats = (
             0 if rested or past.started is None or past.started < request.after else past.repeats + 1
         )

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.tasks import ListPeers, PeerSample
+from agent.rules.backoff import Backoff
 from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Fleet, Incident, OsdPod, Peer
 from agent.rules.outputs import PeerRequest
 
 PEER_SAMPLE_FRESH = 60.0
-FASTEST_POLL, SLOWEST_POLL, POLL_GROWTH = 0.3, 30.0, 1.5
-FASTEST_POLL_IN_A_CROWD = 8.0
+POLL_BACKOFF = Backoff(first=0.3, longest=30.0, factor=1.5)
+CROWD_POLL_BACKOFF = POLL_BACKOFF._replace(first=8.0)
 
 
 class WatchedPeers(NamedTuple):
@@ -35,7 +36,7 @@ class FleetView:
         self._watched, self._peer_sample = WatchedPeers(), PeerSample((), 1)
         self._seen: dict[str, float] = {}
         self._asked_at = self._listed_at = self._answered_at = NEVER
-        self._pause = FASTEST_POLL
+        self._backoff, self._polls_made = POLL_BACKOFF, 0
         self._reason: object = None
         self._running = False
         self._fleet: Fleet | None = None
@@ -93,12 +94,17 @@ class FleetView:
             hurried = (
                 not watched.overflowed or peer_request.on_call or (peer_request.count and not self._count)
             )
-            self._pause = FASTEST_POLL if hurried else FASTEST_POLL_IN_A_CROWD
+            self._backoff, self._polls_made = POLL_BACKOFF if hurried else CROWD_POLL_BACKOFF, 0
             self._reason, self._answered_at = reason, self._asked_at
         needed = peer_request.peer_sample is not None or self._peer_sample_owed or not self.ready
-        if self._polls and not self._running and needed and batch.is_due(self._answered_at + self._pause):
+        if (
+            self._polls
+            and not self._running
+            and needed
+            and batch.is_due(self._answered_at + self._backoff.pause(self._polls_made))
+        ):
             self._running, self._asked_at = True, batch.now
-            self._pause = min(self._pause * POLL_GROWTH, SLOWEST_POLL)
+            self._polls_made += 1
             batch.start.append(ListPeers("a verdict hangs on other nodes", peer_request.count))
 
     def finish(self, peer_sample: PeerSample | None, now: float) -> None:

@@ -2,6 +2,7 @@
 
 from random import Random
 
+from agent.rules.backoff import Backoff
 from agent.rules.deadlines import NEVER
 from agent.rules.identity import differs
 from probes.hypervisors.source import Source
@@ -14,7 +15,7 @@ REMOTE_PROMPT_GAP = 20.0
 
 def pause(source: Source, failures: int) -> float:
     """Doubles with each failure in a row after the first."""
-    return min(source.period * 2.0 ** min(max(failures - 1, 0), 20), source.max_period)
+    return Backoff(source.period, source.max_period).pause(failures - 1)
 
 
 class IdentityScheduler:

@@ -6,14 +6,15 @@ from agent.config.intervals import ProbeIntervals
 from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.tasks import FindRoutes, MapResult, ReadMap
+from agent.rules.backoff import Backoff
 from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Fleet
 from probes.results import Banner
 
 MIN_GAP = 0.5
-FIRST_RETRY, SLOWEST_RETRY, RETRY_GROWTH = 2.0, 60.0, 1.5
+RETRY_BACKOFF = Backoff(first=2.0, longest=60.0, factor=1.5)
 # Until there is a first map. It is under identity.wait, so that no agent gets its own much after the others.
-SLOWEST_FIRST_RETRY = 20.0
+FIRST_MAP_BACKOFF = RETRY_BACKOFF._replace(longest=20.0)
 # An OSD boots some time after its pod appears. It is looked for this often, and for this long.
 EXPECTANT_GAP, EXPECTANT_FOR = 30.0, 600.0
 # Every agent gets the same hint at once, and the monitors need not hear from all in the same second.
@@ -24,7 +25,7 @@ class MapScheduler:
     def __init__(self, store: EvidenceStore, intervals: ProbeIntervals, random: Random) -> None:
         self._store, self._interval, self._random = store, intervals.map, random
         self._started = self._ended = self._routine_at = self._hinted_at = NEVER
-        self._retry = FIRST_RETRY
+        self._retries = 0
         self._prompt: tuple[float, str] | None = None
         self._hints: frozenset[object] = frozenset()
         self._claimed: set[str] = set()
@@ -61,19 +62,15 @@ class MapScheduler:
             return
         at, why = min(self._options(fleet))
         if batch.is_due(max(at, self._ended + min(MIN_GAP, self._interval))):
-            limit = SLOWEST_RETRY if self._store.paths else SLOWEST_FIRST_RETRY
-            self._retry = (
-                min(self._retry * RETRY_GROWTH, limit)
-                if self._is_troubled() and not self._prompt
-                else FIRST_RETRY
-            )
+            self._retries = self._retries + 1 if self._is_troubled() and not self._prompt else 0
             self.running, self._started, self._prompt = True, batch.now, None
             batch.start.append(ReadMap(why))
 
     def _options(self, fleet: Fleet) -> list[tuple[float, str]]:
         options = [(self._routine_at, "routine"), *filter(None, [self._prompt])]
         if self._is_troubled():
-            options.append((self._ended + self._retry, "Ceph or an OSD is not well"))
+            backoff = RETRY_BACKOFF if self._store.paths else FIRST_MAP_BACKOFF
+            options.append((self._ended + backoff.pause(self._retries), "Ceph or an OSD is not well"))
         if self._hints and self._ended < self._hinted_at + EXPECTANT_FOR:
             options.append((self._ended + EXPECTANT_GAP, "an OSD is expected"))
         routes = self._store.routes

@@ -9,6 +9,7 @@ from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.tasks import FullSpeedCheck, RoutineSpeedCheck
 from agent.rules import speed
+from agent.rules.backoff import Backoff
 from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Rules
 from agent.rules.outputs import Plan, ProbeRequest
@@ -101,11 +102,8 @@ class SpeedScheduler:
         if self._is_news(name, request):
             at = max(request.after, past.ended + PATIENT_PAUSE if request.patient else NEVER)
             return max(at, self._spread_until) if request.shared else at
-        first = APART_IF_URGENT if request.urgent else APART
-        at = (
-            past.ended
-            + min(first * 2.0 ** min(past.repeats, 20), max(self._intervals.speed / 2, APART)) * past.jitter
-        )
+        backoff = Backoff(APART_IF_URGENT if request.urgent else APART, max(self._intervals.speed / 2, APART))
+        at = past.ended + backoff.pause(past.repeats) * past.jitter
         return at if past.repeats < FREE_REPEATS else max(at, self._account.open_to_repeats_at)
 
     def _full_check(self, name: str, why: str, now: float) -> FullSpeedCheck:

@@ -8,13 +8,14 @@ from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.tasks import TimeRead, TimeWrite
 from agent.rules import stalls
+from agent.rules.backoff import Backoff
 from agent.rules.deadlines import NEVER
 from agent.rules.outputs import Plan
 from probes.results import Fault, Timing
 
 RETIMING = 0.2  # the gap while a verdict may change, as a share of intervals.latency
-# Connecting anew after each failure is dear, so those get further apart, up to this many intervals.
-MAX_SKIPPED = 12
+# Connecting anew after each failure is dear, so the tries get further apart. This counts in intervals.
+RETRY_BACKOFF = Backoff(first=1, longest=13)
 BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 
 
@@ -42,7 +43,7 @@ class TimingScheduler:
     def step(self, plan: Plan, may_start: bool, batch: TaskBatch) -> None:
         if self.running or not may_start or not plan.timed:
             return
-        rest = self._interval * min(2**self._failures - 1, MAX_SKIPPED)
+        rest = self._interval * (RETRY_BACKOFF.pause(self._failures) - 1)
         if not batch.is_due(self._ended + rest):
             return
         if self._write_owed and plan.times_writes:
@@ -63,7 +64,7 @@ class TimingScheduler:
     def finish(self, task: TimeRead | TimeWrite, result: Timing | Fault, now: float) -> None:
         """A failure is left for the speed checks to report."""
         self.running, self._ended = None, now
-        self._failures = min(self._failures + 1, MAX_SKIPPED) if isinstance(result, Fault) else 0
+        self._failures = self._failures + 1 if isinstance(result, Fault) else 0
         if isinstance(result, Fault):
             return
         if isinstance(task, TimeWrite):

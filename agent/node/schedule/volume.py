@@ -8,6 +8,7 @@ from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.slots import FioSlots
 from agent.node.schedule.tasks import VolumeFio
+from agent.rules.backoff import Backoff
 from agent.rules.deadlines import NEVER
 from agent.rules.outputs import VolumeRequest
 from probes.results import Fault, VolumeRun
@@ -21,7 +22,7 @@ TURNS = 6  # as many as a run takes on a slow link
 # Whatever changed the paths has other nodes measuring too, and their tiers come first. Some learn of it only
 # from their next long speed check, so a run waits for those as well.
 CYCLES_OF_COURTESY = 2
-FIRST_PAUSE, MAX_PAUSE = 15.0, 3600.0
+RUN_BACKOFF = Backoff(first=15.0, longest=3600.0)
 
 
 def size(request: VolumeRequest) -> int:
@@ -32,7 +33,7 @@ class VolumeScheduler:
     def __init__(self, store: EvidenceStore, intervals: ProbeIntervals, slots: FioSlots | None) -> None:
         self._store, self._slots, self._least_courtesy = store, slots, intervals.speed
         self._wanted_since = math.inf
-        self._ended, self._pause = NEVER, 0.0
+        self._ended, self._close_runs = NEVER, 0
         self._cost: int | None = None
         self.running: VolumeFio | None = None
         self.wanted = False  # there is no figure, and a run is due
@@ -63,7 +64,7 @@ class VolumeScheduler:
         else:
             cost = self._cost or USUAL_COPIES * size(request)
             at, why = request.measured_at + cost / (allowance * budget.VOLUME), "routine"
-        due = batch.is_due(max(at, self._ended + self._pause))
+        due = batch.is_due(max(at, self._ended + RUN_BACKOFF.pause(self._close_runs)))
         self.wanted = due and request.measured_at is None
         if not due or not may_start or self.running:
             return None
@@ -92,6 +93,6 @@ class VolumeScheduler:
 
     def _end(self, now: float) -> None:
         """Runs that follow each other closely, as on a flapping path, get further and further apart."""
-        rested = now - self._ended > 2 * MAX_PAUSE
-        self._pause = FIRST_PAUSE if rested else min(2 * self._pause, MAX_PAUSE)
+        rested = now - self._ended > 2 * RUN_BACKOFF.longest
+        self._close_runs = 0 if rested else self._close_runs + 1
         self.running, self._ended = None, now
