@@ -14,7 +14,7 @@ from agent.node import identity
 from agent.node.schedule.core import AgentCore, PoolStart
 from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.fleet import WatchedPeers
-from agent.node.schedule.tasks import ProbeTask
+from agent.node.schedule.tasks import AnyTask
 from agent.node.supervisor import Directory, ProbeSupervisor
 from agent.rules.inputs import Override, Rules
 from agent.rules.state import State
@@ -72,7 +72,7 @@ class Engine:
         for job in (self._follow_links, *(poller.run for poller in self._pollers)):
             threading.Thread(target=job, name=job.__qualname__, daemon=True).start()
 
-    def _finished(self, pool: str, task: ProbeTask, result: object) -> None:
+    def _finished(self, pool: str, task: AnyTask, result: object) -> None:
         self._inbox.put(partial(self.core.finish, pool, task, result, time.monotonic()))
 
     def _reported(self, hypervisor_report: HypervisorReport) -> None:

@@ -48,17 +48,17 @@ def read_map(access: Access, fixed: tuple[OsdHost, ...]) -> MapResult:
     return MapResult(found, links.routes({endpoint.address for osd in osds for endpoint in osd.endpoints}))
 
 
-def look(task: ReachabilityProbe) -> Check:
+def probe_reachability(task: ReachabilityProbe) -> Check:
     load = Load(task.nics, task.load_limit)
     return reach.thorough(task.endpoint, load) if task.thorough else reach.quick(task.endpoint, load)
 
 
-def watch(task: ContinuousPing, cancelled: threading.Event) -> Check | PingAlarm | None:
+def ping_continuously(task: ContinuousPing, cancelled: threading.Event) -> Check | PingAlarm | None:
     with reach.ticking(task.endpoint, task.by_tcp) as tick:
-        return _watch(task, tick, cancelled)
+        return _ping_continuously(task, tick, cancelled)
 
 
-def _watch(
+def _ping_continuously(
     task: ContinuousPing, tick: Callable[[float], float | None], cancelled: threading.Event
 ) -> Check | PingAlarm | None:
     load, start = Load(task.nics, task.load_limit), time.monotonic()
@@ -106,7 +106,7 @@ def _timed(
     return timing._replace(rtt=max(reach.sample(task.endpoint, task.by_tcp, 2), default=None))
 
 
-def glance(task: RoutineSpeedCheck, access: Access, session: Session) -> float | None:
+def routine_speed_check(task: RoutineSpeedCheck, access: Access, session: Session) -> float | None:
     with session.use(access) as ceph:
         most = speed.glance(ceph, task.extent.object, task.download, task.upload, task.rtt)
         # Asking the monitors each time would be most of their work in a large cluster.
@@ -114,7 +114,7 @@ def glance(task: RoutineSpeedCheck, access: Access, session: Session) -> float |
         return None if is_long and ceph.primary(task.extent.object) not in task.osds else most
 
 
-def check_speed(task: FullSpeedCheck, access: Access, session: Session) -> Read | None:
+def full_speed_check(task: FullSpeedCheck, access: Access, session: Session) -> Read | None:
     ping = partial(reach.sample, task.endpoint, task.by_tcp, QUEUE_PINGS)
     band = speed.Bounds(task.slow_below, task.fast_above)
     with session.use(access) as ceph:
@@ -123,7 +123,7 @@ def check_speed(task: FullSpeedCheck, access: Access, session: Session) -> Read 
         return found if ceph.primary(task.extent.object) in task.osds else None
 
 
-def read(task: HostFio, access: Access, session: Session) -> Read | None:
+def host_fio(task: HostFio, access: Access, session: Session) -> Read | None:
     """fio's download, and an upload over the session, since fio could send only by writing."""
     start, name = time.monotonic(), task.extent.object
     rtts = reach.sample(task.endpoint, task.by_tcp, QUEUE_PINGS)
@@ -150,5 +150,5 @@ def read(task: HostFio, access: Access, session: Session) -> Read | None:
     )
 
 
-def measure_volume(task: VolumeFio, access: Access, session: Session) -> VolumeRun:
+def volume_fio(task: VolumeFio, access: Access, session: Session) -> VolumeRun:
     return volume.measure(replace(access, writes=task.writes), session, task.size)

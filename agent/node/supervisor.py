@@ -4,11 +4,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, assert_never
 
 from agent.node import probers
 from agent.node.schedule import tasks
-from agent.node.schedule.tasks import PeerSample, ProbeTask
+from agent.node.schedule.tasks import AnyTask, PeerSample
 from probes import child
 from probes.ceph.access import Access
 from probes.ceph.osdmap import OsdHost
@@ -27,7 +27,7 @@ class Directory(Protocol):
     def peer_sample(self, count: bool) -> PeerSample | None: ...
 
 
-def _name(task: ProbeTask) -> str:
+def _name(task: AnyTask) -> str:
     return type(task).__name__ + (f" of {task.host}" if isinstance(task, tasks.PathTask) else "")
 
 
@@ -38,14 +38,14 @@ class ProbeSupervisor:
         session: Session,
         fixed_hosts: tuple[OsdHost, ...],
         directory: Directory | None,
-        finished: Callable[[ProbeTask, object], None],
+        finished: Callable[[AnyTask, object], None],
     ) -> None:
         """`fixed_hosts`, from --osd, stand in for Ceph's map."""
         self._access, self._session, self._fixed_hosts = access, session, fixed_hosts
         self._directory, self._finished = directory, finished
-        self._running: dict[ProbeTask, tuple[threading.Event, threading.Thread]] = {}
+        self._running: dict[AnyTask, tuple[threading.Event, threading.Thread]] = {}
 
-    def start(self, task: ProbeTask) -> None:
+    def start(self, task: AnyTask) -> None:
         what = _name(task)
         log.debug("%s: %s", what, task.why)
         cancelled = threading.Event()
@@ -53,13 +53,13 @@ class ProbeSupervisor:
         self._running[task] = cancelled, thread
         thread.start()
 
-    def cancel(self, task: ProbeTask) -> None:
+    def cancel(self, task: AnyTask) -> None:
         if running := self._running.get(task):
             cancelled, thread = running
             cancelled.set()
             child.interrupt(thread)
 
-    def _run(self, task: ProbeTask, cancelled: threading.Event) -> None:
+    def _run(self, task: AnyTask, cancelled: threading.Event) -> None:
         started = time.monotonic()
         try:
             result = self._carry_out(task, cancelled)
@@ -71,30 +71,33 @@ class ProbeSupervisor:
                 log.debug("%s gave %s", _name(task), result)
             self._finished(task, result)
 
-    def _carry_out(self, task: ProbeTask, cancelled: threading.Event) -> object:
+    def _carry_out(self, task: AnyTask, cancelled: threading.Event) -> object:
+        access, session, directory = self._access, self._session, self._directory
         match task:
             case tasks.ContinuousPing():
-                return probers.watch(task, cancelled)
+                result_unless_cancelled = probers.ping_continuously(task, cancelled)
+                return result_unless_cancelled and task.gives(result_unless_cancelled)
             case tasks.ReachabilityProbe():
-                return probers.look(task)
+                return task.gives(probers.probe_reachability(task))
             case tasks.TimeRead():
-                return probers.time_read(task, self._access, self._session)
+                return task.gives(probers.time_read(task, access, session))
             case tasks.TimeWrite():
-                return probers.time_write(task, self._access, self._session)
+                return task.gives(probers.time_write(task, access, session))
             case tasks.RoutineSpeedCheck():
-                return probers.glance(task, self._access, self._session)
+                return task.gives(probers.routine_speed_check(task, access, session))
             case tasks.FullSpeedCheck():
-                return probers.check_speed(task, self._access, self._session)
+                return task.gives(probers.full_speed_check(task, access, session))
             case tasks.HostFio():
-                return probers.read(task, self._access, self._session)
+                return task.gives(probers.host_fio(task, access, session))
             case tasks.VolumeFio():
-                return probers.measure_volume(task, self._access, self._session)
+                return task.gives(probers.volume_fio(task, access, session))
             case tasks.ReadMap():
-                return probers.read_map(self._access, self._fixed_hosts)
+                return task.gives(probers.read_map(access, self._fixed_hosts))
             case tasks.FindRoutes():
-                return links.routes(task.addresses)
-            case tasks.ListNames() if self._directory:
-                return self._directory.names()
-            case tasks.ListPeers() if self._directory:
-                return self._directory.peer_sample(task.count)
-        raise NotImplementedError(task)
+                return task.gives(links.routes(task.addresses))
+            case tasks.ListNames():
+                return task.gives(directory.names() if directory else None)
+            case tasks.ListPeers():
+                return task.gives(directory.peer_sample(task.count) if directory else None)
+            case _:
+                assert_never(task)

@@ -44,7 +44,7 @@ def pings(monkeypatch):
             was_late=False,
             minds_change_after=0,
         )
-        probers.watch(task, SimpleNamespace(wait=wait))
+        probers.ping_continuously(task, SimpleNamespace(wait=wait))
         return sent
 
     return run

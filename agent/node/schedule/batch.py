@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from agent.node.schedule.tasks import ProbeTask
+from agent.node.schedule.tasks import AnyTask
 from agent.rules import reach
 from agent.rules.inputs import Path, Rules
 from probes.results import Endpoint
@@ -12,8 +12,8 @@ from probes.results import Endpoint
 @dataclass
 class TaskBatch:
     now: float
-    start: list[ProbeTask] = field(default_factory=list)
-    cancel: list[ProbeTask] = field(default_factory=list)
+    start: list[AnyTask] = field(default_factory=list)
+    cancel: list[AnyTask] = field(default_factory=list)
     deadline: float = math.inf
 
     def is_due(self, at: float) -> bool:

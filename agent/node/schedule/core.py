@@ -6,14 +6,14 @@ drives this with real probes, and the simulator with made-up ones.
 
 from collections.abc import Mapping
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agent.config.intervals import ProbeIntervals
 from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.pool_monitor import OtherPools, PoolMonitor
 from agent.node.schedule.slots import FioSlots
-from agent.node.schedule.tasks import ProbeTask, RoutineSpeedCheck
+from agent.node.schedule.tasks import AnyTask, RoutineSpeedCheck
 from agent.rules import speed
 from agent.rules.inputs import Override, Rules
 from agent.rules.outputs import Verdict
@@ -79,7 +79,7 @@ class AgentCore:
                 pool_monitor.volume.stop(batches[name])
         return batches
 
-    def finish(self, pool: str, task: ProbeTask, result: Any, now: float) -> None:
+    def finish(self, pool: str, task: AnyTask, result: object, now: float) -> None:
         pool_monitor = self.pool_monitors[pool]
         pool_monitor.finish(task, result, now)
         if (

@@ -1,7 +1,7 @@
 """All that an agent does for one pool: results in, and a verdict and orders out."""
 
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple, assert_never
 
 from agent.config.intervals import ProbeIntervals
 from agent.node.schedule import budget, tasks
@@ -13,7 +13,7 @@ from agent.node.schedule.maps import MapScheduler
 from agent.node.schedule.pings import PingScheduler
 from agent.node.schedule.slots import FioSlots
 from agent.node.schedule.speed_checks import SpeedScheduler
-from agent.node.schedule.tasks import ProbeTask
+from agent.node.schedule.tasks import AnyTask
 from agent.node.schedule.timings import TimingScheduler
 from agent.node.schedule.volume import VolumeScheduler
 from agent.rules.decide import decide
@@ -117,30 +117,33 @@ class PoolMonitor:
                 self.unpaused = verdict = foresee(earlier, self.evidence, fleet, override, self.rules, now)
         return verdict, fleet
 
-    def finish(self, task: ProbeTask, result: Any, now: float) -> None:
+    def finish(self, task: AnyTask, result: object, now: float) -> None:
         """Take in what an order gave."""
         match task:
             case tasks.ReachabilityProbe() | tasks.ContinuousPing():
-                self.pings.finish(task, result, now)
+                self.pings.finish(task, task.gave(result), now)
             case tasks.RoutineSpeedCheck() | tasks.FullSpeedCheck():
-                self.speed.finish(task, result, now)
+                self.speed.finish(task, task.gave(result), now)
             case tasks.TimeRead() | tasks.TimeWrite():
-                self.timings.finish(task, result, now)
+                self.timings.finish(task, task.gave(result), now)
             case tasks.HostFio():
-                self.fio.finish(task, result, now)
+                self.fio.finish(task, task.gave(result), now)
             case tasks.VolumeFio():
-                self.volume.finish(task, result, now)
+                self.volume.finish(task, task.gave(result), now)
             case tasks.ReadMap():
-                self.maps.finish(result, now)
+                self.maps.finish(task.gave(result), now)
             case tasks.FindRoutes():
                 self.maps.finish_routes()
                 # A map that came meanwhile may have addresses that were not looked up.
                 kept = {a: link for a, link in self.store.routes.items() if a not in task.addresses}
-                self.store.note_routes(kept | result, now)
+                self.store.note_routes(kept | task.gave(result), now)
             case tasks.ListPeers():
-                self.view.finish(result, now)
-            case tasks.ListNames() if self._slots:
-                self._slots.finish(result, now)
+                self.view.finish(task.gave(result), now)
+            case tasks.ListNames():
+                if self._slots:
+                    self._slots.finish(task.gave(result), now)
+            case _:
+                assert_never(task)
 
     def idle(self) -> bool:
         """Whether everything that can be measured without waiting has been."""
