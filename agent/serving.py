@@ -9,6 +9,7 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from agent.config.load import ConfigError
@@ -21,12 +22,16 @@ PREFIX = "storage_proximity_"
 
 
 def family(name: str, text: str, rows: Iterable[tuple[Mapping[str, str], float | None]]) -> Metric:
-    """A gauge, or a counter if the name ends in _total. Rows with no value are left out."""
-    name = PREFIX + name
-    metric = Metric(name.removesuffix("_total"), text, "counter" if name.endswith("_total") else "gauge")
-    for labels, value in rows:
-        if value is not None:
-            metric.add_sample(name, {key: str(label) for key, label in labels.items()}, float(value))
+    """A gauge, or a counter if the name ends in _total.
+
+    Every row has the same labels. A row with no value is left out.
+    """
+    known = [(labels, value) for labels, value in rows if value is not None]
+    label_names = list(known[0][0]) if known else []
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    metric = kind(PREFIX + name, text, labels=label_names)
+    for labels, value in known:
+        metric.add_metric([str(labels[key]) for key in label_names], float(value))
     return metric
 
 

@@ -50,7 +50,7 @@ def test_every_key_is_documented_with_its_default():
 
 
 def test_every_metric_reason_and_node_key_is_documented():
-    files = REPO / "agent/node/metrics.py", *(REPO / "agent/controller").rglob("*.py")
+    files = *(REPO / "agent/node").glob("*.py"), *(REPO / "agent/controller").rglob("*.py")
     source = "".join(file.read_text() for file in files)
     metrics = set(re.findall(r'\(\s*(?:PREFIX \+ )?"([a-z_]+)",\s+"[A-Z1]', source))
     table = page("runbooks").partition("| metric |")[2].partition("\n\n")[0]

@@ -43,8 +43,14 @@ class PoolSetup(NamedTuple):
 
 class Engine:
     def __init__(
-        self, config: Config, setups: Mapping[str, PoolSetup], inbox: Inbox, machine: Callable[[], Machine]
+        self,
+        config: Config,
+        setups: Mapping[str, PoolSetup],
+        inbox: Inbox,
+        machine: Callable[[], Machine],
+        observe: Callable[[str, AnyTask, object], None] = lambda *_: None,
     ) -> None:
+        """`observe` is called on the main thread with the pool, the task and the result of each task."""
         node, sources = machine().name, tuple(dict.fromkeys(config.identity.sources))
         starts = {
             pool: PoolStart(
@@ -54,7 +60,7 @@ class Engine:
         }
         in_fleet = any(each.directory for each in setups.values())
         self.core = AgentCore(node, starts, config.probe_intervals(), in_fleet, Random(), time.monotonic())
-        self._inbox, self._deadline = inbox, 0.0
+        self._inbox, self._deadline, self._observe = inbox, 0.0, observe
         session = Session()
         self._supervisors = {
             pool: ProbeSupervisor(
@@ -73,7 +79,13 @@ class Engine:
             threading.Thread(target=job, name=job.__qualname__, daemon=True).start()
 
     def _finished(self, pool: str, task: AnyTask, result: object) -> None:
-        self._inbox.put(partial(self.core.finish, pool, task, result, time.monotonic()))
+        now = time.monotonic()
+
+        def take_in() -> None:
+            self.core.finish(pool, task, result, now)
+            self._observe(pool, task, result)
+
+        self._inbox.put(take_in)
 
     def _reported(self, hypervisor_report: HypervisorReport) -> None:
         def note() -> None:

@@ -3,22 +3,20 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 from prometheus_client import Metric
-from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from agent.api import keys
 from agent.kube.node import Node
+from agent.node.latencies import Latencies
 from agent.node.publisher import Publisher
 from agent.node.schedule.core import AgentCore
-from agent.node.schedule.timings import BOUNDS, Tally
 from agent.rules import links, pools
 from agent.rules.identity import differs
 from agent.rules.inputs import MAIN_POOL, Effect, Tier
 from agent.rules.outputs import Verdict
-from agent.serving import PREFIX, family
+from agent.serving import family
 from probes.network.counters import Meter
 
 Rows = list[tuple[dict[str, str], float | None]]
@@ -40,10 +38,6 @@ def _age(at: float | None) -> float | None:
     return None if at is None else time.monotonic() - at
 
 
-def _buckets(tally: Tally) -> list[tuple[str, float]]:
-    return list(zip([*map(str, BOUNDS), "+Inf"], accumulate(tally.counts), strict=True))
-
-
 class AgentMetrics(Collector):
     def __init__(self, node: str, classes: Mapping[str, tuple[str, ...]]) -> None:
         """`classes` gives each further pool's storage classes."""
@@ -52,6 +46,7 @@ class AgentMetrics(Collector):
         self._tier_changes = dict.fromkeys([MAIN_POOL, *classes], 0)
         self._migrations = 0
         self._meter = Meter()
+        self.latencies = Latencies(node)
 
     def update(
         self, verdicts: Mapping[str, Verdict], node: Node, publisher: Publisher, agent: AgentCore
@@ -62,6 +57,8 @@ class AgentMetrics(Collector):
                 self._tier_changes[pool] += last[pool].tier not in (None, verdict.tier)
             before, after = (each[MAIN_POOL].state.node.identity.hypervisor for each in (last, verdicts))
             self._migrations += bool(before and after and differs(before, after))
+        for pool, pool_monitor in agent.pool_monitors.items():
+            self.latencies.keep_only(pool, pool_monitor.store.paths)
         paths = (
             path for pool_monitor in agent.pool_monitors.values() for path in pool_monitor.evidence.paths
         )
@@ -82,26 +79,7 @@ class AgentMetrics(Collector):
                 )
         for name, text, rows in [*families, *((*key, rows) for key, rows in additional.items())]:
             yield family(name, text, [({"node": self._node, **labels}, value) for labels, value in rows])
-        yield from self._latencies(self._latest[2])
-
-    def _latencies(self, agent: AgentCore) -> Iterator[Metric]:
-        """These are new names, so one of each serves every pool."""
-        reads = HistogramMetricFamily(
-            PREFIX + "read_duration_seconds", "Cached 4k reads.", labels=("node", "pool", "host")
-        )
-        writes = HistogramMetricFamily(
-            PREFIX + "write_duration_seconds", "Replicated 4k writes.", labels=("node", "pool")
-        )
-        for pool, pool_monitor in agent.pool_monitors.items():
-            for host, tally in list(pool_monitor.timings.reads.items()):
-                reads.add_metric((self._node, pool, host), _buckets(tally), tally.seconds)
-            if any(pool_monitor.timings.writes.counts):
-                writes.add_metric(
-                    (self._node, pool),
-                    _buckets(pool_monitor.timings.writes),
-                    pool_monitor.timings.writes.seconds,
-                )
-        yield from (reads, writes)
+        yield from self.latencies.collect()
 
     def _of_node(self, latest: _Latest, publisher: Publisher, agent: AgentCore) -> Iterator[Family]:
         verdicts, monitors = latest.verdicts.values(), agent.pool_monitors.values()

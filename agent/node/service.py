@@ -75,7 +75,7 @@ class AgentService:
             for pool, access in config.accesses().items()
         }
         # `node` follows the Node, and so does what the identity sources are told of it.
-        engine = Engine(config, setups, self._inbox, lambda: node.machine())
+        engine = Engine(config, setups, self._inbox, lambda: node.machine(), self._metrics.latencies.observe)
         engine.start()
         self._publisher.start(node)
         self._endpoints.ready = True

@@ -96,7 +96,10 @@ class ReachabilityProbe(PathTask[Check]):
 
 @dataclass(frozen=True, eq=False)
 class ContinuousPing(PathTask[Check | PingAlarm]):
-    """Ping for a while. It gives an alarm as soon as there is cause, and otherwise a quick check at the end."""
+    """Ping for a while.
+
+    It gives an alarm as soon as there is cause, and otherwise a quick check at the end.
+    """
 
     seconds: float
     pings: bool  # If not, another pool pings this host, and the task only waits.

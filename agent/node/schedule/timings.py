@@ -1,6 +1,5 @@
 """Time a 4k read every few seconds, from each OSD host in turn, and a 4k write if that is allowed."""
 
-from bisect import bisect_left
 from collections import defaultdict
 
 from agent.config.intervals import ProbeIntervals
@@ -16,18 +15,6 @@ from probes.results import Fault, Timing
 RETIMING = 0.2  # the gap while a verdict may change, as a share of intervals.latency
 # Connecting anew after each failure is dear, so the tries get further apart. This counts in intervals.
 RETRY_BACKOFF = Backoff(first=1, longest=13)
-BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
-
-
-class Tally:
-    """How many timings fell under each of BOUNDS, and how many over the last."""
-
-    def __init__(self) -> None:
-        self.counts, self.seconds = [0] * (len(BOUNDS) + 1), 0.0
-
-    def add(self, seconds: float) -> None:
-        self.counts[bisect_left(BOUNDS, seconds)] += 1
-        self.seconds += seconds
 
 
 class TimingScheduler:
@@ -37,8 +24,6 @@ class TimingScheduler:
         self._routine_at = self._ended = NEVER
         self._failures, self._write_owed = 0, False
         self.running: TimeRead | TimeWrite | None = None
-        self.reads: dict[str, Tally] = {}
-        self.writes = Tally()
 
     def step(self, plan: Plan, may_start: bool, batch: TaskBatch) -> None:
         if self.running or not may_start or not plan.timed:
@@ -68,9 +53,6 @@ class TimingScheduler:
         if isinstance(result, Fault):
             return
         if isinstance(task, TimeWrite):
-            self.writes.add(result.seconds)
             self._store.note_write_timing(result)
         else:
-            self.reads = {host: self.reads[host] for host in self.reads if host in self._store.paths}
-            self.reads.setdefault(task.host, Tally()).add(result.seconds)
             self._store.note_timing(task.host, result)

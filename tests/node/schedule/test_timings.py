@@ -35,15 +35,6 @@ def test_failures_get_further_apart_since_each_means_connecting_anew():
     assert Timings().run(6, gives=None) == "Ra@0 Rb@5 Ra@20 Rb@55 Ra@115 Rb@175"
 
 
-def test_each_timing_is_counted_for_its_host():
-    timings = Timings()
-    timings.run(3)
-    timings.run(1, gives=0.045)
-    found = timings.scheduler.reads
-    assert (found["a"].counts[0], found["b"].counts[0], found["b"].counts[6]) == (2, 1, 1)
-    assert round(found["b"].seconds, 6) == 0.0454
-
-
 def test_only_a_timing_that_may_matter_is_news_and_a_bad_path_voids_them():
     timings = Timings()
     timings.run(16)
