@@ -37,7 +37,7 @@ lint: $(BIN)/storage-proximity
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-mutants: $(BIN)/storage-proximity ## Break policy and the schedulers, and list what their tests miss
+mutants: $(BIN)/storage-proximity ## Break the rules and the schedulers, and list what their tests miss
 	$(BIN)/mutmut run
 	$(BIN)/mutmut results
 

@@ -36,6 +36,8 @@ def family(name: str, text: str, rows: Iterable[tuple[Mapping[str, str], float |
 
 
 class Endpoints:
+    """Serves a process's metrics and health. Its main loop sets `ready`, and calls `beat` while it runs."""
+
     def __init__(self, listen: str, metrics: Collector, more: Route | None = None) -> None:
         self.ready, self._more = False, more
         self._beat = time.monotonic()

@@ -15,6 +15,8 @@ _interrupted: WeakSet[threading.Thread] = WeakSet()
 
 @dataclass(frozen=True)
 class Finished:
+    """How a child process ended, and what it printed."""
+
     status: int | None  # None when it was killed at the deadline
     stdout: str
     stderr: str

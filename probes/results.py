@@ -30,6 +30,8 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Fault:
+    """A probe that failed: the cause, a message with the cure, and when it began."""
+
     cause: Cause
     message: str
     at: float = 0.0
@@ -47,6 +49,8 @@ class ProbeError(Exception):
 
 
 class Endpoint(NamedTuple):
+    """An OSD's address and port."""
+
     address: str
     port: int
 
@@ -55,6 +59,8 @@ class Endpoint(NamedTuple):
 
 
 class Banner(Enum):
+    """How an OSD answered a connection. A healthy one sends Ceph's banner at once."""
+
     ANSWERED = "answered"
     REFUSED = "refused"  # the host is there and the OSD is not
     SILENT = "silent"  # the kernel accepted and the OSD said nothing
@@ -132,6 +138,8 @@ class VolumeRun:
 
 @dataclass(frozen=True)
 class Link:
+    """This node's route to one address."""
+
     interface: str
     mtu: int
     speed: int | None  # as the driver reports it; virtio reports none
@@ -142,6 +150,8 @@ class Link:
 
 @dataclass(frozen=True)
 class Hypervisor:
+    """The machine that a VM runs on."""
+
     name: str
     chassis: str | None = None  # from LLDP; tells apart two hosts that share a name
     guest: str = field(default="", compare=False)  # what it calls this VM: `proxmox:VMID`, or just `libvirt`

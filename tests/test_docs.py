@@ -94,3 +94,8 @@ def test_examples_are_the_ones_that_are_tested(tmp_path):
     example = tmp_path / "example.yaml"
     example.write_text(re.search(r"```yaml\n(.*?)```", page("configuration"), re.S)[1])
     assert load(str(example)).thresholds.min_throughput == 5e9
+
+
+def test_every_file_that_the_architecture_names_exists():
+    named = re.findall(r"`((?:agent|probes|tests|lab)/[\w/.]*)`", page("architecture"))
+    assert len(named) > 20 and [name for name in named if not (REPO / name).exists()] == []

@@ -1,7 +1,6 @@
-"""A node's past, in the annotation storage.node/history. It rides on writes that are made anyway.
+"""A node's past, as the annotation storage.node/history stores it.
 
-Each entry is what one pool showed from its time until the next entry's. There is a new one only when
-something has changed. Of too many, close ones are merged, so a flapping node loses detail and no days.
+Each entry is what one pool showed from its time until the next entry's. agent/node/history.py adds them.
 """
 
 from collections.abc import Mapping
@@ -19,6 +18,8 @@ GAP = "NoReport"
 
 
 class Entry(Stored):
+    """What a node showed for one pool during one stretch of time."""
+
     at: Moment
     hypervisor: str = ""
     tier: str = ""
@@ -39,6 +40,8 @@ class Entry(Stored):
 
 
 class History(Stored):
+    """The whole annotation: each pool's entries, the oldest first."""
+
     schema_version: Literal[1]
     node: str  # whose it is, since annotations get copied
     pools: dict[str, tuple[Entry, ...]] = Field(default={})

@@ -8,7 +8,7 @@ from agent.rules.inputs import Tier
 
 
 class StoredOverride(Stored):
-    """storage.node/pin and storage.node/pause."""
+    """The annotation storage.node/pin or storage.node/pause, with its reason and its end."""
 
     schema_version: Literal[1]
     reason: str
@@ -21,7 +21,7 @@ class StoredOverride(Stored):
 
 
 class Reassess(Stored):
-    """storage.node/reassess."""
+    """The annotation storage.node/reassess. A new id in it makes the agent measure everything again."""
 
     schema_version: Literal[1]
     id: str

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Owner(NamedTuple):
+    """The object that controls a pod, such as a StatefulSet. It is stored as a list of its fields."""
+
     kind: str
     name: str
     uid: str

@@ -1,7 +1,7 @@
-"""The JSON in our annotations. docs/reference.md describes it.
+"""The annotation storage.node/evidence, in which an agent says what it has found.
 
-Released agents have written these, and mixed versions read each other's during an upgrade: add fields with
-defaults, and never rename or retype one.
+Other agents, `steer` and the commands read it, and so does the same agent after a restart. docs/reference.md
+describes it. The fields' names are the stored keys, so they keep the words of the first release.
 """
 
 from collections.abc import Callable, Mapping
@@ -21,11 +21,15 @@ from agent.rules.inputs import Effect, Tier
 
 
 class StoredHypervisor(Stored):
+    """A hypervisor's name, and its LLDP chassis id if that is known."""
+
     name: str
     chassis: str | None = None
 
 
 class PathFigures(Stored):
+    """The latest measurements of the path to one OSD host."""
+
     host: str
     address: str
     rtt_seconds: float | None = None
@@ -44,6 +48,8 @@ class PathFigures(Stored):
 
 
 class VolumeFigures(Stored):
+    """What a tenant's volume gets on the node, by the last run of fio over all OSD hosts."""
+
     measured_at: Moment | None = None
     read_bits_per_second: float | None = None
     write_bits_per_second: float | None = None
@@ -54,6 +60,8 @@ class VolumeFigures(Stored):
 
 
 class StoredCondition(Stored):
+    """One of an additional pool's conditions. Only the first pool's are real Node conditions."""
+
     type: str
     status: str
     reason: str
@@ -61,6 +69,8 @@ class StoredCondition(Stored):
 
 
 class Degraded(Stored):
+    """One fault on the path to one OSD host. Other agents read it to act as its witnesses."""
+
     id: str
     reason: str  # 0.1.0 drops a whole record whose reason is not a Symptom that it knows
     host: str
@@ -78,11 +88,15 @@ class Degraded(Stored):
 
 
 class StoredProof(Stored):
+    """Whether the path to one OSD host has been shown fast or slow, and whether that must be shown again."""
+
     grade: str
     stale: bool = False
 
 
 class ProbeFault(Stored):
+    """Why the agent cannot measure the pool, as the StorageProbeFailed condition says it."""
+
     reason: str
     message: str
 
@@ -96,6 +110,8 @@ class Unpaused(Stored):
 
 
 class Limits(Stored):
+    """The thresholds that the agent was held to, so that a reader needs no copy of its config."""
+
     min_throughput_bits_per_second: float
     max_latency_seconds: float
     max_loss_ratio: float
@@ -148,7 +164,7 @@ class Record(Stored):
     cluster_network: bool = False
     guest: str = ""
     unpaused: Unpaused | None = None
-    pools: dict[str, "Record"] = Field(default={})  # the further pools, each with these two:
+    pools: dict[str, "Record"] = Field(default={})  # the additional pools, each with these two:
     storage_classes: tuple[str, ...] = ()
     conditions: tuple[StoredCondition, ...] = ()
 

@@ -1,4 +1,4 @@
-"""The rescues in hand and those that have failed. A Lease keeps them, so that a new leader can carry on."""
+"""The records of rescues, as the annotations of the Lease storage-proximity-rescue store them."""
 
 from typing import Literal
 
@@ -48,5 +48,7 @@ class Rescue(Stored):
 
 
 class EarlierRescues(Stored):
+    """Every rescue on the Lease but the newest, which 0.2.0 expects in an annotation of its own."""
+
     schema_version: Literal[1]
     rescues: tuple[Rescue, ...] = ()

@@ -12,6 +12,8 @@ from agent.api.timestamps import Moment
 
 
 class Stay(Stored):
+    """The time that one pod spent on a node where it was stranded."""
+
     pod: str  # its namespace and name
     uid: str
     since: Moment
@@ -21,6 +23,8 @@ class Stay(Stored):
 
 
 class Stays(Stored):
+    """The whole annotation. It names its node, since annotations get copied."""
+
     schema_version: Literal[1]
     node: str
     stays: tuple[Stay, ...] = ()

@@ -18,6 +18,8 @@ STORED = "stored"  # The validation context for text that some release wrote, as
 
 
 class Stored(BaseModel):
+    """A stored document, or a part of one. Its keys are in camel case, and it cannot be changed."""
+
     model_config = ConfigDict(
         alias_generator=to_camel, populate_by_name=True, frozen=True, defer_build=True, allow_inf_nan=False
     )

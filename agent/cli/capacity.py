@@ -1,3 +1,5 @@
+"""`capacity`: how much room is left near each storage class, and the largest pod that fits."""
+
 from typing import Any
 
 import click

@@ -1,3 +1,5 @@
+"""`config`: check a config file, and print every key with the value in force."""
+
 import os
 
 import click

@@ -38,6 +38,8 @@ FILE_FLAGS = ("--config", "--kubeconfig", "-f", "--values")
 
 
 class Commands(CommandGroup):
+    """The top-level commands. It suggests the nearest name for one that is misspelt."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -1,3 +1,5 @@
+"""`pause`: hold every node's verdict as it is, for maintenance."""
+
 import click
 
 from agent.api import keys, timestamps

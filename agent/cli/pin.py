@@ -1,3 +1,5 @@
+"""`pin`: hold one node at a tier, whatever its agent measures."""
+
 import click
 
 from agent.api import keys, timestamps

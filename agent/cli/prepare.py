@@ -1,3 +1,5 @@
+"""`prepare`: create and fill the probe image, once or for as long as it runs."""
+
 import logging
 import time
 from collections.abc import Callable, Sequence

@@ -1,3 +1,5 @@
+"""`probe`: measure this machine's paths and print the verdict, without writing to any Node."""
+
 import logging
 import os
 import socket
@@ -156,7 +158,7 @@ def command(
     """Measure this machine's path to storage. Changes no Node.
 
     Exits 0 if near and healthy, 1 if remote or degraded, 2 on bad usage or config, and 3 if it cannot tell.
-    With further pools, that describes ceph.pool. Nothing is written to Ceph without probes.writes.
+    With additional pools, that describes ceph.pool. Nothing is written to Ceph without probes.writes.
     Kubernetes is asked where the storage nodes are only with --kubeconfig or --context, or in an agent's pod.
 
     \b

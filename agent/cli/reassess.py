@@ -1,3 +1,5 @@
+"""`reassess`: ask agents to measure their paths again, as after a repair."""
+
 import uuid
 from functools import partial
 from typing import TYPE_CHECKING

@@ -1,3 +1,5 @@
+"""`run`: the DaemonSet's process. agent/node/service.py does the work."""
+
 import click
 
 from agent.cli.shared import options, process

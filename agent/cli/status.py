@@ -1,3 +1,5 @@
+"""`status`: what needs attention, and a table of the nodes by hypervisor."""
+
 import logging
 import threading
 import time

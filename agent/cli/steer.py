@@ -1,3 +1,5 @@
+"""`steer`: the controller's process. agent/controller/service.py does the work."""
+
 import click
 
 from agent.cli.shared import options, process

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class ProbeIntervals(NamedTuple):
-    """The `intervals` and `probes` of the config. The budget is in bytes an hour."""
+    """The config's `intervals` in seconds, and its `probes.budget` in bytes an hour."""
 
     ping: float
     check: float

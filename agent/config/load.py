@@ -20,7 +20,7 @@ Key = tuple[str | int, ...]
 
 
 class ConfigError(Exception):
-    pass
+    """A config or values file cannot be used. The message names the file, the line and the cure."""
 
 
 class _Document:

@@ -87,10 +87,14 @@ Source = Annotated[SourceName, _in_any_case(get_args(SourceName))]
 
 
 class Section(BaseModel):
+    """One section of the config file. Its keys are in camel case, and an unknown key is an error."""
+
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True)
 
 
 class CephConfig(Section):
+    """`ceph`: how to reach Ceph, and the first probe pool."""
+
     conf: str | None = None
     monitors: Names = ()
     monitors_file: str | None = None
@@ -124,17 +128,23 @@ class CephConfig(Section):
 
 
 class PoolConfig(Section):
+    """An entry of `pools`: an additional probe pool, and the storage classes whose OSDs it shares."""
+
     name: Annotated[str, AfterValidator(_pool_name)]
     pool: CephName
     storage_classes: Names
 
 
 class LldpConfig(Section):
+    """`identity.lldp`: where to listen, and which ports of a hypervisor face its VMs."""
+
     interfaces: Names = ()
     ports: Names = ("tap*", "vnet*", "macvtap*")
 
 
 class ProxmoxConfig(Section):
+    """`identity.proxmox`: how to reach Proxmox VE's API."""
+
     url: Url | None = None
     token_file: str | None = None
     ca_file: str | None = None
@@ -142,6 +152,8 @@ class ProxmoxConfig(Section):
 
 
 class VsphereConfig(Section):
+    """`identity.vsphere`: how to reach vCenter's API."""
+
     url: Url | None = None
     user: str | None = None
     password_file: str | None = None
@@ -150,6 +162,8 @@ class VsphereConfig(Section):
 
 
 class IdentityConfig(Section):
+    """`identity`: the sources that name this node's hypervisor, and how long to trust each answer."""
+
     sources: Annotated[tuple[Source, ...], BeforeValidator(_as_list)] = ("lldp", "fw-cfg", "hyperv")
     file: str = "/etc/hypervisor"
     node_label: str | None = None
@@ -184,10 +198,14 @@ class IdentityConfig(Section):
 
 
 class StorageConfig(Section):
+    """`storage`: the hypervisors that run OSD hosts which have no agent to say so."""
+
     hosts: Names = ()
 
 
 class ThresholdsConfig(Section):
+    """`thresholds`: what a path must achieve to count as fast and healthy."""
+
     # Faster than any 1G link.
     min_throughput: float = _quantity(quantities.rate, "1500Mbit/s")
     max_latency: float = _quantity(quantities.interval, "2ms")
@@ -195,16 +213,22 @@ class ThresholdsConfig(Section):
 
 
 class TaintsConfig(Section):
+    """`taints`: how hard our taints are, and how long a queue must last to earn one."""
+
     effect: Annotated[Effect, _in_any_case(Effect)] = Effect.SOFT
     # Longer than a backup or a neighbour's migration usually fills a link.
     slow_for: float = _quantity(quantities.duration, "10m")
 
 
 class SafetyConfig(Section):
+    """`safety`: the share of degraded nodes past which a fault counts as an outage, and taints nobody."""
+
     max_degraded: float = _quantity(quantities.share, "50%")
 
 
 class ProbesConfig(Section):
+    """`probes`: how much traffic the probes may make, and whether they may write."""
+
     budget: float = _quantity(quantities.hourly, "250MiB/h")
     writes: bool = False
 
@@ -215,6 +239,8 @@ class ProbesConfig(Section):
 
 
 class IntervalsConfig(Section):
+    """`intervals`: how often each probe runs, and how often the Node is written."""
+
     ping: float = _quantity(quantities.period, "1s")
     check: float = _quantity(quantities.period, "20s")
     speed: float = _quantity(quantities.period, "70s")
@@ -225,10 +251,14 @@ class IntervalsConfig(Section):
 
 
 class MetricsConfig(Section):
+    """`metrics`: where metrics and health are served."""
+
     listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:9847"
 
 
 class FenceConfig(Section):
+    """`steering.fence`: whether `steer` makes fences, and the image of their pods."""
+
     enabled: bool = False
     image: str = ""
     image_pull_secrets: Names = ()
@@ -236,6 +266,8 @@ class FenceConfig(Section):
 
 
 class RescueConfig(Section):
+    """`steering.rescue`: whether and when `steer` moves a stranded pod."""
+
     enabled: bool = False
     # Longer than a VM is usually away for a hypervisor's reboot.
     after: float = _quantity(quantities.duration, "10m")
@@ -248,6 +280,8 @@ class RescueConfig(Section):
 
 
 class BidsConfig(Section):
+    """`steering.bids`: how `steer` answers Akash's price script."""
+
     enabled: bool = False
     # For leases that are won and not yet deployed, which nothing shows.
     margin: float = _quantity(quantities.share, "10%")
@@ -255,12 +289,16 @@ class BidsConfig(Section):
 
 
 class GpuConfig(Section):
+    """`steering.gpu`: how `steer` treats GPU nodes and GPU pods."""
+
     reserve: bool = False
     runtime_classes: Names = ("nvidia",)
     when_fenced: Annotated[Literal["decline", "allow"], _in_any_case(("decline", "allow"))] = "decline"
 
 
 class SteeringConfig(Section):
+    """`steering`: all that only `steer` and the commands read."""
+
     namespace: str = "rook-ceph"
     deployment: str = "storage-proximity-steer"
     storage_pods: Names = ("storage.node/needs-storage=true",)
@@ -296,6 +334,8 @@ class SteeringConfig(Section):
 
 
 class Config(Section):
+    """The whole config file. Its methods give each part of the program its own plain settings."""
+
     ceph: CephConfig = Field(default_factory=CephConfig)
     pools: Annotated[tuple[PoolConfig, ...], AfterValidator(_distinct)] = ()
     identity: IdentityConfig = Field(default_factory=IdentityConfig)
@@ -316,7 +356,7 @@ class Config(Section):
         return self
 
     def classes(self) -> dict[str, tuple[str, ...]]:
-        """The storage classes of each further pool."""
+        """The storage classes of each additional pool."""
         return {each.name: each.storage_classes for each in self.pools}
 
     def accesses(self) -> dict[str, Access]:

@@ -13,6 +13,8 @@ from probes.text import UnreadableFile, read_bytes
 
 
 class ValuesSection(BaseModel):
+    """One section of the chart's values. Unknown keys are left to Helm, and null means the default."""
+
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -22,12 +24,16 @@ class ValuesSection(BaseModel):
 
 
 class ImageValues(ValuesSection):
+    """`image`: where our image is."""
+
     repository: str = ""
     tag: str = ""
     pull_policy: str = ""
 
 
 class PlacementValues(ValuesSection):
+    """`rook.placement`: where the probe pool goes when there is no tenants' pool to copy."""
+
     failure_domain: str = ""
     crush_root: str = ""
     device_class: str = ""
@@ -35,6 +41,8 @@ class PlacementValues(ValuesSection):
 
 
 class RookValues(ValuesSection):
+    """`rook`: whether Rook makes the probe pool and the keys, and how."""
+
     enabled: bool = True
     tenant_pool: str = ""
     placement: PlacementValues = Field(default_factory=PlacementValues)
@@ -42,6 +50,8 @@ class RookValues(ValuesSection):
 
 
 class ExternalValues(ValuesSection):
+    """`external`: the monitors and keys of a Ceph that Rook does not manage."""
+
     monitors: list[str] = []
     secret_name: str = ""
     prepare_user: str = "storage-proximity-prepare"
@@ -49,18 +59,26 @@ class ExternalValues(ValuesSection):
 
 
 class Switch(ValuesSection):
+    """A section with an `enabled` key, which is None where the preset decides."""
+
     enabled: bool | None = None
 
 
 class MonitoringValues(Switch):
+    """`monitoring`: the PodMonitor and the alerts."""
+
     labels: dict[str, str] = {}
 
 
 class GpuValues(ValuesSection):
+    """`gpu`: whether GPU nodes are kept for GPU pods."""
+
     reserve: bool = False
 
 
 class Values(ValuesSection):
+    """The chart's values."""
+
     image: ImageValues = Field(default_factory=ImageValues)
     image_pull_secrets: list[str] = []
     identity_secret_name: str = ""

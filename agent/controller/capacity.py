@@ -20,7 +20,7 @@ STALE_AFTER = 30.0
 
 
 class Room(NamedTuple):
-    """Near one class."""
+    """What is free on each open node near one storage class."""
 
     free: Mapping[str, Amounts]  # by node
 
@@ -57,6 +57,8 @@ def by_class(fit: NodeFit) -> dict[str, Room]:
 
 
 class RoomReporter(Reconciler):
+    """Works out the free room near each storage class, and publishes it as metrics."""
+
     leader_only = False
     _latest: tuple[float, NodeFit] | None = None
 

@@ -1,4 +1,6 @@
-"""The nodes, pods and volumes at one moment, and the watches that keep `steer`'s picture of them current."""
+"""The nodes, pods and volumes at one moment, and what follows from them: who is a tenant, and who is
+stranded.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -22,6 +24,8 @@ FEW_NODES = 8  # up to here, a list of pods for each is quicker than one of all
 
 
 class Namespace(NamedTuple):
+    """A namespace, reduced to its labels."""
+
     name: str
     uid: str
     labels: Labels
@@ -44,11 +48,16 @@ def _is_well(node: Node) -> bool:
 
 @dataclass(frozen=True)
 class Cluster:
+    """One picture of the cluster, which never changes.
+
+    What is derived from it is worked out once, on first use.
+    """
+
     nodes: Sequence[Node]
     storage_pods: Sequence[str] = ()  # label selectors
     additional: Mapping[str, Sequence[str]] = field(
         default_factory=dict
-    )  # each further pool's storage classes
+    )  # each additional pool's storage classes
     pods: Sequence[Pod] = ()  # the unfinished ones
     classes: Sequence[StorageClass] = ()
     claims: Sequence[Claim] = ()
@@ -125,7 +134,7 @@ class Cluster:
         return not pod.labelled_by_admission and any(selectors.matches(each, pod.labels) for each in chosen)
 
     def pools_of(self, pod: Pod) -> set[str]:
-        """The pools that a pod must be near; none if it is no tenant. Every command and duty asks here."""
+        """The pools that a pod must be near; none if it is no tenant. Every command and reconciler asks here."""
         if pod.tied_to_its_node:
             return set()
         use = self.storage.ceph_use(pod.volumes)

@@ -83,7 +83,7 @@ class NodeFit:
 
 
 class PodFit:
-    """One pod against any node."""
+    """Tries one pod against any node, and says why it does not fit there."""
 
     def __init__(self, fit: NodeFit, pod: Pod, waive: Waive = Waive.NOTHING) -> None:
         self._fit, self._cluster, self._pod, self._waive = fit, fit.cluster, pod, waive

@@ -23,6 +23,8 @@ LEASE_SETTLES = 10.0
 
 
 class Relabelling(NamedTuple):
+    """The labels that one pod or namespace should have, and does not."""
+
     path: str
     uid: str
     labels: Labels
@@ -54,6 +56,8 @@ def mislabelled(cluster: Cluster, settled: Container[Name]) -> Iterator[Relabell
 
 
 class Labeller(Reconciler):
+    """Labels waiting storage pods and Akash leases with the pools that they need."""
+
     least_pause = 0.0  # the label must be there before the pod's volume is
 
     def __init__(self, env: Environment) -> None:

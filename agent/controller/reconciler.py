@@ -1,4 +1,4 @@
-"""What every duty of `steer` has: a thread that steps it on each change, and a way to try a write."""
+"""What every feature of `steer` has: a thread that steps it on each change, and a way to try a write."""
 
 import logging
 import threading
@@ -20,7 +20,7 @@ from agent.kube.errors import ApiError
 from agent.kube.informer import Informer
 
 log = logging.getLogger(__name__)
-# After a step, a duty rests this many times as long as it computed, however busy the cluster is.
+# After a step, a reconciler rests this many times as long as it computed, however busy the cluster is.
 REST = 9
 # A longer gap between two steps means that the process was frozen.
 MAX_GAP = 30.0
@@ -29,7 +29,7 @@ REPEAT_EVENTS = 15 * 60.0
 
 
 class Environment(NamedTuple):
-    """All that a duty uses of the world, so that a test can give it another."""
+    """All that a reconciler uses of the world, so that a test can give it another."""
 
     config: Config
     api: Api
@@ -38,7 +38,10 @@ class Environment(NamedTuple):
 
 
 class Reconciler(ABC):
-    """One job of `steer`. Only its own thread changes it; `metrics` reads from another."""
+    """One job of `steer`, which compares the cluster with what should be and makes the difference good.
+
+    Only its own thread changes it. `metrics` reads it from another.
+    """
 
     leader_only = True
     nodes_only = False  # it need not wait for the pods, nor wake for them

@@ -92,6 +92,8 @@ def _demanded(cluster: Cluster, near: Sequence[Node], pods: Sequence[Pod], headr
 
 
 class ReserveKeeper(Reconciler):
+    """Sets the reserve's taint on the chosen nodes, and removes it from the others."""
+
     def __init__(self, env: Environment) -> None:
         super().__init__(env)
         self.nodes_only = not self.settings.reserve_follows_demand

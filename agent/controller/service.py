@@ -1,4 +1,7 @@
-"""`steer`: one watch of the cluster, and a thread for each duty. Every copy answers bids, and one writes."""
+"""`steer`: one watch of the cluster, and a thread for each reconciler.
+
+Every copy answers bids, and one writes.
+"""
 
 import threading
 import time
@@ -42,6 +45,8 @@ def leaders_reconcilers(env: Environment) -> list[Reconciler]:
 
 
 class SteerService(Collector):
+    """The running controller. It is ready once each active reconciler has made a step."""
+
     def __init__(self, config: Config, api: Api) -> None:
         self.leadership = Leadership(api, config.steering.namespace)
         env = Environment(config, api, SYSTEM, self.leadership.leads)

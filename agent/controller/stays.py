@@ -39,6 +39,8 @@ def stay_of(pod: Pod, pools: Collection[str]) -> Stay:
 
 
 class StayRecorder(Reconciler):
+    """Keeps each Node's storage.node/stays annotation, from which `history` tells a pod's past."""
+
     least_pause = 0.2
 
     def step(self, cluster: Cluster, now: float) -> None:

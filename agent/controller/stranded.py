@@ -11,6 +11,8 @@ from agent.serving import family
 
 
 class StrandedReporter(Reconciler):
+    """Gives each stranded pod an Event and a metric."""
+
     _pods: Sequence[Pod] = ()
 
     def step(self, cluster: Cluster, now: float) -> None:

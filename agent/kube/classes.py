@@ -14,6 +14,8 @@ def is_ceph_driver(name: str) -> bool:
 
 
 class StorageClass(NamedTuple):
+    """A StorageClass, reduced to what tells whether its volumes are Ceph's, and in which pool."""
+
     name: str
     is_ceph: bool
     rbd_pools: tuple[str, ...] = ()  # the one that holds the data comes first

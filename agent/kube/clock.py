@@ -7,6 +7,8 @@ from agent.api import timestamps
 
 
 class Clock:
+    """The real time, and real sleep."""
+
     def monotonic(self) -> float:
         return time.monotonic()
 

@@ -20,6 +20,8 @@ from probes.text import printable
 
 @dataclass(frozen=True)
 class Node:
+    """A Node's labels, and our own taints, conditions and annotations on it, as they stand for one pool."""
+
     name: str
     version: str
     labels: Mapping[str, str]
@@ -176,7 +178,7 @@ def _condition(raw: Json) -> Condition:
 
 
 def classes_by_pool(nodes: Iterable[Node]) -> dict[str, tuple[str, ...]]:
-    """The further pools that the agents report, and their storage classes."""
+    """The additional pools that the agents report, and their storage classes."""
     return {name: pool.storage_classes for n in nodes if n.record for name, pool in n.record.pools.items()}
 
 

@@ -39,6 +39,8 @@ class PodTerm(NamedTuple):
 
 
 class Spread(NamedTuple):
+    """One topology spread constraint that the scheduler must obey."""
+
     selector: Selector
     topology: str
     max_skew: int
@@ -49,6 +51,8 @@ class Spread(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Pod:
+    """A pod's state, its demands on a node, and whatever would make its eviction unsafe."""
+
     namespace: str
     name: str
     uid: str

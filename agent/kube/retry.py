@@ -12,6 +12,8 @@ BACKOFF = Backoff(first=0.2, longest=15.0)
 
 
 class Retrier:
+    """Paces the retries of one task against the API server, and logs only when its outcome changes."""
+
     def __init__(self, task: str, clock: Clock) -> None:
         self._task, self._clock = task, clock
         self._failures = 0

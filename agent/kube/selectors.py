@@ -11,6 +11,8 @@ NODE_NAME = "metadata.name"
 
 
 class Requirement(NamedTuple):
+    """One test of one label, as in a selector's matchExpressions."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -74,6 +76,8 @@ def lacking(selector: Selector, labels: Labels) -> dict[str, str] | None:
 
 
 class NodeTerm(NamedTuple):
+    """One term of a node affinity. A node must pass all its tests."""
+
     labels: Selector
     fields: Selector = ()
 
@@ -96,6 +100,8 @@ def admits(terms: NodeTerms, name: str, labels: Labels) -> bool:
 
 
 class Toleration(NamedTuple):
+    """One of a pod's tolerations."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""

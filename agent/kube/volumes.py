@@ -22,6 +22,8 @@ Name = tuple[str, str]  # a namespace, and a name in it
 
 
 class Claim(NamedTuple):
+    """A PersistentVolumeClaim."""
+
     name: Name
     storage_class: str | None  # None while it waits for a default class
     volume: str = ""  # the name of the volume that it is bound to
@@ -132,6 +134,8 @@ class PodVolumes(NamedTuple):
 
 
 class CephUse(NamedTuple):
+    """What a pod's volumes show of its need for Ceph."""
+
     pools: set[str]  # those that some claims are known to be in
     undecided: bool  # some claim is missing, or is unbound and has no class that exists
 
@@ -147,7 +151,7 @@ class Storage:
         volumes: Iterable[Volume],
         drivers: Iterable[NodeDrivers],
     ) -> None:
-        """`further` gives each further pool's storage classes."""
+        """`additional` gives each additional pool's storage classes."""
         self.classes = {each.name: each for each in classes}
         self.claims = {each.name: each for each in claims}
         self.drivers = {each.node: each.limits for each in drivers}

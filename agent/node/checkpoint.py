@@ -1,4 +1,4 @@
-"""Store policy's state in the evidence annotation, and start from it again after a restart."""
+"""Store the rules' state in the evidence annotation, and start from it again after a restart."""
 
 import math
 from collections.abc import Mapping
@@ -55,7 +55,7 @@ def remember(
     classes: Mapping[str, tuple[str, ...]],
     now: float,
 ) -> Record:
-    """Every loop must have a verdict."""
+    """Every pool must have a verdict."""
     records = {}
     for name, pool_monitor in pool_monitors.items():
         assert pool_monitor.verdict

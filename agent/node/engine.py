@@ -1,4 +1,4 @@
-"""Drive the pools' loops with real probes and the real clock: all that `probe` and `run` share."""
+"""Drive the agent's core with real probes and the real clock. `probe` and `run` share this."""
 
 import queue
 import threading
@@ -25,7 +25,6 @@ from probes.hypervisors.source import Machine
 from probes.network import links
 from probes.results import HypervisorReport
 
-# Other threads never touch the loops. They queue a function for the main thread to call.
 Inbox = queue.SimpleQueue[Callable[[], object]]
 
 
@@ -34,6 +33,8 @@ def waker(inbox: Inbox) -> Callable[[], None]:
 
 
 class PoolSetup(NamedTuple):
+    """What the engine needs for one pool: access to Ceph, the rules, and the state to start from."""
+
     access: Access
     rules: Rules
     state: State
@@ -42,6 +43,11 @@ class PoolSetup(NamedTuple):
 
 
 class Engine:
+    """Starts the tasks that the core asks for, and feeds their results back to it.
+
+    Only the main thread touches the core. Other threads put a function in the inbox for it to call.
+    """
+
     def __init__(
         self,
         config: Config,

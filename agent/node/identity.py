@@ -58,6 +58,8 @@ def build(name: SourceName, config: IdentityConfig) -> Source:
 
 
 class IdentityPoller:
+    """Asks one identity source for the hypervisor, on a thread of its own, and reports each change."""
+
     def __init__(
         self,
         name: str,

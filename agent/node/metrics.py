@@ -39,8 +39,10 @@ def _age(at: float | None) -> float | None:
 
 
 class AgentMetrics(Collector):
+    """The agent's Prometheus collector. The main thread replaces `_latest` whole, and a scrape reads it."""
+
     def __init__(self, node: str, classes: Mapping[str, tuple[str, ...]]) -> None:
-        """`classes` gives each further pool's storage classes."""
+        """`classes` gives each additional pool's storage classes."""
         self._node, self._classes = node, classes
         self._latest: tuple[_Latest, Publisher, AgentCore] | None = None
         self._tier_changes = dict.fromkeys([MAIN_POOL, *classes], 0)
@@ -70,7 +72,7 @@ class AgentMetrics(Collector):
             return
         latest = self._latest[0]
         families = [*self._of_node(*self._latest), *self._of_pool(MAIN_POOL, latest)]
-        # Further pools have names of their own, so that a query of the others still describes one pool.
+        # Additional pools have names of their own, so that a query of the others still describes one pool.
         additional: dict[tuple[str, str], Rows] = {}
         for pool in self._classes:
             for name, text, rows in self._of_pool(pool, latest):
@@ -117,7 +119,11 @@ class AgentMetrics(Collector):
                 for pool, names in self._classes.items()
                 for name in names
             ]
-            yield ("storage_class_info", "1 for each class of a further pool.", [(pair, 1) for pair in pairs])
+            yield (
+                "storage_class_info",
+                "1 for each class of an additional pool.",
+                [(pair, 1) for pair in pairs],
+            )
         for name, text, value in (
             ("publish_age_seconds", "Time since the Node's status was written.", _age(publisher.written_at)),
             ("migrations_total", "Changes of hypervisor.", self._migrations),

@@ -32,6 +32,8 @@ SYNC_TIMEOUT = 20.0
 
 
 class Found(NamedTuple):
+    """One pool's verdict, with the evidence that it rests on."""
+
     verdict: Verdict
     evidence: Evidence
 
@@ -44,6 +46,8 @@ def _this_machine(name: str | None) -> Machine:
 
 
 class OneShot:
+    """An agent that runs once for `probe`. With a client it reads the storage nodes, and it never writes."""
+
     def __init__(
         self, config: Config, hosts: tuple[OsdHost, ...], api: "Api | None", node_name: str | None
     ) -> None:
@@ -119,7 +123,7 @@ def _activity(pool_monitor: PoolMonitor) -> str:
 
 
 def _is_timing(verdict: Verdict, evidence: Evidence) -> bool:
-    """Whether policy is giving identity, a queue or Ceph's map some time that will soon be over."""
+    """Whether the rules are giving identity, a queue or Ceph's map some time that will soon be over."""
     speeds = verdict.state.pool.tier_state.speeds.values()
     unplaced = verdict.tier is None and any(
         p.speed_class is SpeedClass.SLOW or p.clouded_since is not None for p in speeds

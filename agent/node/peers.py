@@ -117,6 +117,8 @@ class PoolPeers:
 
 
 class FleetWatcher:
+    """Holds the watches of every pool's storage nodes and degraded nodes, and of Rook's OSD pods."""
+
     def __init__(
         self,
         api: Api,

@@ -1,4 +1,4 @@
-"""Carry out one order. Each function blocks, decides nothing, and may raise ProbeError."""
+"""Carry out one probe task. Each function blocks, decides nothing, and may raise ProbeError."""
 
 import math
 import random
@@ -32,7 +32,7 @@ from probes.network.counters import Load, Traffic
 from probes.results import Check, ProbeError, Read, Timing, Transfer, VolumeRun
 
 PINGS_FOR_A_CHANGE = 3
-# After a lost ping one more is sent at once, with this share of the patience.
+# After a lost ping one more is sent at once, with this share of the timeout.
 SECOND_TRY = 0.25
 QUEUE_PINGS = 5  # before a transfer, and again after it
 

@@ -26,6 +26,8 @@ REPAIR_PAUSE = 0.5
 
 @dataclass(frozen=True)
 class Desired:
+    """The labels, taints, conditions and evidence that the Node should have."""
+
     labels: writes.Changes
     taints: writes.Changes
     conditions: tuple[Condition, ...]
@@ -67,6 +69,8 @@ class Desired:
 
 @dataclass(frozen=True)
 class NodeEvent:
+    """An Event that announces a change of the Node."""
+
     reason: str
     message: str
     warning: bool = False

@@ -26,6 +26,8 @@ MAX_SLEEP = 20.0  # well within the time after which /healthz calls the loop sta
 
 
 class AgentService:
+    """The running agent. It joins the engine to the watches, the publisher and the metrics."""
+
     def __init__(self, config: Config, api: Api, name: str, dry_run: bool) -> None:
         self._config, self._name = config, name
         self._inbox = Inbox()

@@ -1,4 +1,4 @@
-"""Run each order on a thread of its own, so that fio never delays a ping, and queue what it gives."""
+"""Run each task on a thread of its own, so that fio never delays a ping, and pass on its result."""
 
 import logging
 import threading
@@ -32,6 +32,8 @@ def _name(task: AnyTask) -> str:
 
 
 class ProbeSupervisor:
+    """Starts and cancels one pool's tasks. The result of a cancelled task is dropped."""
+
     def __init__(
         self,
         access: Access,

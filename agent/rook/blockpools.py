@@ -15,6 +15,8 @@ REPLICAS_FOR_ERASURE_CODE = 2
 
 @dataclass(frozen=True)
 class Placement:
+    """Which OSDs a pool uses, and how its replicas are spread over them."""
+
     replicas: int  # 0 until the pool is placed
     failure_domain: str = "host"
     crush_root: str = ""
@@ -75,6 +77,8 @@ class Request(Stored):
 
 @dataclass(frozen=True)
 class BlockPool:
+    """A CephBlockPool: a tenants' pool, or one of our probe pools."""
+
     name: str
     placement: Placement
     version: str = ""

@@ -16,7 +16,7 @@ from probes.ceph.client import NotOurs
 from probes.results import Cause, ProbeError
 
 log = logging.getLogger(__name__)
-Classes = Mapping[str, Sequence[str]]  # of each further pool
+Classes = Mapping[str, Sequence[str]]  # of each additional pool
 
 
 def prepare(name: str, access: Access, additional: Classes, api: Api, namespace: str) -> image.Prepared:

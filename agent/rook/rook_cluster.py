@@ -11,6 +11,8 @@ OSD_PODS = "app=rook-ceph-osd,ceph-osd-id"
 
 @dataclass(frozen=True)
 class CephCluster:
+    """A CephCluster, reduced to what decides our pools, keys and tolerations."""
+
     name: str
     namespace: str
     external: bool
@@ -44,6 +46,8 @@ class CephCluster:
 
 @dataclass(frozen=True)
 class CephClient:
+    """A CephClient, from which Rook makes one of our two keys."""
+
     name: str
     phase: str
     key_type: str  # the one asked for

@@ -1,4 +1,4 @@
-"""Time, as policy sees it. Policy has no timers, so it notes when it must be asked again."""
+"""Time, as the rules see it. They have no timers, so they note when they must be run again."""
 
 import math
 
@@ -6,6 +6,11 @@ NEVER = -math.inf
 
 
 class Deadlines:
+    """The time of one run of the rules.
+
+    It remembers the earliest deadline that a rule found not yet reached.
+    """
+
     def __init__(self, now: float) -> None:
         self.now = now
         self.next_deadline = math.inf

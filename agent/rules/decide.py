@@ -1,4 +1,4 @@
-"""The one entry point of policy."""
+"""The one entry point of the rules: `decide` turns the evidence and the last state into a verdict."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -77,7 +77,7 @@ def decide(
     )
 
     me = Peer(evidence.node, tier, osd_hosts=pool.topology.own_hosts, degraded=bool(pool.health.degradations))
-    # No taint can follow, and every agent would be sent each testimony.
+    # No taint can follow, and every agent would be sent each confirmation.
     futile = fleet.others_degraded > witness.MAX_CONFIRMATIONS and health.too_many(fleet, rules)
     cross_checks = [] if override.paused or futile else witness.cross_checks(me, readings, fleet)
     sample = [readings[host] for host in sampling.ranked(evidence, pool.topology)[: sampling.DECIDING]]
@@ -122,7 +122,7 @@ def _peer_request(
     unsure_of_effect = rules.effect is Effect.HARD and not any(
         p.osd_hosts and p.eligible for p in fleet.peers
     )
-    # In a shared outage nobody vouches, so nobody has to count.
+    # In a shared outage no witness confirms a fault, so nobody has to count.
     count = fleet.overflowed and any(each.tainted or witness.confirmed_by(each, fleet) for each in shown)
     peer_sample = None
     cut_off = monitors.are_silent(evidence) and not evidence.paths

@@ -15,6 +15,8 @@ QUEUE_REPORTED_AFTER = 30.0
 
 
 class ObservedFault(NamedTuple):
+    """A symptom that the latest measurements show on one path. health.py decides what it earns."""
+
     symptom: Symptom
     path: Path
     message: str

@@ -31,6 +31,8 @@ QUEUE_MEMORY = 120.0
 
 
 class HealthCause(Enum):
+    """What can move a degradation from one phase to another."""
+
     QUEUE_SEEN = auto()  # slowness or loss that others' traffic could explain, for less than taints.slowFor
     STILL_CARRIES = auto()  # despite others' traffic, the last read met the threshold
     FAULT_SEEN = auto()  # any other sign
@@ -53,6 +55,8 @@ class TaintChange(Enum):
 
 
 class HealthTransition(NamedTuple):
+    """One arrow of the path health diagram in docs/tiers.md."""
+
     to: Phase
     taint: TaintChange = TaintChange.STAYS
     new_incident: bool = False  # what witnesses have said so far no longer counts

@@ -1,4 +1,7 @@
-"""What policy is given. Times are monotonic seconds on this node; no rule compares two nodes' clocks."""
+"""What the rules are given.
+
+Times are monotonic seconds on this node, and no rule compares two nodes' clocks.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,10 +21,12 @@ from probes.results import (
     VolumeRun,
 )
 
-MAIN_POOL = "default"  # what ceph.pool is called beside the further pools
+MAIN_POOL = "default"  # what ceph.pool is called beside the additional pools
 
 
 class Tier(StrEnum):
+    """How near a node is to storage, the nearest first. docs/tiers.md defines each."""
+
     ENABLED = "enabled"
     LOCAL = "local"
     NETWORK = "network"
@@ -32,7 +37,7 @@ NEAR = (Tier.ENABLED, Tier.LOCAL, Tier.NETWORK)
 
 
 class Effect(StrEnum):
-    """The softest first."""
+    """The effect of a taint, the softest first."""
 
     NONE = "None"
     SOFT = "PreferNoSchedule"
@@ -55,6 +60,8 @@ class Symptom(StrEnum):
 
 @dataclass(frozen=True)
 class Rules:
+    """The settings that the rules obey, in seconds, bits per second and shares of one."""
+
     min_throughput: float
     max_latency: float
     max_loss: float
@@ -111,6 +118,8 @@ class Path(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
+    """Everything that this node's own probes have found for one pool."""
+
     node: str
     hypervisor_reports: tuple[HypervisorReport, ...] = ()  # in order of rank
     paths: tuple[Path, ...] = ()  # empty until the OSD hosts are known
@@ -165,6 +174,8 @@ class Incident:
 
 
 class OsdPod(NamedTuple):
+    """The pod of one of Rook's OSDs. A new uid means that the OSD has restarted."""
+
     here: bool
     uid: str
     version: str
@@ -172,7 +183,9 @@ class OsdPod(NamedTuple):
 
 @dataclass(frozen=True)
 class Fleet:
-    peers: tuple[Peer, ...] = ()  # every storage node, and a bounded roster of the others
+    """What this agent knows of the other nodes."""
+
+    peers: tuple[Peer, ...] = ()  # every storage node, and a bounded sample of the others
     incidents: tuple[Incident, ...] = ()
     others_degraded: int = 0
     nodes: int = 1

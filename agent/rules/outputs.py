@@ -1,4 +1,4 @@
-"""What policy returns: the verdict, the state to pass to the next call, and what to measure next."""
+"""What the rules return: the verdict, the state to pass to the next call, and what to measure next."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,12 +15,16 @@ CONDITION_TYPES = (REMOTE, DEGRADED, PROBE_FAILED)
 
 
 class Status(StrEnum):
+    """The status of a Node condition."""
+
     TRUE = "True"
     FALSE = "False"
     UNKNOWN = "Unknown"
 
 
 class Condition(NamedTuple):
+    """One of our Node conditions."""
+
     type: str
     status: Status
     reason: str
@@ -40,6 +44,8 @@ class ProbeRequest(NamedTuple):
 
 
 class VolumeRequest(NamedTuple):
+    """Asks for a volume's figures to be kept up to date."""
+
     measured_at: float | None  # None while there is no figure that stands
     writes: bool
     rate: float  # of the fastest path
@@ -56,6 +62,8 @@ class PeerRequest:
 
 @dataclass(frozen=True)
 class Plan:
+    """The measurements that the rules want. The schedulers decide when each runs."""
+
     watch: tuple[str, ...] = ()  # hosts to ping all the time, besides those taken in turn
     judged: tuple[str, ...] = ()  # hosts whose speed matters to the verdict
     glanced: tuple[str, ...] = ()  # those to which a slowdown must be noticed within seconds
@@ -73,6 +81,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Verdict:
+    """All that the rules conclude for one pool: what to publish, and what to do next."""
+
     state: State
     tier: Tier | None  # the state's, unless pinned
     degradations: tuple[Degradation, ...]  # those that are published; the first gives the condition

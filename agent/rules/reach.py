@@ -17,7 +17,7 @@ RESTART_GRACE = 45.0
 
 
 class Signature(NamedTuple):
-    """All that policy makes of a check. Only a burst may report a change of it."""
+    """All that the rules make of a check. Only a burst may report a change of it."""
 
     banner: Banner = Banner.ANSWERED
     lossy: bool = False

@@ -53,7 +53,7 @@ def effect(
         return Effect.NONE, "a node that runs OSDs gets no taint, which would keep Rook from upgrading them"
     if rules.effect is not Effect.HARD:
         return rules.effect, ""
-    # While the roster is being fetched, no news is no reason to change.
+    # While the sample of peers is being fetched, no news is no reason to change.
     any_eligible = any(peer.eligible and (peer.osd_hosts or fleet.peer_sample_fresh) for peer in fleet.peers)
     reason = why_soft(tier, any_eligible or (not fleet.peer_sample_fresh and last is Effect.HARD))
     return Effect.SOFT if reason else Effect.HARD, reason

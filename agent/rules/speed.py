@@ -21,6 +21,8 @@ UNCLEAR_READS = 3
 
 
 class Speed(Enum):
+    """What the latest measurements say of one path's throughput, or of its round trip."""
+
     UNKNOWN = auto()
     FAST = auto()
     SUSPECT = auto()  # there is a sign of slowness, and no confirmation

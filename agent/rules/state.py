@@ -1,4 +1,4 @@
-"""What policy remembers from one call to the next: what is true of the node, and what of its pool."""
+"""What the rules remember from one call to the next: what is true of the node, and what of its pool."""
 
 import math
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ from probes.results import Endpoint, Fault, Hypervisor
 
 @dataclass(frozen=True)
 class HypervisorIdentity:
+    """Which hypervisor the node is on, once its identity sources have been weighed against each other."""
+
     hypervisor: Hypervisor | None = None
     source: str = ""
     seen_at: float = NEVER
@@ -23,6 +25,8 @@ class HypervisorIdentity:
 
 @dataclass(frozen=True)
 class NodeState:
+    """What is true of the node, whatever the pool."""
+
     identity: HypervisorIdentity = HypervisorIdentity()
     last_hypervisor: Hypervisor | None = None  # outlasts `identity`, so that losing a name is no move
     link_speeds: Mapping[str, int] = field(default_factory=dict)
@@ -54,6 +58,8 @@ class OsdTopology:
 
 
 class SpeedClass(StrEnum):
+    """How the path to one OSD host compares with the thresholds."""
+
     FAST = auto()
     SLOW = auto()
     ASSUMED_FAST = auto()  # only with the node's own traffic added, which never let up
@@ -76,6 +82,8 @@ class HostSpeed(NamedTuple):
 
 
 class TierPhase(StrEnum):
+    """How far the node's tier can be trusted. docs/tiers.md draws the phases."""
+
     OPEN = auto()  # there is no tier
     SETTLED = auto()
     REOPENED = auto()  # the tier stands until there is new proof
@@ -83,6 +91,8 @@ class TierPhase(StrEnum):
 
 
 class TierCause(StrEnum):
+    """What can move the tier from one phase to another."""
+
     STARTED = auto()
     PROVED = auto()
     NODE_MOVED = auto()
@@ -108,6 +118,8 @@ class Reassessment(NamedTuple):
 
 
 class TierState(NamedTuple):
+    """The node's tier for one pool, and the speeds of the paths that it rests on."""
+
     tier: Tier | None = None
     reassessment: Reassessment = Reassessment()
     speeds: Mapping[str, HostSpeed] = {}
@@ -120,6 +132,8 @@ class TierState(NamedTuple):
 
 
 class HealthPhase(StrEnum):
+    """How far a path's fault has come towards a taint, or back from one. docs/tiers.md draws the phases."""
+
     HEALTHY = auto()
     CONGESTED = auto()  # it may be a queue that others fill, which has not lasted or does no harm
     SUSPECTED = auto()  # it waits for a witness
@@ -151,6 +165,8 @@ class Degradation(NamedTuple):
 
 @dataclass(frozen=True)
 class Health:
+    """The faults of the node's paths to one pool, from which StoragePathDegraded is set."""
+
     degradations: tuple[Degradation, ...] = ()  # the one to publish first
     known: bool = False  # the path has been shown healthy or faulty
     doubted_at: float = NEVER  # a check last hinted at a fault of the path
@@ -160,6 +176,8 @@ class Health:
 
 @dataclass(frozen=True)
 class StorageHealth:
+    """The faults of the storage itself, from which StorageProbeFailed is set. They earn no taint."""
+
     fault: Fault | None = None
     probes_known: bool = False
     slow_own_hosts: tuple[str, ...] = ()  # slow even from here
@@ -174,6 +192,8 @@ class StorageHealth:
 
 
 class PathFigure(NamedTuple):
+    """The published measurements of the path to one OSD host."""
+
     host: str
     address: str
     rtt: float | None = None
@@ -191,6 +211,8 @@ class PathFigure(NamedTuple):
 
 
 class VolumeState(NamedTuple):
+    """What a tenant's volume got in the last run of fio over all OSD hosts."""
+
     valid_from: float = NEVER  # an earlier run was on other paths
     measured_at: float | None = None
     read: float | None = None
@@ -202,12 +224,16 @@ class VolumeState(NamedTuple):
 
 
 class LinkEvents(NamedTuple):
+    """How many link events a storage node has seen. Each may have been its migration."""
+
     total: int
     heard_at: float = NEVER  # when that last changed
 
 
 @dataclass(frozen=True)
 class PoolState:
+    """All that the rules remember about one pool."""
+
     topology: OsdTopology = field(default_factory=OsdTopology)
     tier_state: TierState = field(default_factory=TierState)
     health: Health = Health()
@@ -224,5 +250,7 @@ class PoolState:
 
 @dataclass(frozen=True)
 class State:
+    """All that the rules remember. The checkpoint keeps most of it across a restart."""
+
     node: NodeState = field(default_factory=NodeState)
     pool: PoolState = field(default_factory=PoolState)

@@ -22,6 +22,8 @@ class SpeedChange(Enum):
 
 
 class TierTransition(NamedTuple):
+    """One kind of arrow in the placement diagram of docs/tiers.md."""
+
     cause: Cause
     to: Mapping[Phase, Phase]  # any other phase stays as it is
     speeds: SpeedChange = SpeedChange.STAND

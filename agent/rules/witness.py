@@ -17,6 +17,8 @@ DISTANT_TIMEOUT = 30.0
 
 
 class CrossCheck(NamedTuple):
+    """Another node's fault, which this node must look for on its own path to the same OSD host."""
+
     incident: Incident
     reading: Reading | None  # None if it is the monitors that are in question
 

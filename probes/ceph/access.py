@@ -38,6 +38,8 @@ OVERRIDES = {
 
 @dataclass(frozen=True)
 class Settings:
+    """The conf, monitors and key as they were read at one moment."""
+
     conf: str = field(repr=False)
     monitors: str  # empty where the conf names them some other way than mon_host
     key: str = field(repr=False)  # empty where cephx is off
@@ -50,6 +52,8 @@ class Settings:
 
 @dataclass(frozen=True)
 class Access:
+    """How to reach one probe pool. It names the files, and holds no key itself."""
+
     user: str
     pool: str
     image: str

@@ -19,6 +19,8 @@ DEADLINE = 30
 
 @dataclass(frozen=True)
 class Conf:
+    """A ceph.conf that Ceph's parser has accepted, and the few options that we need from it."""
+
     text: str = field(default="", repr=False)  # in a form that Ceph takes
     options: Mapping[str, str] = field(default_factory=dict, repr=False)  # those in WANTED, for our user
 

@@ -24,6 +24,8 @@ COUNTER_LAG = 2.5
 
 @dataclass(frozen=True)
 class Figures:
+    """What one run of fio reported."""
+
     rate: float
     latency: float
     bytes_read: int
@@ -35,6 +37,8 @@ def require() -> None:
 
 
 class Download(NamedTuple):
+    """The speed of a read by fio, and the traffic that ran beside it."""
+
     own: float
     total: float  # with the NICs' other traffic added
     latency: float  # the median of 4k reads

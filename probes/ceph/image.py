@@ -10,6 +10,8 @@ from probes.results import Cause, ProbeError
 
 @dataclass(frozen=True)
 class Prepared:
+    """The probe image after `prepare`: its size, the bytes written now, and the OSD hosts that it covers."""
+
     size: int
     written: int
     hosts: tuple[str, ...]

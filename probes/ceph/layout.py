@@ -17,6 +17,8 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True)
 class PoolLayout:
+    """The probe pool's rule and placement groups, as Ceph has them now."""
+
     steps: Steps
     groups: int  # the number that it is to have
     splitting: bool
@@ -25,6 +27,8 @@ class PoolLayout:
 
 
 class Layout:
+    """Ceph's CRUSH map and pools, for deciding where the probe pool fits."""
+
     def __init__(self, dump: Any, crush: Any, primaries: list[int], pool: str) -> None:
         self._dump, self._crush = dump, crush
         self._in = {osd["osd"] for osd in dump["osds"] if osd["in"]}

@@ -12,6 +12,8 @@ DEADLINE = 25
 
 @dataclass(frozen=True)
 class Osd:
+    """One OSD, as Ceph's map lists it."""
+
     id: int
     up: bool
     endpoints: tuple[Endpoint, ...]  # one per address family; a down OSD keeps its last
@@ -19,6 +21,8 @@ class Osd:
 
 @dataclass(frozen=True)
 class Extent:
+    """A part of the probe image that one object holds, so that a read of it goes to one known OSD."""
+
     offset: int
     size: int
     object: str
@@ -26,6 +30,8 @@ class Extent:
 
 @dataclass(frozen=True)
 class OsdHost:
+    """One CRUSH host that the pool can use, with its OSDs."""
+
     name: str
     osds: tuple[Osd, ...]
     extent: Extent | None = None
@@ -34,6 +40,8 @@ class OsdHost:
 
 @dataclass(frozen=True)
 class OsdMap:
+    """What one attempt to read Ceph's map gave. There may be both hosts and an error."""
+
     hosts: tuple[OsdHost, ...] | None  # None when the monitors did not give the map
     error: ProbeError | None
     up_but_out: tuple[Osd, ...] = ()  # up, under the pool's rule, and marked out

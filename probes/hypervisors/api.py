@@ -11,6 +11,8 @@ WRONG_NAME = (62, 64)  # OpenSSL's codes for a host name and an address that a c
 
 
 class ApiSource(Source):
+    """A source that asks a platform's API over HTTPS."""
+
     remote = True
 
     def __init__(self, interval: float, ca_file: str | None) -> None:

@@ -6,6 +6,8 @@ from probes.text import UnreadableFile, read_text
 
 
 class File(Source):
+    """The `file` source."""
+
     max_period = 2.0
 
     def __init__(self, path: str) -> None:

@@ -21,6 +21,8 @@ def parse(data: bytes) -> Hypervisor:
 
 
 class FwCfg(Source):
+    """The `fw-cfg` source, for QEMU and libvirt."""
+
     period = 2.0  # each byte read costs an exit to the hypervisor, and a link event prompts a look anyway
 
     def __init__(self, path: str) -> None:

@@ -34,6 +34,8 @@ def parse(data: bytes) -> Hypervisor:
 
 
 class HyperV(Source):
+    """The `hyperv` source."""
+
     period = 2.0
 
     def __init__(self, path: str) -> None:

@@ -26,6 +26,8 @@ PORT_IS_A_NAME = (1, 5, 7)  # the subtypes for an alias, an interface name and a
 
 @dataclass(frozen=True)
 class Frame:
+    """The fields that we use of one LLDP frame."""
+
     chassis: str
     name: str
     ports: tuple[str, ...]  # lldpd puts the interface's name in the port's id or its description
@@ -112,6 +114,8 @@ class Neighbours:
 
 
 class Lldp(Source):
+    """The `lldp` source, for any hypervisor that runs lldpd on its VMs' ports."""
+
     period = max_period = 0.0  # `look` waits for a frame
 
     def __init__(self, interfaces: Sequence[str], ports: Sequence[str]) -> None:

@@ -5,6 +5,8 @@ from probes.results import Hypervisor
 
 
 class NodeLabel(Source):
+    """The `node-label` source."""
+
     max_period = 1.0
 
     def __init__(self, label: str) -> None:

@@ -18,6 +18,8 @@ SEARCH_PAUSE = 0.25
 
 
 class Proxmox(ApiSource):
+    """The `proxmox` source."""
+
     def __init__(self, url: str, token_file: str, ca_file: str | None, interval: float) -> None:
         super().__init__(interval, ca_file)
         self._url, self._token_file = urlsplit(url), token_file

@@ -28,6 +28,8 @@ class Machine:
 
 
 class Source(ABC):
+    """One way for a VM to learn the name of its hypervisor."""
+
     period = 1.0  # seconds between looks
     max_period = 30.0  # what the period backs off to while there is no answer
     remote = False  # each look is a request to someone else's server

@@ -11,6 +11,8 @@ from probes.results import Hypervisor
 
 
 class Vsphere(ApiSource):
+    """The `vsphere` source."""
+
     def __init__(self, url: str, user: str, password_file: str, ca_file: str | None, interval: float) -> None:
         super().__init__(interval, ca_file)
         self._url, self._user, self._password_file = urlsplit(url), user, password_file

@@ -13,6 +13,8 @@ TIMESTAMPS_IN_USE = 1
 
 @dataclass(frozen=True)
 class Greeting:
+    """What came of one connection to an OSD."""
+
     banner: Banner
     rtt: float | None = None
     # The ping payload that makes a packet as large as this connection's largest. It follows the smaller

@@ -40,6 +40,8 @@ class Load:
 
 
 class OtherTraffic(NamedTuple):
+    """The rates of the traffic that shared the NICs with one of our transfers."""
+
     received: float
     sent: float
     nics: tuple[str, ...]  # those on which our own bytes showed

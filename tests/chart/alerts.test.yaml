@@ -141,7 +141,7 @@ tests:
     promql_expr_test:
       - {expr: 'ALERTS{alertname="StorageLinkSlow"}', eval_time: 15m}
 
-  - name: a further pool with a degraded node and none that is eligible
+  - name: an additional pool with a degraded node and none that is eligible
     interval: 1m
     input_series:
       - *up

@@ -1,3 +1,5 @@
+"""The flags and output of `cleanup`."""
+
 from functools import partial
 
 import click

@@ -1,3 +1,5 @@
+"""The flags and output of `doctor`. checkup.py lists its checks."""
+
 import sys
 
 import click

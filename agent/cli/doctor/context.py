@@ -33,6 +33,8 @@ IMAGE = Variable("${IMAGE:?set it to where you pushed the image}")
 
 @dataclass(frozen=True)
 class Finding:
+    """One result of a check: how grave it is, what is the case, and how to cure it."""
+
     level: Level
     message: str
     cure: str = ""  # something to paste into a shell
@@ -81,6 +83,8 @@ def _config(text: str, name: str) -> tuple[Config, str]:
 
 @dataclass(frozen=True)
 class DoctorContext:
+    """All that a check may look at. It also words the commands that serve as cures."""
+
     api: Api
     config: Config  # from --config
     namespace: str

@@ -13,6 +13,8 @@ KINDS = {"podmonitor": "podMonitor", "prometheusrule": "rule"}
 
 @dataclass(frozen=True)
 class Prometheus:
+    """One of the Prometheus Operator's servers, reduced to its selectors."""
+
     namespace: str
     name: str
     # By field. An absent selector takes no object, and an absent namespace selector only its own namespace.

@@ -16,6 +16,8 @@ STARTING = timedelta(minutes=2)
 
 @dataclass(frozen=True)
 class Workload:
+    """A DaemonSet or Deployment whose pods must be able to return to their node, whatever taint we set."""
+
     kind: str
     namespace: str
     name: str
@@ -25,6 +27,8 @@ class Workload:
 
 @dataclass(frozen=True)
 class PodProblem:
+    """What is wrong with one of our own pods."""
+
     pod: str
     state: str
     detail: str

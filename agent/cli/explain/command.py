@@ -1,3 +1,5 @@
+"""The flags and output of `explain`, for a node or a pod."""
+
 from typing import Any
 
 import click

@@ -16,6 +16,8 @@ from agent.rules.units import listed
 
 
 class PodStatus(NamedTuple):
+    """Where a pod stands to its storage, with the reasons in sentences."""
+
     state: str  # Near, Stranded, Unproven, Pending or NoStorage
     classes: list[str]
     pools: list[str]

@@ -1,3 +1,5 @@
+"""The flags and output of `history`, for a node or a pod."""
+
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote

@@ -20,6 +20,8 @@ TIERS = {
 
 
 class Line(NamedTuple):
+    """One sentence of a history, with its time."""
+
     at: datetime
     node: str
     pool: str  # empty if it is not about one

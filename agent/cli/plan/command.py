@@ -1,3 +1,5 @@
+"""The flags and output of `plan` and its subcommands."""
+
 import difflib
 from collections.abc import Collection, Iterator
 from typing import Any

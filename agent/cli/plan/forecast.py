@@ -32,12 +32,16 @@ class Basis(StrEnum):
 
 
 class LinkForecast(NamedTuple):
+    """Whether the link between two places is expected to be fast. `fast` is None if nothing tells."""
+
     fast: bool | None
     basis: Basis
     why: str
 
 
 class TierForecast(NamedTuple):
+    """The tier that a node is expected to have after some moves, and what that rests on."""
+
     tier: Tier | None
     basis: Basis
     why: str
@@ -65,7 +69,7 @@ def _where(past: Sequence[Entry], at: datetime) -> str:
 
 
 class Forecaster:
-    """For one pool."""
+    """Forecasts the nodes' tiers for one pool."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._place = {node.name: node.name for node in nodes} | hypervisors(nodes)

@@ -25,6 +25,8 @@ MAX_TRIED = 2000
 
 
 class TierChange(NamedTuple):
+    """A node's tier for one pool before some moves, and the forecast for after them."""
+
     node: str
     pool: str
     before: Tier | None
@@ -32,6 +34,8 @@ class TierChange(NamedTuple):
 
 
 class StrandedPod(NamedTuple):
+    """A storage pod that some moves would leave far from its storage, and whether a rescue could take it."""
+
     pod: Pod
     certain: bool  # else its node's tier is not known
     target: str  # where a rescue could take it
@@ -39,6 +43,8 @@ class StrandedPod(NamedTuple):
 
 
 class Planner:
+    """Answers `plan`'s questions for all pools, from one picture of the cluster."""
+
     def __init__(self, found: Situation) -> None:
         self._cluster = found.cluster
         self.where = hypervisors(found.cluster.nodes)

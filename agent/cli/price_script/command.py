@@ -1,3 +1,5 @@
+"""The flags of `price-script`, which fills in wrapper.sh with the provider's own script."""
+
 import base64
 import codecs
 import re

@@ -20,6 +20,8 @@ from probes.text import printable
 
 
 class Concern(NamedTuple):
+    """One thing that needs the operator's attention, and the command that deals with it."""
+
     level: Literal["error", "warning"]
     topic: str
     message: str

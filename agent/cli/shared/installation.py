@@ -1,4 +1,4 @@
-"""Facts about what else is installed in the cluster, for `doctor`."""
+"""Facts about our install and the cluster around it, for `doctor`, `survey` and `status`."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 @dataclass(frozen=True)
 class Permission:
+    """One verb on one resource, in the form in which an access review asks about it."""
+
     verb: str
     resource: str
     group: str = ""
@@ -21,6 +23,8 @@ class Permission:
 
 @dataclass(frozen=True)
 class Release:
+    """Our install in one namespace."""
+
     helm_name: str  # empty if it was not installed by Helm itself
     files: Mapping[str, str]  # the config files
 

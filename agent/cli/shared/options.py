@@ -39,6 +39,8 @@ class CommandGroup(click.Group):
 
 @dataclass(frozen=True)
 class Common:
+    """The flags that every command takes. The config and the client are loaded only when first used."""
+
     config_path: str | None
     kubeconfig: str | None
     context: str | None

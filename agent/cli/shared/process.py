@@ -15,6 +15,8 @@ from probes.text import printable
 
 
 class OneLine(logging.Formatter):
+    """Formats a log record as one line of text or JSON, with no secret and no control character."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Situation:
+    """The cluster as a command has read it. `sees_pods` is false if the user may list only nodes."""
+
     cluster: Cluster
     steering: SteeringConfig = field(default_factory=SteeringConfig)
     fences: Sequence[Pod] = ()

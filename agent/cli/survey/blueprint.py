@@ -26,6 +26,8 @@ HOST_PATHS = {"fw-cfg": "/sys/firmware", "hyperv": "/var/lib/hyperv"}
 
 
 class SurveyPool(NamedTuple):
+    """A probe pool that is made for one survey."""
+
     name: str
     classes: Sequence[str]
     placement: Placement
@@ -75,6 +77,8 @@ def _present(part: Any) -> Any:
 
 @dataclass(frozen=True)
 class Blueprint:
+    """Every object that a survey needs, worked out before any is made."""
+
     image: str
     values: Values
     config: Config  # from the values

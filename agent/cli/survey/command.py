@@ -1,3 +1,5 @@
+"""The flags of `survey`, and the order of its steps."""
+
 import signal
 from collections.abc import Sequence
 from importlib.metadata import version

@@ -92,6 +92,8 @@ def seats(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[st
 
 
 class Suggestion(NamedTuple):
+    """A value for thresholds.minThroughput, and the reason for it."""
+
     least: float
     why: str
 

@@ -15,7 +15,7 @@ Say = Callable[[str], None]
 
 
 class SurveyError(Exception):
-    pass
+    """The survey cannot go on. The message names the cause."""
 
 
 def _last_words(log: str) -> str:

@@ -18,11 +18,15 @@ MAX_LOG_BYTES = str(1 << 20)
 
 
 class Ended(NamedTuple):
+    """How one of the survey's pods ended."""
+
     status: int | None  # None if it never ran
     said: str  # its log, or why it did not run
 
 
 class Scaffold:
+    """Creates, finds and removes a survey's objects in one namespace."""
+
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api
         core = f"/api/v1/namespaces/{namespace}"

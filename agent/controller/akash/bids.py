@@ -26,6 +26,8 @@ from agent.serving import family
 
 
 class Answer(NamedTuple):
+    """Whether an order fits near its storage, the reason if not, and a factor for its price."""
+
     fits: bool
     reason: str = ""
     factor: float = 1.0  # for the price
@@ -110,6 +112,8 @@ def _takes_room(before: NodeFit, after: NodeFit, nodes: Sequence[Node]) -> bool:
 
 
 class BidGate(RoomReporter):
+    """Serves /bid and /room from the latest picture of the free room. Every copy of `steer` does."""
+
     least_pause = 0.2
 
     def __init__(self, env: Environment) -> None:

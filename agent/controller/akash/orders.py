@@ -23,10 +23,12 @@ Amount = Annotated[int, Field(ge=0, le=resources.MAX_AMOUNT)]
 
 
 class BadOrder(Exception):
-    pass
+    """A request's body is not an order. The message says where it differs."""
 
 
 class OrderPart(BaseModel):
+    """A part of an order. Unknown keys are ignored, and null is the same as absent."""
+
     model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -39,20 +41,28 @@ class OrderPart(BaseModel):
 
 
 class OrderStorage(OrderPart):
+    """One volume of a service: its class, and its size in bytes."""
+
     name: str = Field(alias="class", default="ephemeral")
     size: Amount = 0
 
 
 class GpuModel(OrderPart):
+    """The model of GPU that a service asks for, and its memory."""
+
     model: str = "*"
     ram: str = ""
 
 
 class GpuAttributes(OrderPart):
+    """The models that a service accepts, by vendor."""
+
     vendor: dict[str, GpuModel] = {}
 
 
 class OrderGpu(OrderPart):
+    """How many GPUs each replica of a service needs, and of what kind."""
+
     units: Amount = 0
     attributes: GpuAttributes = GpuAttributes()
 
@@ -66,6 +76,8 @@ class Overcommit(OrderPart):
 
 
 class Service(OrderPart):
+    """One service of an order: some replicas, and what each needs."""
+
     cpu: Amount  # in millicores
     memory: Amount
     count: int = Field(ge=0, le=MAX_REPLICAS)
@@ -116,6 +128,8 @@ def _required(counts: Iterable[str], nodes: Sequence[Node]) -> tuple[Requirement
 
 
 class Order(OrderPart):
+    """A tenant's order, on which the provider may bid."""
+
     resources: list[Service] = Field(max_length=MAX_SERVICES)
     overcommit: Overcommit = Overcommit()
 

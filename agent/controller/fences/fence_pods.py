@@ -22,6 +22,8 @@ ANNOTATIONS = {"cluster-autoscaler.kubernetes.io/daemonset-pod": "true", **place
 
 @dataclass(frozen=True)
 class Fence:
+    """A fence pod, as the watch shows it."""
+
     name: str
     node: str
     ended: bool  # the scheduler ignores a pod that has failed
@@ -58,6 +60,8 @@ def closes(fence: Pod, pools: Sequence[str]) -> list[str]:
 
 
 class Fences:
+    """Watches, names, creates and deletes the fence pods. FenceKeeper decides which there should be."""
+
     def __init__(
         self,
         api: Api,

@@ -27,6 +27,8 @@ def closed_pools(nodes: Sequence[Node], pools: Sequence[str]) -> dict[str, tuple
 
 
 class FenceKeeper(Reconciler):
+    """Keeps one up-to-date fence on each node that may be closed, and reports any that is missing."""
+
     nodes_only, least_pause = True, 0.05
 
     def __init__(self, env: Environment) -> None:

@@ -14,6 +14,8 @@ TOLERATION = {"key": keys.GPU, "operator": "Exists"}
 
 
 class RuntimeClass(NamedTuple):
+    """A RuntimeClass, reduced to its tolerations."""
+
     name: str
     version: str
     tolerations: list[Json]

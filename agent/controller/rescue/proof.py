@@ -20,6 +20,8 @@ MAX_REFERENCES = 50  # each takes a request, during which other rescues wait
 
 
 class Proof(NamedTuple):
+    """What was shown before an eviction: who makes the replacement, what it will be, and where it goes."""
+
     controller: Controller
     replacement: Pod  # as admission would leave it
     route: Route

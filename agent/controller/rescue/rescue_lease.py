@@ -14,6 +14,8 @@ LEASE = "storage-proximity-rescue"
 
 
 class Lease(NamedTuple):
+    """The Lease as it was read. Its version makes a write fail if another leader has written since."""
+
     version: str = ""  # empty if there is no Lease
     rescues: tuple[Rescue, ...] = ()  # the oldest first
     unreadable: bool = False

@@ -39,7 +39,7 @@ WAY_BACK_KEPT = timedelta(hours=1)
 
 @dataclass
 class Timers:
-    """What this leader has seen of one rescue, on the duty's clock."""
+    """What this leader has seen of one rescue, on the reconciler's clock."""
 
     first_seen: float
     stages: dict[Stage, float] = field(default_factory=dict)  # when each first began
@@ -48,6 +48,11 @@ class Timers:
 
 
 class Rescuer(HoldSweeper):
+    """Moves stranded pods back near their storage, one proven step at a time.
+
+    All that a new leader needs is in the Lease and in the cluster. Only the deadlines start again.
+    """
+
     least_pause, longest_pause = 0.1, 1.0
 
     def __init__(self, env: Environment) -> None:

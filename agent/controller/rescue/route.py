@@ -18,6 +18,8 @@ PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch")
 
 
 class Route(NamedTuple):
+    """Where a replacement is to go, and where it must not."""
+
     target: Node
     closed: tuple[str, ...]  # the nodes that holds must keep the replacement off
 

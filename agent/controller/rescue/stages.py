@@ -13,6 +13,8 @@ from agent.kube.pods import Pod
 
 
 class Stage(Enum):
+    """The steps of a rescue, in their order."""
+
     UNHELD = auto()  # some hold is not in effect yet
     HELD = auto()
     EVICTING = auto()  # the eviction may have been sent, and the pod does not show it yet
@@ -37,6 +39,8 @@ DEADLINES = {
 
 
 class Progress(NamedTuple):
+    """One rescue's stage, and the pods that show it."""
+
     stage: Stage
     pod: Pod | None  # the stranded one, while it is there
     holds: dict[str, Pod]  # those that stand, by name

@@ -11,6 +11,8 @@ from probes.results import Endpoint
 
 @dataclass
 class TaskBatch:
+    """The tasks to start and to cancel in one step, and the time by which the next step is due."""
+
     now: float
     start: list[AnyTask] = field(default_factory=list)
     cancel: list[AnyTask] = field(default_factory=list)
@@ -26,5 +28,5 @@ class TaskBatch:
 def aim(
     path: Path, rules: Rules, endpoint: Endpoint | None = None
 ) -> tuple[str, Endpoint, tuple[str, ...], float]:
-    """The fields that every order for a path begins with."""
+    """The fields that every task for a path begins with."""
     return path.host, endpoint or path.endpoints[0], path.nics, reach.load_limit(path, rules)

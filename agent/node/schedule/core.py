@@ -1,7 +1,7 @@
-"""One agent's whole behaviour, with no thread and no clock: results in, and verdicts and orders out.
+"""One agent's whole behaviour, with no thread and no clock: results go in, and verdicts and tasks come out.
 
-Each pool has a loop of its own. They share the pings, the byte budget and the node's turn at fio. The daemon
-drives this with real probes, and the simulator with made-up ones.
+Each pool has a monitor of its own. They share the pings, the byte budget and the node's turn at fio. The
+engine drives this with real probes, and the simulator with made-up ones.
 """
 
 from collections.abc import Mapping
@@ -22,12 +22,16 @@ from probes.results import HypervisorReport
 
 
 class PoolStart(NamedTuple):
+    """What one pool's monitor starts from."""
+
     store: EvidenceStore
     state: State
     rules: Rules
 
 
 class AgentCore:
+    """The monitors of all pools, stepped together so that their measurements do not spoil each other."""
+
     def __init__(
         self,
         node: str,
@@ -37,7 +41,7 @@ class AgentCore:
         random: Random,
         now: float,
     ) -> None:
-        """A node that is `in_fleet` takes turns at fio, and asks for the roster."""
+        """A node that is `in_fleet` takes turns at fio, and asks for a sample of its peers."""
         slots = FioSlots(node, intervals.turn) if in_fleet else None
         count = len(starts)
         share = intervals._replace(

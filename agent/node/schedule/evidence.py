@@ -25,6 +25,8 @@ CHECKS_KEPT, READS_KEPT, FAILURES_KEPT = 3, 8, 2
 
 
 class EvidenceStore:
+    """Keeps the last few results of each probe for one pool. `changed` says that the rules must run again."""
+
     def __init__(self, node: str, sources: tuple[str, ...], has_key: bool, rules: Rules) -> None:
         self._node, self._has_key, self._rules = node, has_key, rules
         self._hypervisor_reports = {

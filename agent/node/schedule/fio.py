@@ -46,6 +46,8 @@ class _Past:
 
 
 class FioScheduler:
+    """Decides when fio reads from which OSD host, and how much."""
+
     def __init__(
         self,
         store: EvidenceStore,

@@ -1,7 +1,7 @@
 """What one agent knows of the other nodes.
 
 It watches only the storage nodes and the degraded ones, so its steady cost does not grow with the cluster.
-A bounded roster of the rest is fetched only while a verdict hangs on them. When a crowd is degraded, only the
+A bounded sample of the rest is fetched only while a verdict hangs on them. When a crowd is degraded, only the
 witnesses go on watching it.
 """
 
@@ -31,6 +31,8 @@ class WatchedPeers(NamedTuple):
 
 
 class FleetView:
+    """Joins the watched nodes and the sampled ones into the `Fleet` that the rules are given."""
+
     def __init__(self, node: str, polls: bool, crowd: int) -> None:
         self._node, self._polls, self._crowd = node, polls, crowd
         self._watched, self._peer_sample = WatchedPeers(), PeerSample((), 1)
@@ -90,7 +92,7 @@ class FleetView:
         self.hears_all = crowded and peer_request.on_call and not self._peer_sample_owed
         reason = peer_request.peer_sample, peer_request.count, self._peer_sample_owed
         if reason != self._reason and self.ready:
-            # In a crowd all are polling, so only a witness and those that it vouches for may hurry.
+            # In a crowd all are polling, so only a witness and the nodes whose faults it confirms may hurry.
             hurried = (
                 not watched.overflowed or peer_request.on_call or (peer_request.count and not self._count)
             )

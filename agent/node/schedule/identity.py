@@ -19,6 +19,8 @@ def pause(source: Source, failures: int) -> float:
 
 
 class IdentityScheduler:
+    """Times the questions to one identity source, and notes when its answer last changed."""
+
     def __init__(self, name: str, source: Source, random: Random) -> None:
         self._name, self._source, self._random = name, source, random
         self._answer: Hypervisor | None = None
@@ -36,7 +38,7 @@ class IdentityScheduler:
         return min([self._routine_at, *follow_ups])
 
     def finish(self, hypervisor_report: HypervisorReport, started: float, now: float) -> HypervisorReport:
-        """Returns the sighting, with the time at which the answer last changed."""
+        """Returns the report, with the time at which the answer last changed."""
         answer = hypervisor_report.hypervisor
         self._failures = 0 if answer else self._failures + 1
         self._looked_at = started

@@ -22,6 +22,8 @@ HINT_SPREAD = 3.0
 
 
 class MapScheduler:
+    """Decides when to ask Ceph's monitors for the map, and when to look up routes again."""
+
     def __init__(self, store: EvidenceStore, intervals: ProbeIntervals, random: Random) -> None:
         self._store, self._interval, self._random = store, intervals.map, random
         self._started = self._ended = self._routine_at = self._hinted_at = NEVER

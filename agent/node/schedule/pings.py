@@ -38,6 +38,8 @@ class _Host:
 
 
 class PingScheduler:
+    """Decides which OSD hosts are pinged, and when a change calls for a burst."""
+
     def __init__(self, store: EvidenceStore, rules: Rules, intervals: ProbeIntervals, random: Random) -> None:
         self._store, self._rules, self._intervals, self._random = store, rules, intervals, random
         self._hosts: dict[str, _Host] = {}

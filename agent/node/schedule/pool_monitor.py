@@ -1,4 +1,4 @@
-"""All that an agent does for one pool: results in, and a verdict and orders out."""
+"""All that an agent does for one pool: results go in, and a verdict and tasks come out."""
 
 from random import Random
 from typing import NamedTuple, assert_never
@@ -33,6 +33,8 @@ class OtherPools(NamedTuple):
 
 
 class PoolMonitor:
+    """One pool's evidence, rules and schedulers. It lets only one transfer run at a time."""
+
     def __init__(
         self,
         store: EvidenceStore,
@@ -118,7 +120,7 @@ class PoolMonitor:
         return verdict, fleet
 
     def finish(self, task: AnyTask, result: object, now: float) -> None:
-        """Take in what an order gave."""
+        """Take in what a task gave."""
         match task:
             case tasks.ReachabilityProbe() | tasks.ContinuousPing():
                 self.pings.finish(task, task.gave(result), now)

@@ -21,6 +21,8 @@ def _turns(hosts: int) -> int:
 
 
 class FioSlots:
+    """Tells when this node's turn at fio comes. All its pools share the one turn."""
+
     def __init__(self, name: str, turn: float) -> None:
         self._name, self._turn = name, turn
         self._rank, self.count = 0, 1

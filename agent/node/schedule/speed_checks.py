@@ -37,6 +37,8 @@ class _Past:
 
 
 class SpeedScheduler:
+    """Decides which OSD host gets the next speed check, of which size, and when."""
+
     def __init__(
         self,
         store: EvidenceStore,

@@ -18,6 +18,8 @@ RETRY_BACKOFF = Backoff(first=1, longest=13)
 
 
 class TimingScheduler:
+    """Decides when to time the next 4k read or write, and against which OSD host."""
+
     def __init__(self, store: EvidenceStore, intervals: ProbeIntervals) -> None:
         self._store, self._interval = store, intervals.latency
         self._timed_at: dict[str, float] = defaultdict(lambda: NEVER)

@@ -30,6 +30,8 @@ def size(request: VolumeRequest) -> int:
 
 
 class VolumeScheduler:
+    """Decides when fio measures a whole volume. A run gives way to any speed check."""
+
     def __init__(self, store: EvidenceStore, intervals: ProbeIntervals, slots: FioSlots | None) -> None:
         self._store, self._slots, self._least_courtesy = store, slots, intervals.speed
         self._wanted_since = math.inf

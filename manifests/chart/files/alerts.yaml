@@ -1,6 +1,6 @@
 groups:
   - name: storage-proximity
-    # A further pool's series have names that begin with pool_, and a pool label.
+    # An additional pool's series have names that begin with pool_, and a pool label.
     rules:
       - record: node:storage_proximity_degraded
         expr: max by (node) ({__name__=~"storage_proximity_(pool_)?condition",type="StoragePathDegraded",status="True"})

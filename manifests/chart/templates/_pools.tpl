@@ -1,5 +1,5 @@
 {{/*
-The further probe pools: those in config.pools, or else one for each further set of OSDs that is behind a
+The additional probe pools: those in config.pools, or else one for each further set of OSDs that is behind a
 storage class. agent/rook/discovery.py finds the same.
 */}}
 

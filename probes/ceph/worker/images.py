@@ -26,6 +26,8 @@ BOOKKEEPING = re.compile(r"rbd_[a-z_]+|rbd_mirror_instance\.\d+")
 
 
 class OpenPool:
+    """An open probe pool, with what the worker can do to the images in it."""
+
     def __init__(self, cluster: Any, entry: Any, osds: list[dict[str, Any]], writes: bool) -> None:
         self._cluster, self._entry, self._name = cluster, entry, entry["pool_name"]
         self._osds, self._hosts, self._writes = osds, maps.leading_hosts(osds), writes

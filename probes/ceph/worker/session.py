@@ -21,6 +21,8 @@ DEPTH = 16
 
 
 class WorkerSession:
+    """The child's end of the standing session. It makes each transfer, and times its answers."""
+
     def __init__(self, cluster: Any) -> None:
         self._cluster = cluster
         self._open = functools.lru_cache(maxsize=None)(cluster.open_ioctx)
