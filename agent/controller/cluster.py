@@ -134,7 +134,7 @@ class Cluster:
         return not pod.labelled_by_admission and any(selectors.matches(each, pod.labels) for each in chosen)
 
     def pools_of(self, pod: Pod) -> set[str]:
-        """The pools that a pod must be near; none if it is no tenant. Every command and reconciler asks here."""
+        """The pools that a pod must be near; none if it is no tenant. Every feature asks here."""
         if pod.tied_to_its_node:
             return set()
         use = self.storage.ceph_use(pod.volumes)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from agent.rules import speed, stalls
+from agent.rules import reach, speed, stalls
 from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Rules, Symptom
 from agent.rules.outputs import ProbeRequest
@@ -50,7 +50,9 @@ def for_pings(host: HostStatus, clock: Deadlines) -> ProbeRequest | None:
     if len(sluggish) >= stalls.BEGINS_AT and checks[-1].at <= sluggish[0].at and not host.stalling:
         return ProbeRequest("to tell a slow OSD from a bad path", sluggish[0].at)
     clouded = reading.latency is Speed.SLOW or (reading.throughput is Speed.SLOW and reading.crowded)
-    if host.unproven and clouded:
+    # Routine pings give only the least round trip, so it takes a burst to see whether such a queue lasts.
+    hidden_queue = host.queue and reading.queued and reading.latency is not Speed.SLOW
+    if (host.unproven and clouded) or hidden_queue:
         # The first bursts come at once, and further ones while a queue hides the truth come seldom.
         last = max((check.until for check in checks if check.thorough), default=reading.valid_from)
         had_two_bursts = [check.thorough for check in checks[-2:]] == [True, True]
@@ -72,9 +74,16 @@ def for_speed(host: HostStatus, rules: Rules) -> ProbeRequest | None:
         return request
     if path.failed_checks:
         return ProbeRequest("the last speed check failed")
-    if host.queue:
+    if host.queue and not _queue_has_gone(host.reading, rules):
         return None  # a short transfer is at a loss behind a queue, so only fio tells what is left
     return _while_degraded(fault, host.reading.last_read_at, rules) if fault else _for_proof(host)
+
+
+def _queue_has_gone(reading: Reading, rules: Rules) -> bool:
+    """The last reads met a queue that the pings do not show, as when they ran into another agent's."""
+    last = reading.path.checks[-1] if reading.path.checks else None
+    is_calm = last is not None and last.thorough and reach.is_calm(last, rules)
+    return reading.queued and is_calm and not reading.crowded
 
 
 def _after_news(host: HostStatus) -> ProbeRequest | None:

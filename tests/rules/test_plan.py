@@ -28,6 +28,7 @@ from probes.results import Banner
 from tests.rules.given import (
     LATE,
     RULES,
+    M,
     burst,
     check,
     degradation,
@@ -163,6 +164,18 @@ SPOILT = ProbeRequest("load or a queue spoilt the last read")
 UNTIL_FAST = ProbeRequest("to learn when the path is fast again")
 LOADED, UNCLEAR = slow_reads(total=9e9), slow_reads(3, most=9e9)
 QUEUE = {"others_traffic": True}
+
+
+@pytest.mark.parametrize("around", [UNPROVEN, {}])
+def test_a_queue_that_only_the_reads_met_is_looked_for_again_and_does_not_stand_for_slow_for(around):
+    def plan_after(*checks):
+        reads = slow_reads(3, own=90 * M, least_rtt=0.0001, usual_rtt=0.02)
+        return planned(far(reads=reads, checks=checks), **around, **faulty(Phase.CONGESTED, LOW, **QUEUE))
+
+    unseen, gone, lasting = plan_after(check()), plan_after(burst()), plan_after(burst(jitter=0.01))
+    assert unseen.checks["a"].thorough and not unseen.speed_checks
+    assert gone.speed_checks == {"a": UNTIL_FAST}
+    assert lasting.checks["a"].thorough and not lasting.speed_checks
 
 
 @pytest.mark.parametrize(
