@@ -349,7 +349,7 @@ def test_the_lease_keeps_its_format_and_one_that_cannot_be_read_is_no_crash():
 
     (opened,) = lease(STORED).in_hand
     assert json.loads(opened.text()) == json.loads(STORED) | {"workload": "StatefulSet/set"}
-    assert RESCUE.whose == ("t", "StatefulSet/set")
+    assert opened.whose == ("t", "StatefulSet/set")
     assert lease("{").unreadable
 
 

@@ -54,16 +54,16 @@ def test_link_events_go_on_after_the_kernel_has_dropped_some():
     try:
         vm = Machine(Network(box), "vm")
         listener = vm.spawn("listener", sys.executable, "-c", COUNTING)
-        sizes = itertools.count(1400)
+        tries = itertools.count()
 
         def hears_a_change():
             heard = listener.output().count("changed")
-            wait_for(
-                "a change",
-                lambda: (
-                    vm.ip(f"link set eth0 mtu {next(sizes)}") or listener.output().count("changed") > heard
-                ),
-            )
+
+            def is_heard():
+                vm.ip(f"link set eth0 mtu {1400 + next(tries) % 2}")
+                return listener.output().count("changed") > heard
+
+            wait_for("a change", is_heard)
 
         hears_a_change()
         vm.ip("link add pod type veth peer name peer", "link set pod up")

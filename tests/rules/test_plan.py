@@ -51,10 +51,10 @@ from tests.rules.given import (
 
 FAST, SLOW = HostSpeed(SpeedClass.FAST), HostSpeed(SpeedClass.SLOW, slow_at=22)
 SETTLED = Reassessment(Placing.SETTLED, Cause.NODE_MOVED)
-UNPROVEN = {"proof": HostSpeed(), "phase": Reassessment()}
-HURRIED = {"proof": HostSpeed(), "phase": Reassessment(Placing.MOVED, Cause.NODE_MOVED)}
-BESIDE = {"proof": HostSpeed(), "site": OsdTopology(cohosted_hosts=("a",))}
-BESIDE_ANOTHER = {"proof": HostSpeed(), "site": OsdTopology(cohosted_hosts=("z",))}
+UNPROVEN = {"host_speed": HostSpeed(), "phase": Reassessment()}
+HURRIED = {"host_speed": HostSpeed(), "phase": Reassessment(Placing.MOVED, Cause.NODE_MOVED)}
+BESIDE = {"host_speed": HostSpeed(), "topology": OsdTopology(cohosted_hosts=("a",))}
+BESIDE_ANOTHER = {"host_speed": HostSpeed(), "topology": OsdTopology(cohosted_hosts=("z",))}
 LOW, PEER_REQUEST = Symptom.LOW_THROUGHPUT, PeerRequest("reason")
 
 
@@ -128,7 +128,7 @@ QUICK_AND_LATE = check(8), check(9, rtt=LATE), check(rtt=LATE)
         (QUICK_AND_LATE, UNPROVEN, ProbeRequest(DISTANCE, 10.5, thorough=True)),
         (
             QUICK_AND_LATE,
-            {"proof": HostSpeed(SpeedClass.ASSUMED_FAST)},
+            {"host_speed": HostSpeed(SpeedClass.ASSUMED_FAST)},
             ProbeRequest(DISTANCE, 10.5, thorough=True),
         ),
         (QUICK_AND_LATE, BESIDE, None),
@@ -199,22 +199,22 @@ def test_a_queue_that_only_the_reads_met_is_looked_for_again_and_does_not_stand_
         (good(reads=LOADED, calm_since=25), {}, CALM),
         (good(reads=LOADED, calm_since=21), {}, None),
         (far(calm_since=25), faulty(Phase.CONGESTED, LOW, **QUEUE), CALM),
-        (far(calm_since=25), {"proof": SLOW}, None),
+        (far(calm_since=25), {"host_speed": SLOW}, None),
         (far(), faulty(Phase.CONGESTED, LOW, **QUEUE), None),
         (far(), faulty(Phase.CONFIRMED, LOW), UNTIL_FAST),
         (far(), faulty(Phase.CONFIRMED), None),
         (far(), faulty(Phase.WITNESSED, LOW), UNTIL_FAST),
         (far(), faulty(Phase.WITNESSED, LOW, phase_since=21), ProbeRequest(AGAIN, 21)),
         (good(), faulty(Phase.RECOVERING, LOW, **QUEUE), ProbeRequest("to confirm the recovery", 70)),
-        (good(), {"proof": SLOW}, ProbeRequest("it no longer looks slow")),
-        (good(checks=twice(rtt=LATE)), {"proof": SLOW}, None),
+        (good(), {"host_speed": SLOW}, ProbeRequest("it no longer looks slow")),
+        (good(checks=twice(rtt=LATE)), {"host_speed": SLOW}, None),
         (good(reads=slow_reads(1)), {}, ProbeRequest("to confirm a slow read")),
         (good(reads=slow_reads(1)), HURRIED, ProbeRequest("to confirm a slow read", urgent=True)),
         (good(reads=UNCLEAR[:2]), {}, ProbeRequest("the last read proved nothing")),
         (good(reads=UNCLEAR), {}, None),
         (good(reads=UNCLEAR), UNPROVEN, SPOILT),
         (good(reads=LOADED), BESIDE_ANOTHER, SPOILT),
-        (good(reads=LOADED), {"proof": HostSpeed(SpeedClass.ASSUMED_FAST)}, None),
+        (good(reads=LOADED), {"host_speed": HostSpeed(SpeedClass.ASSUMED_FAST)}, None),
         (good(reads=LOADED), BESIDE, None),
     ],
 )

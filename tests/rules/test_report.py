@@ -133,12 +133,12 @@ UNMEASURED = "the path is not measured yet."
             {
                 "tier": Tier.ENABLED,
                 "proven": Tier.ENABLED,
-                "site": OsdTopology(("a",), ("a", "b"), host_count=3),
+                "topology": OsdTopology(("a",), ("a", "b"), host_count=3),
             },
             f"False StorageNode This node runs OSDs (2 of 3 OSD hosts local: a, b); {UNMEASURED}",
         ),
         (
-            {**BESIDE, "site": OsdTopology((), ("a", "b"), True, host_count=2)},
+            {**BESIDE, "topology": OsdTopology((), ("a", "b"), True, host_count=2)},
             "False SameHypervisor Hypervisor pve1 also runs storage (at least 1 of 2 OSD hosts local); "
             + UNMEASURED,
         ),

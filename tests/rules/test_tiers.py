@@ -267,8 +267,8 @@ POD = {"osd_pods": {ord("a"): OsdPod(False, "u", "1")}}
     [
         ({}, 35),
         ({"named": True}, 35),
-        ({"site": PLACED_A}, 35),
-        ({"named": True, "site": PLACED_A}, 0),
+        ({"topology": PLACED_A}, 35),
+        ({"named": True, "topology": PLACED_A}, 0),
         (POD, 35),
         ({"named": True, **POD}, 120),
         ({"named": True, "peers": (storage_node(on=None),), **POD}, 120),

@@ -45,10 +45,10 @@ def slow(phase, symptom=Symptom.LOW_THROUGHPUT):
 @pytest.mark.parametrize(
     ("change", "stands"),
     [
-        ({"site": OsdTopology(host_count=2)}, False),
-        ({"placement": TierState(speeds={"a": HostSpeed(valid_from=30)})}, False),
-        ({"placement": TierState(speeds={"a": HostSpeed(SpeedClass.SLOW)})}, False),
-        ({"placement": TierState(speeds={"a": HostSpeed(SpeedClass.FAST)})}, True),
+        ({"topology": OsdTopology(host_count=2)}, False),
+        ({"tier_state": TierState(speeds={"a": HostSpeed(valid_from=30)})}, False),
+        ({"tier_state": TierState(speeds={"a": HostSpeed(SpeedClass.SLOW)})}, False),
+        ({"tier_state": TierState(speeds={"a": HostSpeed(SpeedClass.FAST)})}, True),
         (slow(HealthPhase.CONGESTED), False),
         (slow(HealthPhase.RECOVERING), True),
         (slow(HealthPhase.CONFIRMED, Symptom.UNREACHABLE), True),

@@ -150,7 +150,7 @@ class Play:
         shown = {pool: shown_for(node, pool) if several else shown_by(node) for pool in self._oracles}
         for pool, oracle in self._oracles.items():
             saved = node.for_pool(pool).record
-            remarks = f"{saved.waiting_for} {saved.taint_withheld_reason}"
+            remarks = f"{saved.waiting_for} {saved.held_back}"
             self._trace(f"{self.fleet.now:8.2f} {node.name} {pool} {tuple(shown[pool])} {remarks}")
             oracle.check_write(node.name, shown[pool], self.fleet.now)
         check_taints(node.name, shown_by(node).taints, list(shown.values()))

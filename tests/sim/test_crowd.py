@@ -15,7 +15,7 @@ def crowd():
 def test_after_storage_moves_each_node_proves_its_own_path_and_none_is_wrongly_tainted(crowd):
     moved = crowd.move_storage()
     assert moved.seconds < 15 and 50 <= moved.checks <= 80 and not moved.wrongly_tainted
-    assert {crowd.record(name).speeds["s1"].speed_class for name in crowd.on("hv2")} == {"fast"}
+    assert {crowd.record(name).proofs["s1"].grade for name in crowd.on("hv2")} == {"fast"}
 
 
 def test_a_crowd_that_is_cut_off_is_tainted_and_one_that_is_too_large_is_not(crowd):

@@ -95,10 +95,7 @@ def test_the_condition_is_at_once_and_the_taint_waits_for_a_witness(scene):
     with scene.during("killed", "s1", "near", "far"):
         scene.set("cut", "fast")
         scene.until(lambda: scene["fast"].path == "Unreachable", 6)
-        assert (
-            scene.run(600)["fast"].taints == {}
-            and "no other agent" in scene.record("fast").taint_withheld_reason
-        )
+        assert scene.run(600)["fast"].taints == {} and "no other agent" in scene.record("fast").held_back
     scene.until(lambda: scene["fast"].taints == TAINTED, 10)
 
 
@@ -115,7 +112,7 @@ def test_a_storage_node_is_never_tainted():
     scene = Scene(s1="a", s2="a", w1="a", w2="a").settle()
     scene.world.blocked.add(("s1", "s2"))
     scene.changed()
-    scene.until(lambda: "runs OSDs" in scene.record("s1").taint_withheld_reason, 60)
+    scene.until(lambda: "runs OSDs" in scene.record("s1").held_back, 60)
     assert scene["s1"].path == "Unreachable" and not scene.ever_tainted("s1")
 
 
@@ -131,7 +128,7 @@ def test_no_taint_while_too_many_are_degraded(scene):
             scene.set("cut", "near")
             scene.set("cut", "fast")
             scene.run(10)
-        assert scene.run(60).steady() and "maxDegraded" in scene.record("fast").taint_withheld_reason
+        assert scene.run(60).steady() and "maxDegraded" in scene.record("fast").held_back
     scene.until(lambda: scene["fast"].taints == scene["near"].taints == TAINTED, 60)
 
 

@@ -47,7 +47,7 @@ def ignore_max_degraded(patch):
 
 
 def taint_with_no_witness(patch):
-    patch.setattr(witness, "is_vouched_for", lambda *_: True)
+    patch.setattr(witness, "is_confirmed_by_a_witness", lambda *_: True)
 
 
 def call_any_slow_host_remote(patch):

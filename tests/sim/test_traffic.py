@@ -25,11 +25,11 @@ def test_h3_a_backup_that_lasts_all_night_earns_a_soft_taint_and_no_fence(scene)
     scene.world.share_left = 0.05
     with scene.during("congested", "b"):
         scene.until(lambda: scene["fast"].path == "HighLatency", 10)
-        assert "taints.slowFor" in scene.run(1).record("fast").taint_withheld_reason
+        assert "taints.slowFor" in scene.run(1).record("fast").held_back
         assert scene.until(lambda: scene["fast"].taints, 700) > 590
         assert scene.settle(1).restart().run(2 * HOUR).steady()
         assert scene.placed("fast") == ("network", {"degraded": SOFT})
-        assert "others' traffic" in scene.record("fast").taint_withheld_reason
+        assert "others' traffic" in scene.record("fast").held_back
         assert not is_far(scene.nodes["fast"]) and not scene.nodes["fast"].peer().earned_taint
     scene.until(lambda: scene["fast"][:3] == ("network", {}, "PathHealthy"), 120)
 

@@ -47,11 +47,11 @@ class Agent:
             "ListPeers": tasks.PeerSample((), len(self.nodes)),
             "ListNames": self.nodes,
             "ReadMap": mapped(host()),
-            "Look": check(now),
-            "SpeedCheck": read(now, 1100 * M),
-            "Glance": 9e9,
+            "ReachabilityProbe": check(now),
+            "FullSpeedCheck": read(now, 1100 * M),
+            "RoutineSpeedCheck": 9e9,
             "TimeRead": Timing(now, 0.0004),
-            "Fio": run(now, 1100 * M),
+            "HostFio": run(now, 1100 * M),
             "VolumeFio": VolumeRun(now, 1 << 30, {}, M, upload=M),
         }
 
@@ -64,19 +64,34 @@ def settled():
 
 def test_from_a_start_to_a_tier():
     agent = Agent()
-    assert agent.run(0) == ["ListPeers", "ReadMap", "Look", "SpeedCheck", "TimeRead", "ListNames", "Fio"]
+    assert agent.run(0) == [
+        "ListPeers",
+        "ReadMap",
+        "ReachabilityProbe",
+        "FullSpeedCheck",
+        "TimeRead",
+        "ListNames",
+        "HostFio",
+    ]
     assert (agent.pool_monitor.verdict.tier, agent.pool_monitor.evidence) == (
         Tier.NETWORK,
         agent.pool_monitor.store.evidence(),
     )
     assert (any(agent.idle), agent.pool_monitor.idle()) == (False, True)
-    assert Agent(in_fleet=False).run(0) == ["ReadMap", "Look", "SpeedCheck", "TimeRead", "Fio", "VolumeFio"]
+    assert Agent(in_fleet=False).run(0) == [
+        "ReadMap",
+        "ReachabilityProbe",
+        "FullSpeedCheck",
+        "TimeRead",
+        "HostFio",
+        "VolumeFio",
+    ]
 
 
 def test_fio_waits_for_its_turn_by_the_time_of_day():
     agent = Agent(nodes=("a", "b", "me"), wall_offset=1)
     agent.run(0)
-    assert ("Fio" in agent.run(0.15), round(agent.batch.deadline, 2)) == (False, 3)
+    assert ("HostFio" in agent.run(0.15), round(agent.batch.deadline, 2)) == (False, 3)
 
 
 def test_policy_is_asked_again_only_on_news_or_at_its_deadline():
@@ -157,9 +172,9 @@ def test_a_loop_is_not_idle_while_a_change_is_being_confirmed_or_a_transfer_runs
 def test_a_probes_doubt_prompts_the_map_once():
     agent = settled()
     agent.pool_monitor.finish(agent.watch, tasks.PingAlarm(1, True), 1)
-    assert [agent.run(now) for now in (1, 2)] == [["Look", "ReadMap"], []]
+    assert [agent.run(now) for now in (1, 2)] == [["ReachabilityProbe", "ReadMap"], []]
     agent = Agent(in_fleet=False)
-    agent.run(0, Fio=failure(0))
+    agent.run(0, HostFio=failure(0))
     assert "fio failed, and its errors all look alike" in agent.step(0.5)
 
 
@@ -171,7 +186,7 @@ def test_new_routes_replace_only_those_that_were_looked_up():
     agent.pool_monitor.finish(agent.batch.start[0], {}, 2)
     assert agent.pool_monitor.store.routes == {osd("b").address: NIC}
     agent.pool_monitor.maps.link_changed()
-    agent.run(3, FindRoutes={osd().address: ours, osd("b").address: NIC}, Look=check(3))
+    agent.run(3, FindRoutes={osd().address: ours, osd("b").address: NIC}, ReachabilityProbe=check(3))
     assert agent.pool_monitor.verdict.tier is Tier.ENABLED
 
 
@@ -183,7 +198,7 @@ def test_a_pause_holds_the_verdict_and_measures_for_the_one_that_it_hides():
     agent.run(5)
     agent.pools.note_hypervisor_report(HypervisorReport("lldp", Hypervisor("pve3"), 10))
     for now in (10, 11):
-        assert "SpeedCheck" in agent.run(now, SpeedCheck=read(now, 90 * M), Fio=run(now, 90 * M))
+        assert "FullSpeedCheck" in agent.run(now, FullSpeedCheck=read(now, 90 * M), HostFio=run(now, 90 * M))
     assert agent.pool_monitor.unpaused.state.pool.tier_state.speeds["a"].valid_from == 10
     assert (agent.pool_monitor.verdict.tier, agent.pool_monitor.unpaused.tier) == (Tier.NETWORK, Tier.REMOTE)
     beside = storage_node(on="pve1", unpaused_hypervisor=Hypervisor("pve3"))
@@ -197,8 +212,8 @@ def test_a_pause_holds_the_verdict_and_measures_for_the_one_that_it_hides():
 
 def test_a_slow_routine_check_leads_to_two_full_ones_and_the_condition():
     agent = settled()
-    slow = {"Glance": 90 * M, "ReadMap": mapped(host())}
-    assert agent.run(750, **slow, SpeedCheck=read(750, 90 * M))[:1] == ["Glance"]
+    slow = {"RoutineSpeedCheck": 90 * M, "ReadMap": mapped(host())}
+    assert agent.run(750, **slow, FullSpeedCheck=read(750, 90 * M))[:1] == ["RoutineSpeedCheck"]
     assert agent.pool_monitor.verdict.conditions[1].reason == "PathHealthy"
-    agent.run(752, **slow, SpeedCheck=read(752, 90 * M), Fio=run(752, 90 * M))
+    agent.run(752, **slow, FullSpeedCheck=read(752, 90 * M), HostFio=run(752, 90 * M))
     assert agent.pool_monitor.verdict.conditions[1].reason == "LowThroughput"
