@@ -4,9 +4,7 @@ Each function takes a stored value of any release, and returns what it means now
 from each release.
 """
 
-import math
-
-from agent.api.record import Degraded, Limits, PathFigures, Record, StoredProof
+from agent.api.record import Degraded, Record, StoredProof
 from agent.api.rescues import Rescue
 from agent.rules.inputs import Tier
 from agent.rules.state import HealthPhase, SpeedClass
@@ -53,14 +51,8 @@ def _proofs_from_figures(stored: Record) -> dict[str, StoredProof]:
         fast = StoredProof(grade=SpeedClass.FAST, stale=not stored.degraded)
         return {path.host: fast for path in stored.paths if path.throughput_bits_per_second}
     if stored.tier is Tier.REMOTE:
-        if slow_hosts := [path.host for path in stored.paths if _was_slow(path, stored.limits)]:
+        if slow_hosts := [path.host for path in stored.paths if stored.limits.is_fast(path) is False]:
             return dict.fromkeys(slow_hosts, StoredProof(grade=SpeedClass.SLOW))
         # No figure says which host was slow, so any of them may be.
         return {path.host: StoredProof(grade=SpeedClass.SLOW, stale=True) for path in stored.paths}
     return {}
-
-
-def _was_slow(path: PathFigures, limits: Limits) -> bool:
-    rate = path.throughput_bits_per_second or path.at_most_bits_per_second or math.inf
-    round_trip = path.rtt_seconds or 0
-    return rate < limits.min_throughput_bits_per_second or round_trip > limits.max_latency_seconds

@@ -18,6 +18,7 @@ from agent.api import keys
 from agent.api.stored import STORED, Stored
 from agent.api.timestamps import Moment
 from agent.rules.inputs import Effect, Tier
+from agent.rules.speed import misses_thresholds
 
 
 class StoredHypervisor(Stored):
@@ -45,6 +46,12 @@ class PathFigures(Stored):
         """In the slower direction."""
         rates = self.throughput_bits_per_second, self.upload_bits_per_second, self.at_most_bits_per_second
         return min(filter(None, rates), default=None)
+
+    def is_fast(self, min_throughput: float, max_latency: float) -> bool | None:
+        """None if the figures do not tell, since only a run of fio can show that a path is fast."""
+        if misses_thresholds(self.speed, self.rtt_seconds, min_throughput, max_latency):
+            return False
+        return True if self.throughput_bits_per_second else None
 
 
 class VolumeFigures(Stored):
@@ -117,6 +124,9 @@ class Limits(Stored):
     max_loss_ratio: float
     recovery_delay_seconds: float
     effect: Effect
+
+    def is_fast(self, path: PathFigures) -> bool | None:
+        return path.is_fast(self.min_throughput_bits_per_second, self.max_latency_seconds)
 
 
 class Record(Stored):

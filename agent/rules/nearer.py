@@ -1,6 +1,6 @@
 """`remote` means that a nearer place exists. Where storage itself is spread over a slow link, none does."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
 
 from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Fleet, Tier
@@ -10,11 +10,19 @@ from agent.rules.state import SpeedClass, TierState
 CLAIM_LAG = 300.0
 
 
-def far_hosts(tier_state: TierState, up: Container[str], fleet: Fleet, clock: Deadlines) -> list[str]:
-    """The slow hosts that make this node remote.
+def is_nearer_elsewhere(
+    slow_host: str, fast_hosts: Iterable[str], reached: Mapping[str, Container[str]]
+) -> bool:
+    """Whether a node's slow path is its own, and not a slow link that lies between the OSD hosts.
 
-    One does not if this node is fast to another host, unless that other's agent is fast to it.
+    It is its own if each host that the node is fast to is itself fast to the slow one. `reached` gives the
+    hosts that each OSD host's own node reaches at storage speed.
     """
+    return all(slow_host in reached.get(host, ()) for host in fast_hosts)
+
+
+def far_hosts(tier_state: TierState, up: Container[str], fleet: Fleet, clock: Deadlines) -> list[str]:
+    """The slow hosts that make this node remote."""
     speeds = tier_state.speeds
     # A stale proof counts while it is being renewed, which that of a host that is down is not.
     speed_classes = {host: each.speed_class if host in up else each.current for host, each in speeds.items()}
@@ -26,7 +34,7 @@ def far_hosts(tier_state: TierState, up: Container[str], fleet: Fleet, clock: De
     claims = {host: peer.fast_hosts for peer in fleet.peers if peer.alive for host in peer.osd_hosts}
 
     def is_far(host: str) -> bool:
-        if not all(host in claims.get(other, ()) for other in near):
+        if not is_nearer_elsewhere(host, near, claims):
             return False
         return (
             not near or tier_state.tier is Tier.REMOTE or clock.reached(speeds[host].slow_since + CLAIM_LAG)

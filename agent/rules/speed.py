@@ -135,6 +135,13 @@ def _met_a_queue(read: Read, rules: Rules) -> bool:
     return reach.is_late(read.usual_rtt, rules) or read.usual_rtt - read.least_rtt > rules.max_latency / 2
 
 
+def misses_thresholds(
+    rate: float | None, rtt: float | None, min_throughput: float, max_latency: float
+) -> bool:
+    """Whether a path's published figures make it slow. A figure that is not known does not."""
+    return (rate or math.inf) < min_throughput or (rtt or 0) > max_latency
+
+
 def clearly_slow(rules: Rules) -> float:
     return rules.min_throughput * (1 - DEAD_BAND)
 

@@ -45,6 +45,23 @@ def test_the_threshold_and_the_tiers_that_follow(found, least, tiers):
     assert " ".join(seat.tier(least * 1e6, 0.002) for seat in seats) == tiers
 
 
+@pytest.mark.parametrize(("between_osd_hosts", "tier"), [(940, "network"), (9400, "remote")])
+def test_a_slow_path_makes_a_node_remote_only_if_a_nearer_place_exists(between_osd_hosts, tier):
+    def reaching(tier, **megabits):
+        paths = [
+            {"host": host, "address": "a", "throughputBitsPerSecond": rate * 1e6}
+            for host, rate in megabits.items()
+        ]
+        return Probed.model_validate({"tier": tier, "paths": paths})
+
+    found = {
+        "s1": reaching("enabled", s1=20000, s2=between_osd_hosts),
+        "s2": reaching("enabled", s1=between_osd_hosts, s2=20000),
+        "worker": reaching("network", s1=9400, s2=940),
+    }
+    assert findings.seats(found, {})["default"][-1].tier(1.5e9, 0.002) == tier
+
+
 def test_an_osd_on_the_pod_network_is_found_by_its_pod():
     seats = findings.seats(
         {"a": probed(9000, "pve1"), "b": probed(9000, "pve1"), "c": probed(9000, rtt=0.01)}, {"s": "a"}

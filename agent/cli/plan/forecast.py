@@ -11,7 +11,6 @@ from itertools import combinations
 from typing import NamedTuple
 
 from agent.api.history import Entry, History
-from agent.api.record import Limits, PathFigures
 from agent.api.timestamps import stamp
 from agent.kube.node import Node
 from agent.rules import units
@@ -54,14 +53,6 @@ def hypervisors(nodes: Sequence[Node]) -> dict[str, str]:
     return {node.name: spelled[node.record.place] for node in nodes if node.record and node.record.place}
 
 
-def _is_fast(path: PathFigures, limits: Limits) -> bool | None:
-    if (path.rtt_seconds or 0) > limits.max_latency_seconds:
-        return False
-    if path.speed and path.speed < limits.min_throughput_bits_per_second:
-        return False
-    return True if path.throughput_bits_per_second else None
-
-
 def _where(past: Sequence[Entry], at: datetime) -> str:
     """The hypervisor that a node was on then, if its history says."""
     entry = next((each for each in reversed(past) if each.at <= at), None)
@@ -99,7 +90,7 @@ class Forecaster:
             return
         for path in saved.paths:
             ends = frozenset((self._place[node.name], self._home[path.host]))
-            if len(ends) == 2 and (fast := _is_fast(path, saved.limits)) is not None:
+            if len(ends) == 2 and (fast := saved.limits.is_fast(path)) is not None:
                 told = f"{node.name} gets {units.rate(path.speed)} and {units.seconds(path.rtt_seconds)}"
                 told += f" between {self._place[node.name]} and {self._home[path.host]}"
                 self._seen[ends].setdefault(fast, told)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from agent.api.record import PathFigures, StoredCondition, VolumeFigures
 from agent.api.stored import Stored
+from agent.rules import nearer
 from agent.rules.inputs import MAIN_POOL, Tier
 from agent.rules.outputs import REMOTE, Status
 from agent.rules.units import rate
@@ -53,6 +54,7 @@ class SurveyedNode(NamedTuple):
     hypervisor: str
     found: Probed
     site: Tier | None  # enabled or local, whatever the threshold is
+    from_osd_hosts: Mapping[str, Probed]  # what each OSD host's own node found
 
     @property
     def speed(self) -> float | None:
@@ -63,10 +65,16 @@ class SurveyedNode(NamedTuple):
     def tier(self, least: float, longest: float) -> Tier | None:
         if self.site or self.speed is None:
             return self.site
-        if self.speed < least or any((path.rtt_seconds or 0) > longest for path in self.found.paths):
+        verdicts = {path.host: path.is_fast(least, longest) for path in self.found.paths}
+        fast = [host for host, verdict in verdicts.items() if verdict]
+        slow = [host for host, verdict in verdicts.items() if verdict is False]
+        reached = {
+            host: [path.host for path in own.paths if path.is_fast(least, longest)]
+            for host, own in self.from_osd_hosts.items()
+        }
+        if any(nearer.is_nearer_elsewhere(host, fast, reached) for host in slow):
             return Tier.REMOTE
-        proven = not self.found.problem and any(path.throughput_bits_per_second for path in self.found.paths)
-        return Tier.NETWORK if proven else None
+        return Tier.NETWORK if fast and not self.found.problem else None
 
 
 def seats(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[str, list[SurveyedNode]]:
@@ -82,12 +90,18 @@ def seats(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[st
             osd_nodes.get(h) for h in hosts
         }
         homes = [name for node, each in probed.items() if node in storage and (name := each.hypervisor)]
+        from_osd_hosts = {
+            host: views[node]
+            for host in hosts
+            for node in storage
+            if node and node in views and (osd_nodes.get(host) == node or same_host(host, node))
+        }
         result[pool] = []
         for node, each in views.items():
             here = probed[node].hypervisor or ""
             local = each.tier is Tier.LOCAL or any(same_host(here, home) for home in homes)
             site = Tier.ENABLED if node in storage else Tier.LOCAL if local else None
-            result[pool].append(SurveyedNode(node, here, each, site))
+            result[pool].append(SurveyedNode(node, here, each, site, from_osd_hosts))
     return result
 
 
