@@ -127,8 +127,9 @@ def test_h9_h10_a_stalling_osd_is_reported_and_a_volume_figure_from_then_does_no
 
     before = over_10_ms()
     with stalling(lab):
-        view = lab.wait("w1", lambda view: view.probes == "OSDSlow")
-        assert "s1 takes" in view.conditions["StorageProbeFailed"]["message"]
+        # The word of s1's own agent may come before w1 has timed enough reads itself.
+        view = lab.wait("w1", lambda view: "s1 takes" in view.conditions["StorageProbeFailed"]["message"])
+        assert view.probes == "OSDSlow"
         assert over_10_ms() >= before + 4 and lab.metric("w1", "write_duration_seconds_count")
         during = volume_time(lab.wait("w1", lambda view: view.probes == "OSDSlow" and volume_time(view)))
     assert "OSDSlow" in str(answer(lab, "history", "w1"))
