@@ -145,6 +145,6 @@ def more_reads(lab, name, count):
     def made():
         return lab.metric(name, "speed_checks_total") + lab.metric(name, "fio_runs_total")
 
-    before = made()
+    (before,) = wait_for("the agent's metrics", lambda: [made()])
     wait_for("a measurement", lambda: made() >= before + count, 120, every=0.5)
     return lab.wait_heartbeats(name, 1)
