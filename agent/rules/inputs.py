@@ -130,7 +130,7 @@ class Evidence:
     cluster_network: bool = False  # replicas travel by addresses that are not measured
     volume: VolumeRun | Fault | None = None
     link_event_at: float = NEVER  # a NIC last reported a change, as it does when a VM resumes
-    first_tried_at: float = NEVER  # when the first attempt to read Ceph's map began
+    monitors_silent_since: float = NEVER  # when the first of the map reads that they have not answered began
     write_timings: tuple[Timing, ...] = ()
 
 

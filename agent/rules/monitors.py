@@ -23,7 +23,7 @@ def observed(evidence: Evidence, fleet: Fleet, reported: bool, clock: Deadlines)
     """There is one only while some other agent reaches them."""
     if not are_silent(evidence) or not any(peer.alive and peer.reaches_monitors for peer in fleet.peers):
         return None
-    if not reported and not clock.reached(evidence.first_tried_at + TIMEOUT):
+    if not reported and not clock.reached(evidence.monitors_silent_since + TIMEOUT):
         return None
     message = "No Ceph monitor answers this node, though they answer others"
     return ObservedFault(Symptom.UNREACHABLE, Path(HOST, ""), message, evidence.mapped_at)

@@ -43,7 +43,7 @@ class EvidenceStore:
         self.write_fault: Fault | None = None
         self._cluster_network = False
         self._volume: VolumeRun | Fault | None = None
-        self._link_event_at = self._first_tried_at = NEVER
+        self._link_event_at = self._monitors_silent_since = NEVER
         self._write_timings: tuple[Timing, ...] = ()
         self.changed = True
 
@@ -60,7 +60,7 @@ class EvidenceStore:
             self._cluster_network,
             self._volume,
             self._link_event_at,
-            self._first_tried_at,
+            self._monitors_silent_since,
             self._write_timings,
         )
 
@@ -84,7 +84,10 @@ class EvidenceStore:
 
     def note_map(self, mapped: MapResult, started: float, now: float) -> None:
         found = mapped.found
-        self._first_tried_at = started if self.mapped_at == NEVER else self._first_tried_at
+        if not (found.error and found.error.cause is Cause.MONITORS_UNREACHABLE):
+            self._monitors_silent_since = NEVER
+        elif self._monitors_silent_since == NEVER:
+            self._monitors_silent_since = started
         self.fault, self.mapped_at = found.error.fault(started) if found.error else None, started
         self.changed = True
         if found.hosts is None:

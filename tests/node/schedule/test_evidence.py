@@ -58,10 +58,17 @@ def test_a_map_gives_paths():
     kept, up_but_out = store(), Osd(9, True, (ELSEWHERE,))
     kept.note_map(mapped(host(), host("b", extent=None, uncovered=True), up_but_out=(up_but_out,)), 1, 2)
     assert kept.evidence() == Evidence(
-        "me", (), (path(), path("b", readable=False, uncovered=True)), mapped_at=1, first_tried_at=1
+        "me", (), (path(), path("b", readable=False, uncovered=True)), mapped_at=1
     )
     assert (kept.extents, kept.running) == ({"a": extent("a")}, {97, 98})
     assert kept.addresses() == {"10.0.0.97", "10.0.0.98", "10.9.9.9"}
+
+
+def test_the_monitors_silence_is_timed_from_its_own_beginning_and_not_from_the_start():
+    kept, silence = store("a"), MapResult(OsdMap(None, ProbeError(Cause.MONITORS_UNREACHABLE, "no")), {})
+    for started in (500, 510):
+        kept.note_map(silence, started, started + 5)
+    assert kept.evidence().monitors_silent_since == 500
 
 
 def test_a_failure_to_read_the_map_or_the_image_keeps_what_is_known():
@@ -69,7 +76,7 @@ def test_a_failure_to_read_the_map_or_the_image_keeps_what_is_known():
     for failed in (MapResult(OsdMap(None, REFUSAL), {}), mapped(host(extent=None), error=REFUSAL)):
         kept.note_map(failed, 1, 2)
         assert kept.evidence() == Evidence(
-            "me", (), (path(),), Fault(Cause.AUTH_FAILED, "no", 1), mapped_at=1, first_tried_at=0
+            "me", (), (path(),), Fault(Cause.AUTH_FAILED, "no", 1), mapped_at=1
         )
     kept.note_map(mapped(host(extent=None)), 3, 4)
     assert (kept.fault, kept.paths["a"].readable) == (None, False)
