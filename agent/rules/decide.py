@@ -80,6 +80,7 @@ def decide(
     # No taint can follow, and every agent would be sent each confirmation.
     futile = fleet.others_degraded > witness.MAX_CONFIRMATIONS and health.too_many(fleet, rules)
     cross_checks = [] if override.paused or futile else witness.cross_checks(me, readings, fleet)
+    cross_checks = witness.without_stalls(cross_checks, pool.storage.stalling_hosts)
     sample = [readings[host] for host in sampling.ranked(evidence, pool.topology)[: sampling.DECIDING]]
     readable = [each for each in sample if each.path.readable]
     fallen = any(report.has_fallen(host, last.tier_state, pool.tier_state) for host in pool.tier_state.speeds)

@@ -1,6 +1,6 @@
 """From one node, a dead storage host and a cut path look alike. So another agent must find its own good."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from agent.rules import monitors, reach
@@ -106,6 +106,15 @@ def needs_peer_sample(me: Peer, fleet: Fleet) -> bool:
     ahead = sum(name < me.name for name in _network_peers(fleet))
     few_storage_nodes = sum(bool(peer.osd_hosts) and _is_able(peer) for peer in fleet.peers) < WITNESSES
     return few_storage_nodes or (me.tier is Tier.NETWORK and ahead < WITNESSES)
+
+
+def without_stalls(cases: list[CrossCheck], stalling_hosts: Container[str]) -> list[CrossCheck]:
+    """A stalling OSD explains another node's slow reads, even if one of ours gets through between stalls."""
+    return [
+        each
+        for each in cases
+        if not (each.incident.symptom is Symptom.LOW_THROUGHPUT and each.incident.host in stalling_hosts)
+    ]
 
 
 def confirm_own_path(

@@ -146,6 +146,14 @@ def test_a_witness_vouches_for_what_it_has_since_seen_good_at_the_same_address(s
     )
 
 
+def test_a_witness_that_finds_an_osd_stalling_says_nothing_of_slow_reads_from_it():
+    slow, cut = (
+        CrossCheck(incident(each), reading(good())) for each in (Symptom.LOW_THROUGHPUT, Symptom.UNREACHABLE)
+    )
+    assert witness.without_stalls([slow, cut], ["a"]) == [cut]
+    assert witness.without_stalls([slow, cut], ["b"]) == [slow, cut]
+
+
 def test_testimony_stands_while_all_is_well_and_is_bounded():
     assert witness.confirm_own_path(
         ("i1", "over"), [CrossCheck(incident(), reading(checked(check(4))))], evidence(), RULES
