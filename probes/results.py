@@ -106,6 +106,7 @@ class Read:
     nics: tuple[str, ...] = ()  # those on whose counters the bytes showed
     size: int = 0  # the bytes that a speed check moved
     by_fio: bool = False
+    lost_a_ping: bool = False  # loss makes any read slow, so this one says nothing of the link
 
     @cached_property
     def slower(self) -> Transfer:

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Literal
 
 from agent.node.schedule.tasks import (
@@ -115,12 +114,20 @@ def routine_speed_check(task: RoutineSpeedCheck, access: Access, session: Sessio
 
 
 def full_speed_check(task: FullSpeedCheck, access: Access, session: Session) -> Read | None:
-    ping = partial(reach.sample, task.endpoint, task.by_tcp, QUEUE_PINGS)
+    answered = []
+
+    def ping() -> list[float]:
+        rtts = reach.sample(task.endpoint, task.by_tcp, QUEUE_PINGS)
+        answered.append(len(rtts))
+        return rtts
+
     band = speed.Bounds(task.slow_below, task.fast_above)
     with session.use(access) as ceph:
         found = speed.check(ceph, task.extent.object, task.nics, band, ping)
         # A read counts for the host that served it, and for no other.
-        return found if ceph.primary(task.extent.object) in task.osds else None
+        if ceph.primary(task.extent.object) not in task.osds:
+            return None
+    return replace(found, lost_a_ping=min(answered) < QUEUE_PINGS)
 
 
 def host_fio(task: HostFio, access: Access, session: Session) -> Read | None:
@@ -147,6 +154,7 @@ def host_fio(task: HostFio, access: Access, session: Session) -> Read | None:
         worst_rtt=max(rtts, default=0.0),
         load=down.load,
         by_fio=True,
+        lost_a_ping=len(rtts) < 2 * QUEUE_PINGS,
     )
 
 

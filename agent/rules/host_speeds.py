@@ -6,7 +6,7 @@ A host that is down, unreadable, cut off or measured under load proves nothing, 
 from agent.rules import reach
 from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Rules
-from agent.rules.speed import Reading, Speed
+from agent.rules.speed import CONFIRMING_READS, Reading, Speed
 from agent.rules.state import HostSpeed, SpeedClass
 
 # No backup lasts a day. A path that has not been calm once for so long is as slow as it seems.
@@ -63,9 +63,10 @@ def _slow_at(reading: Reading) -> float | None:
 
 
 def _is_clear(reading: Reading) -> bool:
-    """Whether the slowness is the path's own, and not a queue that others fill."""
+    """Whether the slowness is the path's own, and not loss or a queue that others fill."""
     if reading.crowded:
         return False
     if reading.latency is Speed.SLOW:
         return all(check.thorough for check in reading.timed_checks[-2:])
-    return reading.latency is Speed.FAST and not reading.queued
+    lossy = any(each.lost_a_ping for each in reading.slow_reads[-CONFIRMING_READS:])
+    return reading.latency is Speed.FAST and not reading.queued and not lossy
