@@ -23,9 +23,7 @@ def weigh(host_speed: HostSpeed, reading: Reading, rules: Rules, clock: Deadline
         return host_speed._replace(clouded_since=None)
     since = clock.now if host_speed.clouded_since is None else host_speed.clouded_since
     if slow_at is not None and (_is_clear(reading) or slow_at >= since + MAX_QUEUE):
-        return HostSpeed(
-            SpeedClass.SLOW, valid_from=host_speed.valid_from, slow_at=slow_at, slow_since=clock.now
-        )
+        return HostSpeed(SpeedClass.SLOW, valid_from=host_speed.valid_from, slow_at=slow_at)
     if _is_fast(host_speed, reading) and not reach.in_doubt(reading.path, rules):
         return HostSpeed(SpeedClass.FAST, valid_from=host_speed.valid_from)
     # Other traffic may come from a neighbour on the same hypervisor, so it cannot earn a promotion.

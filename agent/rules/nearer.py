@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Iterable, Mapping
 
-from agent.rules.deadlines import Deadlines
+from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Fleet, Tier
-from agent.rules.state import SpeedClass, TierState
+from agent.rules.state import HostSpeed, SpeedClass, TierState
 
 # A storage node checks its paths in turn, and may take this long to find that one has slowed for it too.
 CLAIM_LAG = 300.0
@@ -21,23 +21,43 @@ def is_nearer_elsewhere(
     return all(slow_host in reached.get(host, ()) for host in fast_hosts)
 
 
-def far_hosts(tier_state: TierState, up: Container[str], fleet: Fleet, clock: Deadlines) -> list[str]:
-    """The slow hosts that make this node remote."""
-    speeds = tier_state.speeds
-    # A stale proof counts while it is being renewed, which that of a host that is down is not.
-    speed_classes = {host: each.speed_class if host in up else each.current for host, each in speeds.items()}
-    near = [
-        host
-        for host, speed_class in speed_classes.items()
-        if speed_class in (SpeedClass.FAST, SpeedClass.ASSUMED_FAST)
+def follow(
+    last: TierState, speeds: Mapping[str, HostSpeed], up: Container[str], fleet: Fleet, now: float
+) -> dict[str, HostSpeed]:
+    """Note, for each slow path that would make this node remote, after when it must have measured slow.
+
+    A slow path that makes no node remote is checked seldom, so its last measurement may predate a repair or a
+    move. When such a path begins to matter, it is measured again first.
+    """
+    # A stale speed counts while it is being renewed, which that of a host that is down is not.
+    classes = {host: each.speed_class if host in up else each.current for host, each in speeds.items()}
+    fast_hosts = [
+        host for host, each in classes.items() if each in (SpeedClass.FAST, SpeedClass.ASSUMED_FAST)
     ]
-    claims = {host: peer.fast_hosts for peer in fleet.peers if peer.alive for host in peer.osd_hosts}
+    reached = {host: peer.fast_hosts for peer in fleet.peers if peer.alive for host in peer.osd_hosts}
 
-    def is_far(host: str) -> bool:
-        if not is_nearer_elsewhere(host, near, claims):
-            return False
-        return (
-            not near or tier_state.tier is Tier.REMOTE or clock.reached(speeds[host].slow_since + CLAIM_LAG)
+    def needed_after(host: str, speed: HostSpeed) -> float | None:
+        if speed.speed_class is not SpeedClass.SLOW or not is_nearer_elsewhere(host, fast_hosts, reached):
+            return None
+        if last.tier is Tier.REMOTE:
+            return NEVER
+        if fast_hosts:
+            is_waiting = speed.needed_after is not None and speed.needed_after > NEVER
+            return speed.needed_after if is_waiting else now + CLAIM_LAG
+        was_tolerated = (
+            last.speeds.get(host, HostSpeed()).current is SpeedClass.SLOW and speed.needed_after != NEVER
         )
+        if last.tier is Tier.NETWORK and was_tolerated and host in up:
+            return now if speed.needed_after is None else min(speed.needed_after, now)
+        return NEVER
 
-    return [host for host, each in speeds.items() if each.speed_class is SpeedClass.SLOW and is_far(host)]
+    return {host: each._replace(needed_after=needed_after(host, each)) for host, each in speeds.items()}
+
+
+def far_hosts(speeds: Mapping[str, HostSpeed]) -> list[str]:
+    """The slow hosts that make this node remote."""
+    return [
+        host
+        for host, each in speeds.items()
+        if each.needed_after is not None and each.slow_at >= each.needed_after
+    ]

@@ -131,6 +131,8 @@ def _for_proof(host: HostStatus) -> ProbeRequest | None:
         return ProbeRequest("to learn when the OSD is fast again")
     if host.unproven and host_speed.current is None and reading.throughput is not Speed.FAST:
         return ProbeRequest("load or a queue spoilt the last read")
+    if host_speed.needed_after is not None and host_speed.slow_at < host_speed.needed_after:
+        return ProbeRequest("to confirm that the path is still slow", host_speed.needed_after)
     return None
 
 

@@ -133,10 +133,11 @@ def settle(
         host: host_speeds.weigh(old, readings[host], rules, clock) if host in readings else old
         for host, old in tier_state.speeds.items()
     }
+    speeds = nearer.follow(tier_state, speeds, readings, fleet, clock.now)
     tier_state = tier_state._replace(speeds=speeds)
     deciding = [readings[host] for host in sampling.ranked(evidence, topology)[: sampling.size(tier_state)]]
     lacking = [each for each in deciding if not _allows_network(each, speeds[each.path.host])]
-    far = nearer.far_hosts(tier_state, readings, fleet, clock)
+    far = nearer.far_hosts(speeds)
     if any(speeds[host].current for host in far):
         # A host that is yet to be measured may be at storage speed, and then no place is nearer.
         pending = [each for each in lacking if each.path.readable and not _obstacle(each, evidence, rules)]

@@ -27,7 +27,7 @@ OWN_LOAD = good(reads=slow_reads(1, total=2000 * M))
 
 
 def slow(at):
-    return HostSpeed(SpeedClass.SLOW, valid_from=1, slow_at=at, slow_since=30)
+    return HostSpeed(SpeedClass.SLOW, valid_from=1, slow_at=at)
 
 
 def clouded(since, of=NONE):

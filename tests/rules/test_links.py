@@ -7,7 +7,7 @@ from agent.rules.state import Health, HealthPhase, HostSpeed, OsdTopology, PoolS
 from tests.rules.given import LATE, RULES, degradation, far, good, readings, storage_node, twice
 
 BESIDE, OWN = OsdTopology(cohosted_hosts=("a",)), OsdTopology(("a",), ("a",))
-FAST, SLOW = HostSpeed(SpeedClass.FAST), HostSpeed(SpeedClass.SLOW, slow_at=21, slow_since=30)
+FAST, SLOW = HostSpeed(SpeedClass.FAST), HostSpeed(SpeedClass.SLOW, slow_at=21)
 
 
 @pytest.mark.parametrize(

@@ -171,13 +171,20 @@ def test_remote_needs_every_host_slow_that_can_be_measured_and_network_needs_eac
 
 
 def test_a_slow_host_counts_if_the_fast_ones_agent_has_been_fast_to_it_for_five_minutes_more():
-    before = placed(Tier.NETWORK, a=FAST, b=HostSpeed(SpeedClass.SLOW, slow_since=100))
+    before = placed(Tier.NETWORK, a=FAST, b=HostSpeed(SpeedClass.SLOW, needed_after=400))
 
-    def tier(now, **facts):
-        return settle(before, good(), far("b"), now=now, peers=(storage_node(**facts),))[0]
+    def tier(read_at, **facts):
+        slow = far("b", reads=(read(read_at - 1, 90e6), read(read_at, 90e6)))
+        return settle(before, good(), slow, now=500, peers=(storage_node(**facts),))[0]
 
-    assert [tier(now, fast_hosts=("b",)) for now in (399, 400)] == [Tier.NETWORK, Tier.REMOTE]
+    assert [tier(read_at, fast_hosts=("b",)) for read_at in (399, 400)] == [Tier.NETWORK, Tier.REMOTE]
     assert tier(400) is tier(400, fast_hosts=("b",), alive=False) is Tier.NETWORK
+
+
+def test_a_slow_path_that_did_not_matter_is_measured_again_before_it_makes_the_node_remote():
+    before = placed(Tier.NETWORK, b=HostSpeed(SpeedClass.SLOW, slow_at=21))
+    assert settle(before, far("b"), now=500)[0] is Tier.NETWORK
+    assert settle(before, far("b", reads=(read(499, 90e6), read(500, 90e6))), now=500)[0] is Tier.REMOTE
 
 
 def test_a_phase_that_settling_or_giving_up_brings_has_its_time():

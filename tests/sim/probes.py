@@ -222,7 +222,7 @@ class Probes:
     def _read(self, node, host, now, download, upload, latency, by_fio):
         rtt, jitter = self._round_trip(node, host)
         load = self._world.way(node, host).download * 0.9 * self._is_loaded(node, host)
-        size, loss = speed.LONG * (2 if upload else 1), self._world.way(node, host).loss
+        size = speed.LONG * (2 if upload else 1)
         download, upload = (each and each._replace(total=max(each.own, load)) for each in (download, upload))
         return Read(
             now,
@@ -235,7 +235,7 @@ class Probes:
             load,
             size=size,
             by_fio=by_fio,
-            lost_a_ping=loss > 0 and self._random.random() > (1 - loss) ** 10,
+            lost_a_ping=self._world.way(node, host).lossy and self._random.random() > 0.8**10,
         )
 
     def check_speed(self, node, task, now):

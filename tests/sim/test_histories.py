@@ -14,7 +14,7 @@ from tests.sim.outcomes import HARD, Shown
 from tests.sim.world import FAST, SLOW, Machine, World
 
 # The seeds past the first eighty have caught a fault.
-SEEDS = [*range(80), 237, 256]
+SEEDS = [*range(80), 237, 256, 2453, 2507, 2596, 3041, 3212]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -51,8 +51,8 @@ def taint_with_no_witness(patch):
 
 
 def call_any_slow_host_remote(patch):
-    patch.setattr(nearer, "far_hosts", lambda placed, *_: [
-        host for host, host_speed in placed.speeds.items() if host_speed.speed_class == "slow"
+    patch.setattr(nearer, "far_hosts", lambda speeds: [
+        host for host, host_speed in speeds.items() if host_speed.speed_class == "slow"
     ])  # fmt: skip
 
 
