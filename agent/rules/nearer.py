@@ -29,6 +29,7 @@ def follow(
     A slow path that makes no node remote is checked seldom, so its last measurement may predate a repair or a
     move. When such a path begins to matter, it is measured again first.
     """
+    speeds = _without_outdated(last, speeds, up, now)
     # A stale speed counts while it is being renewed, which that of a host that is down is not.
     classes = {host: each.speed_class if host in up else each.current for host, each in speeds.items()}
     fast_hosts = [
@@ -52,6 +53,19 @@ def follow(
         return NEVER
 
     return {host: each._replace(needed_after=needed_after(host, each)) for host, each in speeds.items()}
+
+
+def _without_outdated(
+    last: TierState, speeds: Mapping[str, HostSpeed], up: Container[str], now: float
+) -> Mapping[str, HostSpeed]:
+    """Forget that a host which is down was slow, if another slow path has become fast.
+
+    The node may have moved.
+    """
+    was_slow = [host for host, each in last.speeds.items() if each.speed_class is SpeedClass.SLOW]
+    if not any(speeds[host].speed_class is SpeedClass.FAST for host in was_slow):
+        return speeds
+    return {**speeds, **{host: HostSpeed(valid_from=now) for host in was_slow if host not in up}}
 
 
 def far_hosts(speeds: Mapping[str, HostSpeed]) -> list[str]:

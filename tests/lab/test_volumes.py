@@ -134,8 +134,9 @@ def test_c4_figures_carry_their_age_through_a_restart(lab):
 @pytest.mark.long
 def test_a_repaired_link_is_no_longer_named_and_the_volume_is_measured_again(lab):
     lab.hypervisors["pve3"].set_rate(None)
+    # A host that decides no tier is checked once in ten rounds, and such hosts take turns.
     for name in MACHINES:
-        lab.wait(name, lambda view: not view.evidence.get("slowLinks"), timeout=180)
+        lab.wait(name, lambda view: not view.evidence.get("slowLinks"), timeout=400)
     wait_for("a volume run", lambda: lab.metric("near", "volume_runs_total"), 180, every=0.5)
 
 
