@@ -14,6 +14,9 @@ from lab.install import CACHE
 from lab.network import CONTROL_ADDRESS, Hypervisor
 from lab.sandbox import LabError, Process, run, wait_for
 
+# Under emulation, QEMU 7.2 can lose a busy guest's writes during a migration, and the guest then panics.
+# A size that is no multiple of 256 KiB keeps it from its shortcut for finding dirty pages.
+MEMORY = f"{(512 << 10) + 8}K"
 ADDRESS, GATEWAY = "198.18.0.200", "198.18.0.1"
 MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "qemu_fw_cfg", "ext4")
 # The recipe of docs/platforms.md.
@@ -104,8 +107,9 @@ class Guest:
         plug = self._box.write("plug.sh", '#!/bin/sh\nip link set "$1" master vmbr0 up\n')
         plug.chmod(0o755)
         process = hypervisor.spawn(
-            self._name, "qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nodefaults", "-display", "none",
-            "-no-reboot", "-serial", "stdio", "-qmp", f"unix:{monitor},server=on,wait=off",
+            self._name, "qemu-system-x86_64", "-accel", "tcg", "-m", MEMORY, "-nodefaults",
+            "-display", "none", "-no-reboot", "-serial", "stdio",
+            "-qmp", f"unix:{monitor},server=on,wait=off",
             "-kernel", next((_kernel() / "boot").glob("vmlinuz-*")), "-initrd", self._initramfs,
             "-append", "console=ttyS0 quiet panic=-1 mitigations=off random.trust_cpu=on",
             "-drive", f"file={self._disk},format=raw,if=virtio,readonly=on", "-device", "virtio-rng-pci",
