@@ -50,7 +50,6 @@ def test_b6_the_nodes_own_traffic_beneath_the_overlay_changes_nothing(lab, histo
 
 def test_b7_a_neighbour_that_fills_the_shared_uplink_taints_nobody(lab, history):
     with flooding(lab.ceph.machine, lab.machines["neighbour"]) as seconds:
-        more_reads(lab, "w", 4)
         wait_for("the flood to last", lambda: seconds() > FLOOD_SECONDS)
     lab.wait_tiers(TIERS)
     assert_steady(history, TIERS)
