@@ -227,7 +227,8 @@ def _assessed(
             else {}
         )
         inputs = health.HealthInputs(evidence.node, found, {}, [], [], fleet, changed_at, rules, clock)
-        degradations = *health.advance(tuple(d for d in degradations if d not in standing), inputs), *standing
+        of_monitors = health.advance(tuple(each for each in degradations if each not in standing), inputs)
+        degradations = *of_monitors, *(health.without_a_map(each, inputs) for each in standing)
     known = old.known and placed.phase is not TierPhase.OPEN
     if not known and placed.tier and not degradations:
         deciding = [readings[host] for host in sampling.ranked(evidence, topology)[: sampling.DECIDING]]

@@ -119,6 +119,12 @@ def advance(old: tuple[Degradation, ...], inputs: HealthInputs) -> tuple[Degrada
     return tuple(sorted(stepped, key=_precedence)[:MAX_FOLLOWED])
 
 
+def without_a_map(each: Degradation, inputs: HealthInputs) -> Degradation:
+    """A fault that cannot be measured again stands as it is, but its taint still yields to an outage."""
+    transition = TRANSITIONS.get((each.phase, HealthCause.TOO_MANY))
+    return _follow(each, transition, inputs) if transition and too_many(inputs.fleet, inputs.rules) else each
+
+
 def _precedence(each: Degradation) -> tuple[object, ...]:
     closes, recovering = each.tainted and not each.others_traffic, each.phase is Phase.RECOVERING
     return not closes, not each.tainted, recovering, list(Symptom).index(each.symptom), each.began_at
