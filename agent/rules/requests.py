@@ -50,8 +50,8 @@ def for_pings(host: HostStatus, clock: Deadlines) -> ProbeRequest | None:
     if len(sluggish) >= stalls.BEGINS_AT and checks[-1].at <= sluggish[0].at and not host.stalling:
         return ProbeRequest("to tell a slow OSD from a bad path", sluggish[0].at)
     clouded = reading.latency is Speed.SLOW or (reading.throughput is Speed.SLOW and reading.crowded)
-    # Routine pings give only the least round trip, so it takes a burst to see whether such a queue lasts.
-    hidden_queue = host.queue and reading.queued and reading.latency is not Speed.SLOW
+    # Routine pings give only the least round trip, so it takes a burst to see whether a queue lasts.
+    hidden_queue = host.queue and reading.latency is not Speed.SLOW
     if (host.unproven and clouded) or hidden_queue:
         # The first bursts come at once, and further ones while a queue hides the truth come seldom.
         last = max((check.until for check in checks if check.thorough), default=reading.valid_from)
@@ -80,10 +80,10 @@ def for_speed(host: HostStatus, rules: Rules) -> ProbeRequest | None:
 
 
 def _queue_has_gone(reading: Reading, rules: Rules) -> bool:
-    """The last reads met a queue that the pings do not show, as when they ran into another agent's."""
+    """A burst no longer shows the queue, as when the reads had only run into another agent's."""
     last = reading.path.checks[-1] if reading.path.checks else None
     is_calm = last is not None and last.thorough and reach.is_calm(last, rules)
-    return reading.queued and is_calm and not reading.crowded
+    return is_calm and not reading.crowded
 
 
 def _after_news(host: HostStatus) -> ProbeRequest | None:

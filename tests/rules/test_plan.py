@@ -167,9 +167,10 @@ QUEUE = {"others_traffic": True}
 
 
 @pytest.mark.parametrize("around", [UNPROVEN, {}])
-def test_a_queue_that_only_the_reads_met_is_looked_for_again_and_does_not_stand_for_slow_for(around):
+@pytest.mark.parametrize("last_reads_rtt", [0.02, 0.0001])
+def test_a_queue_that_only_reads_met_is_looked_for_again(around, last_reads_rtt):
     def plan_after(*checks):
-        reads = slow_reads(3, own=90 * M, least_rtt=0.0001, usual_rtt=0.02)
+        reads = slow_reads(3, own=90 * M, least_rtt=0.0001, usual_rtt=last_reads_rtt)
         return planned(far(reads=reads, checks=checks), **around, **faulty(Phase.CONGESTED, LOW, **QUEUE))
 
     unseen, gone, lasting = plan_after(check()), plan_after(burst()), plan_after(burst(jitter=0.01))
