@@ -123,10 +123,14 @@ def _by_slow_reads(path: Path, slow: Sequence[Read], needed: int, limit: float, 
         # A speed check is brief, so only fio may find a path slow by a narrow margin.
         if read.slower.most >= (limit if read.by_fio else clearly_slow(rules)):
             return Speed.UNCLEAR
-        return Speed.SUSPECT if stalls.is_sluggish(read.latency, read.worst_rtt, path) else Speed.SLOW
+        return Speed.SUSPECT if stalls.may_explain(read, path) else Speed.SLOW
 
     recent = [judged(each) for each in slow if each.at >= slow[-1].at - CONFIRMING_WINDOW]
-    return Speed.SUSPECT if recent[-1] is Speed.SLOW and recent.count(Speed.SLOW) < needed else recent[-1]
+    # A stalling OSD lets a 4k read through now and then, so the count starts again after each sluggish one.
+    since_sluggish = list(takewhile(lambda each: each is not Speed.SUSPECT, reversed(recent)))
+    if recent[-1] is Speed.SLOW and since_sluggish.count(Speed.SLOW) < needed:
+        return Speed.SUSPECT
+    return recent[-1]
 
 
 def _met_a_queue(read: Read, rules: Rules) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agent.rules.inputs import Path
-from probes.results import Timing
+from probes.results import Read, Timing
 
 # In seconds, what a cached read and a replicated write may take beyond their round trips.
 READ_ALLOWANCE, WRITE_ALLOWANCE, ROUND_TRIPS = 0.01, 0.1, 5
@@ -16,6 +16,15 @@ def is_sluggish(seconds: float, rtt: float, path: Path, allowance: float = READ_
     """`rtt` is of a ping that was sent at about the same time."""
     usual = [check.rtt + (check.jitter or 0) for check in path.checks if check.rtt is not None]
     return seconds > allowance + ROUND_TRIPS * max([rtt, *usual])
+
+
+def may_explain(read: Read, path: Path) -> bool:
+    """Whether a stall may have made a read slow. Its own pings decide, since a queue may have just ended."""
+    if len(sluggish_timings(path.timings[-BEGINS_AT:], path, READ_ALLOWANCE)) >= LASTS_AT:
+        return True  # A stall may be beginning, and the next few timings will tell.
+    if read.usual_rtt is None:
+        return is_sluggish(read.latency, read.worst_rtt, path)
+    return read.latency > READ_ALLOWANCE + ROUND_TRIPS * read.worst_rtt
 
 
 def sluggish_timings(timings: Sequence[Timing], path: Path, allowance: float) -> list[Timing]:
