@@ -126,7 +126,7 @@ def _peer_request(
     # In a shared outage no witness confirms a fault, so nobody has to count.
     count = fleet.overflowed and any(each.tainted or witness.confirmed_by(each, fleet) for each in shown)
     peer_sample = None
-    cut_off = monitors.are_silent(evidence) and not evidence.paths
+    cut_off = monitors.is_cut_off(evidence)
     if unheard or count or cut_off or witness.needs_peer_sample(me, fleet) or (tainted and unsure_of_effect):
         peer_sample = unheard, me.tier, fleet.others_degraded.bit_length()
     return PeerRequest(peer_sample, count, bool(fleet.others_degraded) and witness.is_on_call(me, fleet))
@@ -183,6 +183,16 @@ def _readings(pool: PoolState, evidence: Evidence, rules: Rules) -> dict[str, Re
     return readings
 
 
+def _fault_of_monitors(
+    degradations: tuple[Degradation, ...], reported: bool, evidence: Evidence, fleet: Fleet, clock: Deadlines
+) -> dict[tuple[str, Symptom], faults.ObservedFault]:
+    """It is needed only while no path to an OSD host has earned the taint."""
+    if any(each.tainted and each.host != monitors.HOST for each in degradations):
+        return {}
+    observed = monitors.observed(evidence, fleet, reported, clock)
+    return {(monitors.HOST, observed.symptom): observed} if observed else {}
+
+
 def _assessed(
     pool: PoolState,
     node: NodeState,
@@ -213,6 +223,9 @@ def _assessed(
             if host_speed.current is None and (stands or queued.get(host, NEVER) > host_speed.valid_from)
         ]
         found = faults.find(readings, held, topology, evidence, rules, clock)
+        found |= _fault_of_monitors(
+            degradations, any(each.host == monitors.HOST for each in degradations), evidence, fleet, clock
+        )
         inputs = health.HealthInputs(
             evidence.node, found, readings, held, reopened, fleet, changed_at, rules, clock
         )
@@ -220,12 +233,7 @@ def _assessed(
     elif evidence.fault:
         # Without a map, what was known of the OSD hosts stands, and can go no further.
         standing = tuple(each for each in degradations if each.host != monitors.HOST)
-        observed = monitors.observed(evidence, fleet, bool(degradations), clock)
-        found = (
-            {(monitors.HOST, observed.symptom): observed}
-            if observed and not any(d.tainted for d in standing)
-            else {}
-        )
+        found = _fault_of_monitors(degradations, bool(degradations), evidence, fleet, clock)
         inputs = health.HealthInputs(evidence.node, found, {}, [], [], fleet, changed_at, rules, clock)
         of_monitors = health.advance(tuple(each for each in degradations if each not in standing), inputs)
         degradations = *of_monitors, *(health.without_a_map(each, inputs) for each in standing)
