@@ -109,7 +109,7 @@ steer:
   resources:
     requests:
       cpu: 10m
-      memory: 64Mi
+      memory: 96Mi
     limits:
       memory: 256Mi
 
