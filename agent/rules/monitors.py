@@ -29,7 +29,7 @@ def answered_since(at: float, evidence: Evidence) -> bool:
 
 
 def observed(evidence: Evidence, fleet: Fleet, reported: bool, clock: Deadlines) -> ObservedFault | None:
-    """There is one only while some other agent reaches them."""
+    """The fault of this node's path to the monitors, if it is cut off while another agent reaches them."""
     if not is_cut_off(evidence) or not any(peer.alive and peer.reaches_monitors for peer in fleet.peers):
         return None
     if not reported and not clock.reached(evidence.monitors_silent_since + TIMEOUT):

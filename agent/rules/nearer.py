@@ -38,13 +38,16 @@ def follow(
     reached = {host: peer.fast_hosts for peer in fleet.peers if peer.alive for host in peer.osd_hosts}
 
     def needed_after(host: str, speed: HostSpeed) -> float | None:
+        """None if the path does not make the node remote, and NEVER if no newer measurement is needed."""
         if speed.speed_class is not SpeedClass.SLOW or not is_nearer_elsewhere(host, fast_hosts, reached):
             return None
         if last.tier is Tier.REMOTE:
             return NEVER
         if fast_hosts:
+            # The link between the OSD hosts may have slowed too, so their agents get time to notice.
             is_waiting = speed.needed_after is not None and speed.needed_after > NEVER
             return speed.needed_after if is_waiting else now + CLAIM_LAG
+        # No host is fast any more, so a path that was slow without making the node remote now decides.
         was_tolerated = (
             last.speeds.get(host, HostSpeed()).current is SpeedClass.SLOW and speed.needed_after != NEVER
         )
