@@ -9,6 +9,7 @@ from lab.sandbox import LabError, wait_for
 CEPH, OTHER = "beta3", "local-path"
 OTHER_DRIVER = "local.example.com"
 CLASS_LABEL = "akash.network/capabilities.storage.class."
+VOLUMES = "/api/v1/persistentvolumes"
 Json = dict[str, Any]
 numbers = count()
 
@@ -68,7 +69,9 @@ class Tenant:
             "csi": {"driver": OTHER_DRIVER if storage_class == OTHER else CEPH_DRIVER, "volumeHandle": name},
             **extra,
         }
-        self.kube.request("POST", "/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": spec})
+        self.kube.request("POST", VOLUMES, {"metadata": {"name": name}, "spec": spec})
+        # A claim that the controller sees before its volume stays unbound until the next resync, in 15 s.
+        wait_for("the volume", lambda: self.kube.get(f"{VOLUMES}/{name}")["status"]["phase"] != "Pending")
 
     def claim(self, name: str, storage_class: str = CEPH, provisioned: bool = True, **volume: Any) -> None:
         if provisioned:
@@ -76,6 +79,9 @@ class Tenant:
         spec = claim_spec(storage_class) | {"accessModes": volume.get("accessModes", ["ReadWriteOnce"])}
         body = {"metadata": {"name": name}, "spec": spec}
         self.kube.request("POST", f"{self.api}/persistentvolumeclaims", body)
+        if provisioned:
+            claim = f"{self.api}/persistentvolumeclaims/{name}"
+            wait_for("the claim to be bound", lambda: self.kube.get(claim)["status"]["phase"] == "Bound")
 
     def pod(self, name: str, metadata: Json | None = None, dry_run: bool = False, **spec: Any) -> Any:
         body = {"metadata": {"name": name, **(metadata or {})}, "spec": pod_spec(**spec)}
