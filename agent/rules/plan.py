@@ -26,7 +26,7 @@ def plan(
     pool, hosts = state.pool, _hosts(state, readings, evidence)
     checks, speed_checks, reads = {}, {}, {}
     for name, host in hosts.items():
-        if request := requests.for_pings(host, clock):
+        if request := requests.for_pings(host, rules, clock):
             checks[name] = request
         if reach.may_check(evidence, host.reading.path) and (request := requests.for_speed(host, rules)):
             speed_checks[name] = request

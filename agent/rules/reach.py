@@ -44,6 +44,11 @@ def is_jittery(check: Check, rules: Rules) -> bool:
     return (check.jitter or 0) > rules.max_latency / 2
 
 
+def shows_a_queue(check: Check, rules: Rules) -> bool:
+    """A queue makes round trips vary, and a full one drops pings."""
+    return is_jittery(check, rules) or bool(check.loss)
+
+
 def load_limit(path: Path, rules: Rules) -> float:
     """Traffic above which a NIC counts as loaded: half of what the path is known or meant to carry."""
     carried = max((read.slower.total for read in path.reads), default=rules.min_throughput)

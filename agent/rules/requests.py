@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from agent.rules import reach, speed, stalls
-from agent.rules.deadlines import Deadlines
+from agent.rules.deadlines import NEVER, Deadlines
 from agent.rules.inputs import Rules, Symptom
 from agent.rules.outputs import ProbeRequest
 from agent.rules.speed import Reading, Speed
 from agent.rules.state import Degradation, HealthPhase, HostSpeed, SpeedClass
 
 # Between bursts to a host whose delay is not yet known to be distance or a queue.
-CLOUDED_PAUSE = 10.0
+FIRST_CLOUDED_PAUSE, CLOUDED_PAUSE = 1.0, 10.0
 
 
 class HostStatus(NamedTuple):
@@ -33,7 +33,7 @@ class HostStatus(NamedTuple):
         return next((each for each in lasting if each.others_traffic), None)
 
 
-def for_pings(host: HostStatus, clock: Deadlines) -> ProbeRequest | None:
+def for_pings(host: HostStatus, rules: Rules, clock: Deadlines) -> ProbeRequest | None:
     reading, checks = host.reading, host.reading.path.checks
     if not checks or checks[-1].at < reading.valid_from:
         # A few packets can slip through a lossy path by luck.
@@ -53,13 +53,25 @@ def for_pings(host: HostStatus, clock: Deadlines) -> ProbeRequest | None:
     # Routine pings give only the least round trip, so it takes a burst to see whether a queue lasts.
     hidden_queue = host.queue and reading.latency is not Speed.SLOW
     if (host.unproven and clouded) or hidden_queue:
-        # The first bursts come at once, and further ones while a queue hides the truth come seldom.
-        last = max((check.until for check in checks if check.thorough), default=reading.valid_from)
-        had_two_bursts = [check.thorough for check in checks[-2:]] == [True, True]
-        due = last + CLOUDED_PAUSE if reading.crowded or had_two_bursts else last
+        last_burst = max((check.until for check in checks if check.thorough), default=reading.valid_from)
+        due = last_burst + _pause_after_burst(reading, last_burst, rules)
         if clock.reached(due):
             return ProbeRequest("to tell distance from a queue", max(due, checks[-1].until), thorough=True)
     return None
+
+
+def _pause_after_burst(reading: Reading, last_burst: float, rules: Rules) -> float:
+    """The first bursts come soon, and further ones come seldom while a queue hides the truth."""
+    checks = reading.path.checks
+    if not reading.crowded:
+        had_two_bursts = [check.thorough for check in checks[-2:]] == [True, True]
+        return CLOUDED_PAUSE if had_two_bursts else 0.0
+    if reading.latency is Speed.SLOW or reading.valid_from == NEVER:
+        return CLOUDED_PAUSE
+    if not reach.shows_a_queue(checks[-1], rules) and not checks[-1].busy:
+        return 0.0  # One more calm check settles it.
+    # A migration itself loses and delays a few pings, so the pause starts short after one, and doubles.
+    return min(max(last_burst - reading.valid_from, FIRST_CLOUDED_PAUSE), CLOUDED_PAUSE)
 
 
 def for_speed(host: HostStatus, rules: Rules) -> ProbeRequest | None:

@@ -143,6 +143,19 @@ def test_checks(checks, around, expected):
     assert planned(good(checks=checks), **around).checks.get("a") == expected
 
 
+@pytest.mark.parametrize(
+    ("checks", "due"),
+    [
+        ((burst(1, loss=0.01),), 2.5),
+        ((burst(1, loss=0.01), burst(3)), 3.5),
+        ((burst(1, jitter=0.01), burst(3, jitter=0.01)), 6),
+        ((burst(5, jitter=0.01), burst(15, jitter=0.01)), 25.5),
+    ],
+)
+def test_the_pings_that_a_migration_loses_delay_the_tier_by_seconds_and_a_lasting_queue_by_more(checks, due):
+    assert planned(far(checks=checks), **UNPROVEN).checks["a"].after == due
+
+
 def test_a_burst_follows_slow_reads_only_where_pings_show_a_queue():
     assert not planned(far(), **UNPROVEN).checks
     assert planned(far(checks=(check(jitter=0.01),)), **UNPROVEN).checks["a"].why == DISTANCE
