@@ -51,7 +51,7 @@ class Reading(NamedTuple):
     latency: Speed
     reads: Sequence[Read]  # those that count
     slow_reads: Sequence[Read]  # those since the last fast one
-    fast_reads: int  # how many of the last were fast, one after another
+    fast_reads: int  # how many have been fast since the last that was certainly slow
     timed_checks: Sequence[Check]  # those whose round trip says something about the path
     carries: bool  # the last read met the threshold, if the NIC's other traffic is counted
     crowded: bool  # pings show signs of a queue that others fill
@@ -93,11 +93,11 @@ def read(path: Path, criteria: SpeedCriteria, rules: Rules) -> Reading:
         latency = Speed.UNKNOWN
     else:
         latency = Speed.FAST if not late[-1] else Speed.SLOW if late == [True, True] else Speed.SUSPECT
-    crowded = any(reach.is_jittery(check, rules) or (check.loss or 0) > 0 for check in timed[-2:])
+    crowded = any(reach.shows_a_queue(check, rules) for check in timed[-2:])
     carries = bool(reads) and (fast[-1] or reads[-1].slower.own < limit <= reads[-1].slower.total)
-    return Reading(
-        path, since, throughput, latency, reads, slow, _streak(fast, True), timed, carries, crowded, queued
-    )
+    # On full CPUs many reads prove nothing either way, and those must not keep a repair from being seen.
+    fast_reads = sum(fast[len(reads) - _streak([each.slower.most >= limit for each in reads], True) :])
+    return Reading(path, since, throughput, latency, reads, slow, fast_reads, timed, carries, crowded, queued)
 
 
 def _is_fast(read: Read, last_run: Read | None, limit: float) -> bool:

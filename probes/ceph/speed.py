@@ -120,13 +120,17 @@ def _until_clear(
 ) -> list[Answers]:
     """On a busy node it is luck whether a transfer gets a CPU, so one that has waited is tried again."""
     tries = [ceph.transfer(kind, [name] * (LONG // PIECE), PIECE)]
-    while len(tries) < MAX_TRIES and tries[-1].waited > STARVED * tries[-1].elapsed:
-        least, most = _narrowest(tries)
-        if most < band.least or least >= band.most:
-            break
+    while needs_another_try(tries, band):
         time.sleep(min(tries[-1].waited, MAX_REST))
         tries.append(ceph.transfer(kind, [name] * (LONG // PIECE), PIECE))
     return tries
+
+
+def needs_another_try(tries: Sequence[Answers], band: Bounds) -> bool:
+    """Whether a wait for a CPU has left it open on which side of the band the path is."""
+    least, most = _narrowest(tries)
+    is_clear = most < band.least or least >= band.most
+    return not is_clear and len(tries) < MAX_TRIES and tries[-1].waited > STARVED * tries[-1].elapsed
 
 
 def _narrowest(tries: Sequence[Answers]) -> Bounds:

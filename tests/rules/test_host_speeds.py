@@ -107,3 +107,9 @@ def test_a_path_that_own_traffic_fills_at_storage_speed_is_taken_as_fast_after_s
     assert weigh(clouded(5), OWN_LOAD, now=605) == ASSUMED
     assert weigh(clouded(5), OWN_LOAD, now=605, osd_slow=True) == NONE
     assert weigh(clouded(5), OWN_LOAD._replace(checks=QUEUED.checks), now=605) == clouded(5)
+
+
+@pytest.mark.parametrize(("between", "expected"), [(3000 * M, SpeedClass.FAST), (500 * M, SpeedClass.SLOW)])
+def test_two_fast_reads_overturn_a_slow_proof_unless_one_between_them_was_certainly_slow(between, expected):
+    reads = read(22), read(23, 400 * M, most=between), read(24)
+    assert weigh(slow(21), good(reads=reads)).speed_class is expected

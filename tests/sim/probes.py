@@ -238,16 +238,23 @@ class Probes:
             lost_a_ping=self._world.way(node, host).lossy and self._random.random() > 0.8**10,
         )
 
+    def _until_clear(self, node, host, rate, band):
+        tries = [self._answers(node, host, rate, speed.LONG)]
+        while speed.needs_another_try(tries, band):
+            tries.append(self._answers(node, host, rate, speed.LONG))
+        return tries
+
     def check_speed(self, node, task, now):
         if failure := self._obstacle(node, task, now):
             return failure
         if self._has_moved(task):
             return 0.1, None
         host = task.host
-        down, up = (self._answers(node, host, rate, speed.LONG) for rate in self._rates(node, host, now))
-        download = speed.transfer([down], 0)
-        upload = speed.transfer([up], 0) if download.most >= task.slow_below else None
-        took = down.elapsed + up.elapsed * bool(upload)
+        band = speed.Bounds(task.slow_below, task.fast_above)
+        down, up = (self._until_clear(node, host, rate, band) for rate in self._rates(node, host, now))
+        download = speed.transfer(down, 0)
+        upload = speed.transfer(up, 0) if download.most >= task.slow_below else None
+        took = sum(each.elapsed for each in (down + up if upload else down))
         self._reading.append((now + took, self._world.crossed(node, host), 1))
         latency = max(self._small(node, host), self._small(node, host))
         return took + 0.05, self._read(node, host, now, download, upload, latency, False)
