@@ -6,7 +6,7 @@ another's witness. docs/tiers.md draws it.
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -93,14 +93,16 @@ class HealthInputs(NamedTuple):
     """Everything that a degradation's next step depends on."""
 
     node: str
-    signs: Mapping[tuple[str, Symptom], ObservedFault]
-    readings: Mapping[str, Reading]
-    held: list[str]  # the hosts to which slowness is a fault
-    reopened: list[str]  # those whose proof is being renewed, and for which the old verdict stands meanwhile
     fleet: Fleet
-    others_changed_at: float
+    others_changed_at: float  # When the number of other degraded nodes last changed.
     rules: Rules
     clock: Deadlines
+    observed: Mapping[tuple[str, Symptom], ObservedFault] = {}  # By OSD host and symptom.
+    readings: Mapping[str, Reading] = {}
+    held: Sequence[str] = ()  # The hosts to which slowness is a fault.
+    reopened: Sequence[
+        str
+    ] = ()  # The hosts whose speed is being shown again, and whose faults stand meanwhile.
 
 
 def too_many(fleet: Fleet, rules: Rules) -> bool:
@@ -109,14 +111,25 @@ def too_many(fleet: Fleet, rules: Rules) -> bool:
 
 def advance(old: tuple[Degradation, ...], inputs: HealthInputs) -> tuple[Degradation, ...]:
     """The degradations after this step, the one to publish first."""
-    now, followed = inputs.clock.now, {(each.host, each.symptom) for each in old}
-    new = [
-        Degradation(host, symptom, Phase.HEALTHY, "", Endpoint(observed.path.address, 0), "", now, now)
-        for (host, symptom), observed in inputs.signs.items()
-        if (host, symptom) not in followed
-    ]
-    stepped = [found for each in (*old, *new) if (found := _run(each, inputs)).phase is not Phase.HEALTHY]
-    return tuple(sorted(stepped, key=_precedence)[:MAX_FOLLOWED])
+    followed = {(each.host, each.symptom) for each in old}
+    new = [_begin(each, inputs.clock.now) for key, each in inputs.observed.items() if key not in followed]
+    stepped = (_run(each, inputs) for each in (*old, *new))
+    lasting = [each for each in stepped if each.phase is not Phase.HEALTHY]
+    return tuple(sorted(lasting, key=_precedence)[:MAX_FOLLOWED])
+
+
+def _begin(observed: ObservedFault, now: float) -> Degradation:
+    """A fault before its first step, which gives it an id, a port and a message."""
+    return Degradation(
+        host=observed.path.host,
+        symptom=observed.symptom,
+        phase=Phase.HEALTHY,
+        id="",
+        endpoint=Endpoint(observed.path.address, port=0),
+        message="",
+        began_at=now,
+        phase_since=now,
+    )
 
 
 def without_a_map(each: Degradation, inputs: HealthInputs) -> Degradation:
@@ -126,8 +139,10 @@ def without_a_map(each: Degradation, inputs: HealthInputs) -> Degradation:
 
 
 def _precedence(each: Degradation) -> tuple[object, ...]:
-    closes, recovering = each.tainted and not each.others_traffic, each.phase is Phase.RECOVERING
-    return not closes, not each.tainted, recovering, list(Symptom).index(each.symptom), each.began_at
+    """A fault that closes the node sorts first, then one with a soft taint, then the gravest and oldest."""
+    closes = each.tainted and not each.others_traffic
+    is_recovering = each.phase is Phase.RECOVERING
+    return not closes, not each.tainted, is_recovering, list(Symptom).index(each.symptom), each.began_at
 
 
 def _blamed(each: Degradation, observed: ObservedFault) -> Degradation:
@@ -140,7 +155,7 @@ def _blamed(each: Degradation, observed: ObservedFault) -> Degradation:
 
 
 def _run(each: Degradation, inputs: HealthInputs) -> Degradation:
-    if observed := inputs.signs.get((each.host, each.symptom)):
+    if observed := inputs.observed.get((each.host, each.symptom)):
         endpoint = observed.path.checks[-1].endpoint if observed.path.checks else each.endpoint
         # A witness is told the address once, and must not be asked for another under the same id.
         keeps = each.phase not in (Phase.HEALTHY, Phase.RECOVERING) and each.endpoint in observed.path.known
@@ -181,7 +196,9 @@ def _causes(each: Degradation, observed: ObservedFault | None, inputs: HealthInp
         return [HealthCause.MOOT]
     crowd = [HealthCause.TOO_MANY] if too_many(inputs.fleet, inputs.rules) else []
     if observed is None:
-        return (_without_sign(each, reading, inputs) or crowd) if reading else [HealthCause.MOOT]
+        if reading is None:
+            return [HealthCause.MOOT]  # The host is down or gone.
+        return _without_sign(each, reading, inputs) or crowd
     if reading and each.others_traffic:
         if reading.carries:
             return [HealthCause.QUEUE_SEEN, HealthCause.STILL_CARRIES]
@@ -215,17 +232,15 @@ def _without_sign(each: Degradation, reading: Reading, inputs: HealthInputs) -> 
     if good_at is None:
         # A queue that can no longer be seen has proved nothing, and must not go on counting towards a taint.
         faded = each.phase is Phase.CONGESTED and not each.tainted and reading.throughput is not Speed.UNKNOWN
-        return (
-            [HealthCause.MOOT]
-            if faded and clock.reached(each.seen_at + max(rules.recovery_delay, RELAPSE_GRACE))
-            else []
-        )
+        if faded and clock.reached(each.seen_at + max(rules.recovery_delay, RELAPSE_GRACE)):
+            return [HealthCause.MOOT]
+        return []
     if each.began_at <= reading.valid_from <= good_at:
         return [HealthCause.MOOT]  # it was a fault of the old place
-    # Pings go on all the time. Throughput is not watched so, and is measured again when the wait is over.
-    end = each.phase_since + rules.recovery_delay
     if each.phase is not Phase.RECOVERING:
         return [HealthCause.SEEN_GOOD]
+    # Pings go on all the time. Throughput is not watched so, and is measured again when the wait is over.
+    end = each.phase_since + rules.recovery_delay
     lasted = good_at >= end if each.symptom is Symptom.LOW_THROUGHPUT else clock.reached(end)
     return [HealthCause.STAYED_GOOD] if lasted else []
 

@@ -26,18 +26,25 @@ def weigh(host_speed: HostSpeed, reading: Reading, rules: Rules, clock: Deadline
         return HostSpeed(SpeedClass.SLOW, valid_from=host_speed.valid_from, slow_at=slow_at)
     if _is_fast(host_speed, reading) and not reach.in_doubt(reading.path, rules):
         return HostSpeed(SpeedClass.FAST, valid_from=host_speed.valid_from)
-    # Other traffic may come from a neighbour on the same hypervisor, so it cannot earn a promotion.
-    assumed = (
+    if slow_at is not None:
+        return host_speed._replace(clouded_since=since)  # A queue or loss may be all that makes it slow.
+    if host_speed.current is not None or not _may_be_assumed_fast(host_speed, reading):
+        return host_speed._replace(clouded_since=None)
+    if clock.reached(since + rules.slow_for):
+        return HostSpeed(SpeedClass.ASSUMED_FAST, valid_from=host_speed.valid_from)
+    return host_speed._replace(clouded_since=since)
+
+
+def _may_be_assumed_fast(host_speed: HostSpeed, reading: Reading) -> bool:
+    """Whether the path meets the threshold once the node's own traffic is counted.
+
+    That traffic may come from a neighbour on the same hypervisor, so it cannot overturn a slow proof.
+    """
+    return (
         host_speed.speed_class is not SpeedClass.SLOW
         and reading.carries
         and reading.latency is not Speed.SLOW
-    )
-    if slow_at is None and not (assumed and reading.throughput is not Speed.OSD_SLOW):
-        return host_speed._replace(clouded_since=None)
-    if slow_at is None and host_speed.current is None and clock.reached(since + rules.slow_for):
-        return HostSpeed(SpeedClass.ASSUMED_FAST, valid_from=host_speed.valid_from)
-    return host_speed._replace(
-        clouded_since=since if slow_at is not None or host_speed.current is None else None
+        and reading.throughput is not Speed.OSD_SLOW
     )
 
 

@@ -45,7 +45,15 @@ def locate(
     cohosted, unsure = _cohosted(
         topology, here, [path.host for path in evidence.paths], own, present, on_a_node, rules
     )
-    return OsdTopology(own, cohosted, unsure, homes, unclaimed, len(evidence.paths)), moved
+    located = OsdTopology(
+        own_hosts=own,
+        cohosted_hosts=cohosted,
+        cohosted_unsure=unsure,
+        hypervisor_by_osd_host=homes,
+        unclaimed_since=unclaimed,
+        host_count=len(evidence.paths),
+    )
+    return located, moved
 
 
 def _is_own(path: Path, topology: OsdTopology, node: str, fleet: Fleet) -> bool:

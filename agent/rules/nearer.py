@@ -37,25 +37,32 @@ def follow(
     ]
     reached = {host: peer.fast_hosts for peer in fleet.peers if peer.alive for host in peer.osd_hosts}
 
-    def needed_after(host: str, speed: HostSpeed) -> float | None:
-        """None if the path does not make the node remote, and NEVER if no newer measurement is needed."""
+    followed = {}
+    for host, speed in speeds.items():
         if speed.speed_class is not SpeedClass.SLOW or not is_nearer_elsewhere(host, fast_hosts, reached):
-            return None
-        if last.tier is Tier.REMOTE:
-            return NEVER
-        if fast_hosts:
-            # The link between the OSD hosts may have slowed too, so their agents get time to notice.
-            is_waiting = speed.needed_after is not None and speed.needed_after > NEVER
-            return speed.needed_after if is_waiting else now + CLAIM_LAG
-        # No host is fast any more, so a path that was slow without making the node remote now decides.
-        was_tolerated = (
-            last.speeds.get(host, HostSpeed()).current is SpeedClass.SLOW and speed.needed_after != NEVER
-        )
-        if last.tier is Tier.NETWORK and was_tolerated and host in up:
-            return now if speed.needed_after is None else min(speed.needed_after, now)
-        return NEVER
+            followed[host] = speed._replace(is_far=False, recheck_after=NEVER)
+        else:
+            recheck_after = _recheck_after(last, host, speed, bool(fast_hosts), host in up, now)
+            followed[host] = speed._replace(is_far=True, recheck_after=recheck_after)
+    return followed
 
-    return {host: each._replace(needed_after=needed_after(host, each)) for host, each in speeds.items()}
+
+def _recheck_after(
+    last: TierState, host: str, speed: HostSpeed, has_fast_host: bool, is_up: bool, now: float
+) -> float:
+    """After when a far host must have measured slow. It is NEVER where any measurement will do."""
+    if last.tier is Tier.REMOTE:
+        return NEVER
+    is_waiting = speed.recheck_after > NEVER
+    if has_fast_host:
+        # The link between the OSD hosts may have slowed too, so their agents get time to notice.
+        return speed.recheck_after if is_waiting else now + CLAIM_LAG
+    # No host is fast any more, so a path that was slow without making the node remote now decides.
+    was_slow = last.speeds.get(host, HostSpeed()).current is SpeedClass.SLOW
+    was_tolerated = was_slow and (is_waiting or not speed.is_far)
+    if last.tier is Tier.NETWORK and was_tolerated and is_up:
+        return min(speed.recheck_after, now) if is_waiting else now
+    return NEVER
 
 
 def _without_outdated(
@@ -73,8 +80,4 @@ def _without_outdated(
 
 def far_hosts(speeds: Mapping[str, HostSpeed]) -> list[str]:
     """The slow hosts that make this node remote."""
-    return [
-        host
-        for host, each in speeds.items()
-        if each.needed_after is not None and each.slow_at >= each.needed_after
-    ]
+    return [host for host, each in speeds.items() if each.is_far and each.slow_at >= each.recheck_after]

@@ -49,12 +49,13 @@ def _figure(path: Path, reading: Reading | None, old: PathFigure | None) -> Path
         figure = figure._replace(rtt=last.rtt, loss=1.0 if last.rtt is None else last.loss, pinged_at=last.at)
     if timings := [each.seconds for each in path.timings if each.at >= reading.valid_from]:
         figure = figure._replace(latency=statistics.median(timings))
-    runs = [each for each in path.fio_reads if each.at >= reading.valid_from]
-    if runs and not (
-        reading.throughput is Speed.SLOW and runs[-1].slower.own > 2 * reading.reads[-1].slower.most
-    ):
-        return _with_fio(figure, runs[-1], reading)
-    if reading.throughput is Speed.SLOW and (runs or figure.throughput is None):
+    runs, is_slow = reading.fio_runs, reading.throughput is Speed.SLOW
+    if runs:
+        # Speed checks can show a fall long before fio has its turn again.
+        is_outdated = is_slow and runs[-1].slower.own > 2 * reading.reads[-1].slower.most
+        if not is_outdated:
+            return _with_fio(figure, runs[-1], reading)
+    if is_slow and (runs or figure.throughput is None):
         return figure._replace(throughput=None, upload=None, at_most=reading.reads[-1].slower.most)
     return figure
 

@@ -78,17 +78,16 @@ def for_speed(host: HostStatus, rules: Rules) -> ProbeRequest | None:
     """A full speed check."""
     if not host.reading.reads and not host.standing:
         return None
-    path, fault = (
-        host.reading.path,
-        next((f for f in host.faults if f.symptom is Symptom.LOW_THROUGHPUT), None),
-    )
     if request := _after_news(host):
         return request
-    if path.failed_checks:
+    if host.reading.path.failed_checks:
         return ProbeRequest("the last speed check failed")
     if host.queue and not _queue_has_gone(host.reading, rules):
         return None  # a short transfer is at a loss behind a queue, so only fio tells what is left
-    return _while_degraded(fault, host.reading.last_read_at, rules) if fault else _for_proof(host)
+    for fault in host.faults:
+        if fault.symptom is Symptom.LOW_THROUGHPUT:
+            return _while_degraded(fault, host.reading.last_read_at, rules)
+    return _for_proof(host)
 
 
 def _queue_has_gone(reading: Reading, rules: Rules) -> bool:
@@ -143,14 +142,14 @@ def _for_proof(host: HostStatus) -> ProbeRequest | None:
         return ProbeRequest("to learn when the OSD is fast again")
     if host.unproven and host_speed.current is None and reading.throughput is not Speed.FAST:
         return ProbeRequest("load or a queue spoilt the last read")
-    if host_speed.needed_after is not None and host_speed.slow_at < host_speed.needed_after:
-        return ProbeRequest("to confirm that the path is still slow", host_speed.needed_after)
+    if host_speed.is_far and host_speed.slow_at < host_speed.recheck_after:
+        return ProbeRequest("to confirm that the path is still slow", host_speed.recheck_after)
     return None
 
 
 def for_fio(host: HostStatus, rules: Rules) -> ProbeRequest | None:
     reading, path = host.reading, host.reading.path
-    runs = [each for each in path.fio_reads if each.at >= reading.valid_from]
+    runs = reading.fio_runs
     if not runs:
         # A speed check goes first, since a verdict waits for it and it tells how much to read.
         ready = host.standing and (reading.reads or path.failed_checks)

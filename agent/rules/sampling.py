@@ -28,3 +28,8 @@ def ranked(evidence: Evidence, topology: OsdTopology) -> list[str]:
     """The running hosts: this node's co-hosted ones, then its own stable pick."""
     hosts = [path.host for path in evidence.paths if path.up]
     return sorted(hosts, key=lambda host: (host not in topology.cohosted_hosts, _lot(evidence.node, host)))
+
+
+def deciding(evidence: Evidence, topology: OsdTopology) -> list[str]:
+    """The hosts that a first verdict rests on."""
+    return ranked(evidence, topology)[:DECIDING]

@@ -62,42 +62,67 @@ class Reading(NamedTuple):
         return self.reads[-1].at if self.reads else -math.inf
 
     @property
+    def fio_runs(self) -> list[Read]:
+        """The runs of fio that were made from the present place."""
+        return [each for each in self.path.fio_reads if each.at >= self.valid_from]
+
+    @property
     def stays_unclear(self) -> bool:
         return self.throughput is Speed.UNCLEAR and len(self.slow_reads) >= UNCLEAR_READS
 
 
 def read(path: Path, criteria: SpeedCriteria, rules: Rules) -> Reading:
+    """Judge the measurements of one path that are recent enough to count."""
     since = criteria.valid_from
     limit = clearly_slow(rules) if criteria.throughput_band else rules.min_throughput
     reads = [each for each in path.reads if each.at >= since]
     last_run = next((each for each in reversed(path.fio_reads) if each.at >= since), None)
-    fast = [_is_fast(each, last_run, limit) for each in reads]
-    slow = reads[len(reads) - _streak(fast, False) :]
-    queued = any(_met_a_queue(each, rules) for each in slow[-CONFIRMING_READS:])
-    if not slow:
+    were_fast = [_is_fast(each, last_run, limit) for each in reads]
+    slow_reads = reads[len(reads) - _streak(were_fast, of=False) :]
+    # On full CPUs many reads prove nothing either way, and those must not keep a repair from being seen.
+    since_certainly_slow = _streak([each.slower.most >= limit for each in reads], of=True)
+    queued = any(_met_a_queue(each, rules) for each in slow_reads[-CONFIRMING_READS:])
+
+    if not slow_reads:
         throughput = Speed.FAST if reads else Speed.UNKNOWN
     elif criteria.osd_slow:
         throughput = Speed.OSD_SLOW
     else:
         needed = CONFIRMING_READS + 1 if queued else CONFIRMING_READS
-        throughput = _by_slow_reads(path, slow, needed, limit, rules)
+        throughput = _by_slow_reads(path, slow_reads, needed, limit, rules)
     if throughput is Speed.SLOW and criteria.is_own:
-        throughput = Speed.OSD_SLOW
-    # Load can only lengthen a round trip, so a short one counts whatever the load.
+        throughput = Speed.OSD_SLOW  # No network lies between a node and its own OSDs.
+
     longest = rules.max_latency * (1 + DEAD_BAND) if criteria.latency_band else rules.max_latency
-    timed = [
-        c for c in path.checks if c.at >= since and c.rtt is not None and (c.rtt <= longest or not c.busy)
-    ]
-    late = [(check.rtt or 0) > longest for check in timed[-2:]]
-    if not late:
-        latency = Speed.UNKNOWN
-    else:
-        latency = Speed.FAST if not late[-1] else Speed.SLOW if late == [True, True] else Speed.SUSPECT
-    crowded = any(reach.shows_a_queue(check, rules) for check in timed[-2:])
-    carries = bool(reads) and (fast[-1] or reads[-1].slower.own < limit <= reads[-1].slower.total)
-    # On full CPUs many reads prove nothing either way, and those must not keep a repair from being seen.
-    fast_reads = sum(fast[len(reads) - _streak([each.slower.most >= limit for each in reads], True) :])
-    return Reading(path, since, throughput, latency, reads, slow, fast_reads, timed, carries, crowded, queued)
+    timed_checks = [check for check in path.checks if check.at >= since and _tells_distance(check, longest)]
+    return Reading(
+        path=path,
+        valid_from=since,
+        throughput=throughput,
+        latency=_latency(timed_checks, longest),
+        reads=reads,
+        slow_reads=slow_reads,
+        fast_reads=sum(were_fast[len(reads) - since_certainly_slow :]),
+        timed_checks=timed_checks,
+        carries=bool(reads) and (were_fast[-1] or reads[-1].slower.own < limit <= reads[-1].slower.total),
+        crowded=any(reach.shows_a_queue(check, rules) for check in timed_checks[-2:]),
+        queued=queued,
+    )
+
+
+def _tells_distance(check: Check, longest: float) -> bool:
+    """Load can only lengthen a round trip, so a short one counts whatever the load."""
+    return check.rtt is not None and (check.rtt <= longest or not check.busy)
+
+
+def _latency(checks: Sequence[Check], longest: float) -> Speed:
+    """One short round trip shows that the path is fast, and a long one needs a second."""
+    were_late = [(check.rtt or 0) > longest for check in checks[-2:]]
+    if not were_late:
+        return Speed.UNKNOWN
+    if not were_late[-1]:
+        return Speed.FAST
+    return Speed.SLOW if were_late == [True, True] else Speed.SUSPECT
 
 
 def _is_fast(read: Read, last_run: Read | None, limit: float) -> bool:
@@ -108,8 +133,8 @@ def _is_fast(read: Read, last_run: Read | None, limit: float) -> bool:
 
 
 def _streak(verdicts: list[bool], of: bool) -> int:
-    """How many of the last are that."""
-    return len(list(takewhile(of.__eq__, reversed(verdicts))))
+    """How many verdicts at the end of the list are equal to `of`."""
+    return len(list(takewhile(lambda each: each == of, reversed(verdicts))))
 
 
 def _by_slow_reads(path: Path, slow: Sequence[Read], needed: int, limit: float, rules: Rules) -> Speed:

@@ -65,12 +65,12 @@ CLAIM_TIMEOUT = 120.0
 
 def follow(tier_state: TierState, cause: Cause, hosts: Collection[str], now: float) -> TierState:
     transition, speeds = TRANSITIONS[cause], dict(tier_state.speeds)
-    for host in hosts if transition.speeds is not SpeedChange.STAND else ():
-        old = speeds.get(host, HostSpeed())
-        speed_class = old.speed_class if transition.speeds is SpeedChange.GO_STALE else None
-        speeds[host] = HostSpeed(
-            speed_class, speed_class is not None, now, newcomer=cause is Cause.HOST_JOINED
-        )
+    if transition.speeds is not SpeedChange.STAND:
+        for host in hosts:
+            old = speeds.get(host, HostSpeed())
+            kept = old.speed_class if transition.speeds is SpeedChange.GO_STALE else None
+            newcomer = cause is Cause.HOST_JOINED
+            speeds[host] = HostSpeed(kept, stale=kept is not None, valid_from=now, newcomer=newcomer)
     phase, reassessment = transition.to.get(tier_state.phase), tier_state.reassessment
     if phase or (tier_state.phase is Phase.OPEN and transition.speeds is SpeedChange.FALL):
         reassessment = Reassessment(phase or Phase.OPEN, cause, now)
@@ -136,32 +136,41 @@ def settle(
     speeds = nearer.follow(tier_state, speeds, readings, fleet, clock.now)
     tier_state = tier_state._replace(speeds=speeds)
     deciding = [readings[host] for host in sampling.ranked(evidence, topology)[: sampling.size(tier_state)]]
-    lacking = [each for each in deciding if not _allows_network(each, speeds[each.path.host])]
-    far = nearer.far_hosts(speeds)
-    if any(speeds[host].current for host in far):
+    unproven = [each for each in deciding if not _allows_network(each, speeds[each.path.host])]
+    far_hosts = nearer.far_hosts(speeds)
+
+    if any(speeds[host].current for host in far_hosts):
         # A host that is yet to be measured may be at storage speed, and then no place is nearer.
-        pending = [each for each in lacking if each.path.readable and not _obstacle(each, evidence, rules)]
+        pending = [each for each in unproven if each.path.readable and not _obstacle(each, evidence, rules)]
         if pending and tier_state.tier is not Tier.REMOTE:
             return _waiting(tier_state, _why(pending), gives_up=False, clock=clock)
         if _awaits_identity(tier_state, topology, evidence, fleet, knows_hypervisor, rules, clock):
             return tier_state, "a hypervisor's name, since some OSD host may be on this one"
         return _settled(tier_state, Tier.REMOTE, clock), ""
-    # A host that was slow and is down now holds up only a tier that rests on it.
-    if stale := [host for host in far if host in readings or tier_state.tier is Tier.REMOTE]:
-        lacking = [readings[host] for host in stale if host in readings]
-    elif not lacking and any(each.path.readable for each in deciding):
+
+    # Any far host that is left must be shown slow again. One that is down holds up only a remote tier.
+    if stale := [host for host in far_hosts if host in readings or tier_state.tier is Tier.REMOTE]:
+        if tier_state.phase is Phase.SETTLED:
+            return tier_state, ""
+        to_renew = [readings[host] for host in stale if host in readings]
+        return tier_state, _first_obstacle(to_renew, evidence, rules) or _why(to_renew)
+
+    if not unproven and any(each.path.readable for each in deciding):
         return _settled(tier_state, Tier.NETWORK, clock), ""
-    elif tier_state.tier is Tier.REMOTE and tier_state.phase is not Phase.MOVED:
+
+    if tier_state.tier is Tier.REMOTE and tier_state.phase is not Phase.MOVED:
         tier_state = follow(tier_state, Cause.SLOW_HOST_GONE, (), clock.now)
-    obstacles = [found for each in lacking if (found := _obstacle(each, evidence, rules))]
-    if not lacking:
-        obstacles = ["an OSD host that is up and can be read"]
-    why = obstacles[0] if obstacles else _why(lacking)
-    if stale:  # the tier rests on that host until it is shown otherwise
-        return tier_state, "" if tier_state.phase is Phase.SETTLED else why
+    obstacle = _first_obstacle(unproven, evidence, rules)
     # The tier of another place must not stand for minutes because this node's CPUs are full.
-    unclear = any(each.stays_unclear for each in lacking)
-    return _waiting(tier_state, why, gives_up=bool(obstacles) or unclear, clock=clock)
+    gives_up = bool(obstacle) or any(each.stays_unclear for each in unproven)
+    return _waiting(tier_state, obstacle or _why(unproven), gives_up, clock)
+
+
+def _first_obstacle(unproven: list[Reading], evidence: Evidence, rules: Rules) -> str:
+    """What makes one of these hosts impossible to measure, if anything does."""
+    if not unproven:
+        return "an OSD host that is up and can be read"
+    return next(filter(None, (_obstacle(each, evidence, rules) for each in unproven)), "")
 
 
 def _waiting(tier_state: TierState, why: str, gives_up: bool, clock: Deadlines) -> tuple[TierState, str]:
@@ -200,14 +209,13 @@ def _awaits_identity(
     """At a first start, a host that is not slow may be on this very hypervisor."""
     if tier_state.tier is not None or tier_state.mapped_at is None:
         return False
-    waits = [
-        CLAIM_TIMEOUT
-        if knows_hypervisor and not fleet.osd_pods.keys().isdisjoint(path.osds)
-        else rules.identity_wait
-        for path in evidence.paths
-        if tier_state.speeds[path.host].speed_class is not SpeedClass.SLOW
-        and not (knows_hypervisor and path.host in topology.hypervisor_by_osd_host)
-    ]
+    waits = []
+    for path in evidence.paths:
+        is_slow = tier_state.speeds[path.host].speed_class is SpeedClass.SLOW
+        is_elsewhere = knows_hypervisor and path.host in topology.hypervisor_by_osd_host
+        if not is_slow and not is_elsewhere:
+            is_on_a_node = any(osd in fleet.osd_pods for osd in path.osds)
+            waits.append(CLAIM_TIMEOUT if knows_hypervisor and is_on_a_node else rules.identity_wait)
     return bool(waits) and not clock.reached(tier_state.mapped_at + max(waits))
 
 

@@ -12,14 +12,23 @@ from probes.results import Fault, VolumeRun
 
 def follow(last: PoolState, pool: PoolState, evidence: Evidence, fleet: Fleet, now: float) -> VolumeState:
     """A figure stands until a run replaces it, or the paths or OSDs are no longer as they were for it."""
-    old, run = last.volume if _basis(last) == _basis(pool) else VolumeState(valid_from=now), evidence.volume
+    old = last.volume if _basis(last) == _basis(pool) else VolumeState(valid_from=now)
+    run = evidence.volume
     if run is None or run.at < old.valid_from:
         return old
     if isinstance(run, Fault):
         return old._replace(problem=run.message)
     bound = min([run.upload, *_replication_limits(run, pool, evidence, fleet)]) if run.upload else None
     replicas = max(map(len, run.replicas), default=0)
-    return VolumeState(old.valid_from, run.at, run.read, run.write, run.write_latency, bound, replicas)
+    return VolumeState(
+        valid_from=old.valid_from,
+        measured_at=run.at,
+        read=run.read,
+        write=run.write,
+        write_latency=run.write_latency,
+        write_at_most=bound,
+        replicas=replicas,
+    )
 
 
 def _basis(pool: PoolState) -> object:

@@ -40,7 +40,7 @@ def advance(old, *found, of=SILENT, fleet=ALONE, now=30, held="a", reopened="", 
     by_key = {(observed.path.host, observed.symptom): observed for observed in found}
     known = readings(of, *(observed.path for observed in found), **standing)
     scene = health.HealthInputs(
-        "me", by_key, known, list(held), list(reopened), fleet, 5, rules, Deadlines(now)
+        "me", fleet, 5, rules, Deadlines(now), by_key, known, list(held), list(reopened)
     )
     return health.advance(tuple(old), scene)
 

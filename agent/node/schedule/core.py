@@ -75,9 +75,8 @@ class AgentCore:
             )
             batches[name] = pool_monitor.step(overrides[name], now, wall_offset, others)
             pinged |= pool_monitor.pings.healthy()
-        if any(
-            pool_monitor.speed.running for pool_monitor in self.pool_monitors.values()
-        ):  # a verdict would not wait
+        # A speed check that a verdict waits for does not wait for fio, which would spoil it.
+        if any(each.speed.running for each in self.pool_monitors.values()):
             for name, pool_monitor in self.pool_monitors.items():
                 pool_monitor.fio.stop(batches[name])
                 pool_monitor.volume.stop(batches[name])

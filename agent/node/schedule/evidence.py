@@ -50,24 +50,24 @@ class EvidenceStore:
     def evidence(self) -> Evidence:
         hypervisor_reports, paths = tuple(self._hypervisor_reports.values()), tuple(self.paths.values())
         return Evidence(
-            self._node,
-            hypervisor_reports,
-            paths,
-            self.fault,
-            self._has_key,
-            self.mapped_at,
-            self.write_fault,
-            self._cluster_network,
-            self._volume,
-            self._link_event_at,
-            self._monitors_silent_since,
-            self._write_timings,
+            node=self._node,
+            hypervisor_reports=hypervisor_reports,
+            paths=paths,
+            fault=self.fault,
+            has_key=self._has_key,
+            mapped_at=self.mapped_at,
+            write_fault=self.write_fault,
+            cluster_network=self._cluster_network,
+            volume=self._volume,
+            link_event_at=self._link_event_at,
+            monitors_silent_since=self._monitors_silent_since,
+            write_timings=self._write_timings,
         )
 
     def target(
         self, host: str
     ) -> tuple[str, Endpoint, tuple[str, ...], float, Extent, tuple[int, ...], bool]:
-        """The fields that every CephOrder begins with."""
+        """The fields that every CephTask begins with."""
         path = self.paths[host]
         return *aim(path, self._rules), self.extents[host], path.osds, reach.is_unpingable(path)
 

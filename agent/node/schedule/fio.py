@@ -56,13 +56,8 @@ class FioScheduler:
         slots: FioSlots | None,
         random: Random,
     ) -> None:
-        self._store, self._rules, self._intervals, self._slots, self._random = (
-            store,
-            rules,
-            intervals,
-            slots,
-            random,
-        )
+        self._store, self._rules, self._intervals = store, rules, intervals
+        self._slots, self._random = slots, random
         self._past: dict[str, _Past] = {}
         self._last_ended, self._last_cost = math.inf, 0.0  # its bytes, and a little more at random
         self._started_at = NEVER

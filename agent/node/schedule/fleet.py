@@ -114,8 +114,5 @@ class FleetView:
         if peer_sample:
             self._listed_at, self._peer_sample_owed = self._asked_at, False
             if peer_sample != self._peer_sample:
-                self._peer_sample, self._fleet, self._count = (
-                    peer_sample,
-                    None,
-                    peer_sample.degraded or self._count,
-                )
+                self._peer_sample, self._fleet = peer_sample, None
+                self._count = peer_sample.degraded or self._count

@@ -92,10 +92,8 @@ class PingScheduler:
         ]
         chosen = [name for name in dict.fromkeys([*plan.watch, *unsettled]) if name in up]
         if rest := [name for name in up if name not in chosen]:
-            room, turn = (
-                min(max(WATCHED - len(plan.watch), 1), len(rest)),
-                math.floor(batch.now / self._intervals.check + 1e-9),
-            )
+            room = min(max(WATCHED - len(plan.watch), 1), len(rest))
+            turn = math.floor(batch.now / self._intervals.check + 1e-9)
             batch.is_due((turn + 1) * self._intervals.check)
             # By place among all, so that a host does not lose its turn when another needs attention.
             turns = [up[((turn + self._phase) * room + number) % len(up)] for number in range(room)]
@@ -116,10 +114,8 @@ class PingScheduler:
         self._look(host, path, request.why, request.thorough or bool(host.burst_for), batch)
 
     def _look(self, host: _Host, path: Path, why: str, thorough: bool, batch: TaskBatch) -> None:
-        host.burst_for, host.running = (
-            "",
-            ReachabilityProbe(why, *aim(path, self._rules, host.endpoint), thorough),
-        )
+        host.burst_for = ""
+        host.running = ReachabilityProbe(why, *aim(path, self._rules, host.endpoint), thorough)
         batch.start.append(host.running)
 
     def _go_on(self, host: _Host, path: Path, pinged: bool, batch: TaskBatch) -> None:
