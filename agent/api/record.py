@@ -1,11 +1,12 @@
 """The annotation storage.node/evidence, in which an agent says what it has found.
 
-Other agents, `steer` and the commands read it, and so does the same agent after a restart. docs/reference.md
-describes it. The fields' names are the stored keys, so they keep the words of the first release.
+Other agents, `steer` and the commands read it as a `Record`. checkpoint.py has the further fields that only
+the same agent reads, after a restart. docs/reference.md describes the annotation. The fields' names are the
+stored keys, so they keep the words of the first release.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import (
     Field,
@@ -17,7 +18,7 @@ from pydantic import (
 from agent.api import keys
 from agent.api.stored import STORED, Stored
 from agent.api.timestamps import Moment
-from agent.rules.inputs import Effect, Tier
+from agent.rules.inputs import MAIN_POOL, Effect, Tier
 from agent.rules.speed import misses_thresholds
 
 
@@ -130,56 +131,57 @@ class Limits(Stored):
 
 
 class Record(Stored):
-    """storage.node/evidence: what other agents, the commands and this agent's next start need to know."""
+    """A node's public status: the part of its evidence that other agents, `steer` and the commands read."""
 
     schema_version: Literal[1]
     time: Moment
-    node: str = ""  # whose evidence it is, since annotations get copied
-    tier: Tier | None = None  # by the evidence
+    node: str = ""  # Whose evidence it is, since annotations get copied.
+
+    # The verdict.
+    tier: Tier | None = None  # By the evidence.
     pinned: Tier | None = None
-    override: str = ""
+    unpaused: Unpaused | None = None
     placing: Literal["open", "left"] | None = None
     waiting_for: str = ""
-    reassessed: str = ""
-    proofs: dict[str, StoredProof] = Field(default={})
+    held_back: str = ""
+    limits: Limits | None = None
+
+    # Where the node is.
     hypervisor: StoredHypervisor | None = None
-    last_hypervisor: StoredHypervisor | None = None
+    guest: str = ""
     source: str = ""
     sources: dict[str, str] = Field(default={})
     conflict: str = ""
-    overruled: tuple[tuple[str, str], ...] = ()
+    link_events: int = 0  # On a storage node that knows no hypervisor, each may have been a migration.
+
+    # Where the pool's OSD hosts are.
     osd_hosts: tuple[str, ...] = ()
-    slow_osd_hosts: tuple[str, ...] = ()
-    stalling_osd_hosts: tuple[str, ...] = ()
-    stalling_writes: bool = False
     local_osd_hosts: tuple[str, ...] = ()
-    local_unsure: bool = False
     osd_host_count: int = 0
     homes: dict[str, StoredHypervisor] = Field(default={})
-    link_speeds: dict[str, int] = Field(default={})
-    link_events: int = 0  # on a storage node that knows no hypervisor: each may have been a migration
+
+    # What was measured.
     paths: tuple[PathFigures, ...] = ()
-    measured: bool = False
-    path_known: bool = False
-    probes_known: bool = False
+    proofs: dict[str, StoredProof] = Field(default={})
+    slow_links: tuple[str, ...] = ()
+    cluster_network: bool = False
+    volume: VolumeFigures | None = None
+
+    # What is faulty, and which faults of other nodes this one has confirmed as a witness.
     degraded: Degraded | None = None
     also_degraded: tuple[Degraded, ...] = ()
     fault: ProbeFault | None = None
+    probes_known: bool = False
+    slow_osd_hosts: tuple[str, ...] = ()
     vouches: tuple[str, ...] = ()
-    effect: Effect = Effect.SOFT
-    held_back: str = ""
-    limits: Limits | None = None
-    volume: VolumeFigures | None = None
-    slow_links: tuple[str, ...] = ()
-    cluster_network: bool = False
-    guest: str = ""
-    unpaused: Unpaused | None = None
-    pools: dict[str, "Record"] = Field(default={})  # the additional pools, each with these two:
+
+    # The first pool's record holds those of the additional pools, and only they have the last two fields.
+    pools: dict[str, Self] = Field(default={})
     storage_classes: tuple[str, ...] = ()
     conditions: tuple[StoredCondition, ...] = ()
 
     @classmethod
-    def of(cls, node: str, annotations: Mapping[str, str]) -> "Record | None":
+    def of(cls, node: str, annotations: Mapping[str, str]) -> Self | None:
         saved = cls.parse(annotations.get(keys.EVIDENCE))
         return saved if saved and saved.node in ("", node) else None
 
@@ -216,25 +218,17 @@ class Record(Stored):
             return [path for path in self.paths if path.host not in slow]
         return [path for path in self.paths if not local or path.host in local]
 
-    def gist(self) -> object:
-        """The part whose change is worth a write. Figures ride along."""
-        own = self.model_dump(
-            exclude={
-                "time": True,
-                "paths": True,
-                "source": True,
-                "sources": True,
-                "guest": True,
-                "degraded": {"message"},
-                "also_degraded": {"__all__": {"message"}},
-                "conditions": {"__all__": {"message"}},
-                "volume": True,
-                "pools": True,
-            }
-        )
-        # Volume figures come hours apart, and a first one should not wait for a heartbeat.
-        sized = self.volume and (
-            bool(self.volume.read_bits_per_second),
-            bool(self.volume.write_bits_per_second),
-        )
-        return own, sized, {name: pool.gist() for name, pool in self.pools.items()}
+    @property
+    def degradations(self) -> tuple[Degraded, ...]:
+        """Every fault of the node's paths, the gravest first."""
+        return (self.degraded, *self.also_degraded) if self.degraded else ()
+
+    def by_pool(self) -> dict[str, Self]:
+        """The record of each pool, so that a reader need not know that the first is stored apart."""
+        return {MAIN_POOL: self, **self.pools}
+
+    @classmethod
+    def of_pools(cls, records: Mapping[str, Self]) -> Self:
+        """The reverse of `by_pool`."""
+        additional = {pool: each for pool, each in records.items() if pool != MAIN_POOL}
+        return records[MAIN_POOL].model_copy(update={"pools": additional})

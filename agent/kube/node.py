@@ -69,7 +69,7 @@ class Node:
 
     @property
     def pools(self) -> list[str]:
-        return [MAIN_POOL, *(self.record.pools if self.record else ())]
+        return list(self.record.by_pool()) if self.record else [MAIN_POOL]
 
     def for_pool(self, pool: str) -> "Node":
         """This Node as it would be if that pool were ceph.pool."""

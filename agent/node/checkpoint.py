@@ -1,44 +1,31 @@
-"""Store the rules' state in the evidence annotation, and start from it again after a restart."""
+"""Store the rules' state as the checkpoint in the evidence annotation. recall.py reads it back."""
 
-import math
 from collections.abc import Mapping
 from typing import Literal
 
-from agent.api import keys, migrations, timestamps
+from agent.api import timestamps
+from agent.api.checkpoint import Checkpoint
 from agent.api.record import (
     Degraded,
     Limits,
     ProbeFault,
-    Record,
     StoredCondition,
     StoredHypervisor,
     StoredProof,
     Unpaused,
 )
-from agent.kube.node import Node
 from agent.node import figures
 from agent.node.schedule.pool_monitor import PoolMonitor
-from agent.rules.deadlines import NEVER
-from agent.rules.inputs import MAIN_POOL, Effect, Evidence, Override, Rules, Symptom
-from agent.rules.outputs import DEGRADED, PROBE_FAILED, Status, Verdict
+from agent.rules.inputs import MAIN_POOL, Evidence, Override, Rules, Tier
+from agent.rules.outputs import Verdict
 from agent.rules.state import (
     Degradation,
-    Health,
     HealthPhase,
     HostSpeed,
-    HypervisorIdentity,
-    NodeState,
-    OsdTopology,
-    PoolState,
-    Reassessment,
     SpeedClass,
-    State,
-    StorageHealth,
-    TierCause,
     TierPhase,
-    TierState,
 )
-from probes.results import Cause, Endpoint, Fault, Hypervisor
+from probes.results import Hypervisor
 from probes.text import printable
 
 MAX_FIGURES, MAX_PROOFS = 8, 24
@@ -54,30 +41,35 @@ def remember(
     overrides: Mapping[str, Override],
     classes: Mapping[str, tuple[str, ...]],
     now: float,
-) -> Record:
-    """Every pool must have a verdict."""
-    records = {}
+) -> Checkpoint:
+    """Every pool must have a verdict. `classes` gives each additional pool's storage classes."""
+    checkpoints = {}
     for name, pool_monitor in pool_monitors.items():
-        assert pool_monitor.verdict
-        records[name] = _record(
-            pool_monitor.verdict, pool_monitor.evidence, overrides[name], pool_monitor.rules, now
-        )
-        if pool_monitor.unpaused:
-            free = _record(
-                pool_monitor.unpaused, pool_monitor.evidence, overrides[name], pool_monitor.rules, now
+        verdict, evidence, rules = pool_monitor.verdict, pool_monitor.evidence, pool_monitor.rules
+        assert verdict
+        saved = _record(verdict, evidence, overrides[name], rules, now)
+        if unpaused := pool_monitor.unpaused:
+            saved = _with_unpaused(
+                saved, unpaused.tier, _record(unpaused, evidence, overrides[name], rules, now)
             )
-            reason = free.degraded.reason if free.degraded else ""
-            would = Unpaused(tier=pool_monitor.unpaused.tier, hypervisor=free.hypervisor, degraded=reason)
-            shown = {"unpaused": would, "paths": free.paths, "volume": free.volume}
-            records[name] = records[name].model_copy(update=shown)
         if name != MAIN_POOL:
-            conditions = tuple(StoredCondition(**each._asdict()) for each in pool_monitor.verdict.conditions)
-            own = {"storage_classes": classes[name], "conditions": conditions, "sources": {}}
-            records[name] = records[name].model_copy(update=own)
-    return records.pop(MAIN_POOL).model_copy(update={"pools": records})
+            # Only the first pool's conditions are real Node conditions, and the sources are stored once.
+            conditions = tuple(StoredCondition(**each._asdict()) for each in verdict.conditions)
+            saved = saved.model_copy(
+                update={"storage_classes": classes[name], "conditions": conditions, "sources": {}}
+            )
+        checkpoints[name] = saved
+    return Checkpoint.of_pools(checkpoints)
 
 
-def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rules, now: float) -> Record:
+def _with_unpaused(held: Checkpoint, tier: Tier | None, unpaused: Checkpoint) -> Checkpoint:
+    """During a pause the figures stay current, and the verdict that is held back stands beside the old."""
+    reason = unpaused.degraded.reason if unpaused.degraded else ""
+    would_be = Unpaused(tier=tier, hypervisor=unpaused.hypervisor, degraded=reason)
+    return held.model_copy(update={"unpaused": would_be, "paths": unpaused.paths, "volume": unpaused.volume})
+
+
+def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rules, now: float) -> Checkpoint:
     node, pool = verdict.state.node, verdict.state.pool
     identity, topology, placed, storage = node.identity, pool.topology, pool.tier_state, pool.storage
     accused = {each.host for each in verdict.degradations}
@@ -95,7 +87,7 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
     kept = sorted({*placed.speeds, *topology.hypervisor_by_osd_host}, key=importance)[:MAX_PROOFS]
     paths = sorted(pool.figures, key=lambda figure: (*importance(figure.host)[:2], figure.speed))
     degraded = [_stored(each) for each in verdict.degradations]
-    return Record(
+    return Checkpoint(
         schema_version=1,
         time=timestamps.now(),
         node=evidence.node,
@@ -172,104 +164,3 @@ def _stored(each: Degradation) -> Degraded:
 
 def _host(hypervisor: Hypervisor | None) -> StoredHypervisor | None:
     return StoredHypervisor(name=hypervisor.name, chassis=hypervisor.chassis) if hypervisor else None
-
-
-def _hypervisor(host: StoredHypervisor | None) -> Hypervisor | None:
-    return Hypervisor(host.name, host.chassis) if host else None
-
-
-def recall(node: Node, now: float) -> State:
-    saved = node.record
-    if saved is None:
-        return _from_labels(node, now)
-    here, limits = _hypervisor(saved.hypervisor), saved.limits
-    identity = HypervisorIdentity(here, saved.source, now, conflict=saved.conflict, overruled=saved.overruled)
-    phase = {None: TierPhase.SETTLED, "open": TierPhase.REOPENED, "left": TierPhase.MOVED}[saved.placing]
-    tier_state = TierState(
-        saved.tier,
-        Reassessment(phase if saved.tier else TierPhase.OPEN, TierCause.STARTED, now),
-        {
-            host: HostSpeed(SpeedClass(each.grade), each.stale)
-            for host, each in migrations.proofs(saved).items()
-            if each.grade in list(SpeedClass)
-        },
-        (limits.min_throughput_bits_per_second, limits.max_latency_seconds) if limits else None,
-    )
-    homes = {host: Hypervisor(home.name, home.chassis) for host, home in saved.homes.items()}
-    stored = [
-        each for each in (saved.degraded, *saved.also_degraded) if each and each.reason in list(Symptom)
-    ]
-    fault = _fault(saved.fault.reason, saved.fault.message, now) if saved.fault else None
-    pool = PoolState(
-        OsdTopology(
-            saved.osd_hosts, saved.local_osd_hosts, saved.local_unsure, homes, {}, saved.osd_host_count
-        ),
-        tier_state,
-        Health(tuple(_degradation(each, limits, now) for each in stored), saved.path_known),
-        StorageHealth(
-            fault,
-            saved.probes_known,
-            saved.slow_osd_hosts,
-            stalling_hosts=saved.stalling_osd_hosts,
-            stalling_writes=saved.stalling_writes,
-        ),
-        effect=saved.effect,
-        figures=tuple(figures.recalled_path(path, now) for path in saved.paths),
-        measured=saved.measured,
-        volume=figures.recalled_volume(saved.volume, now),
-        slow_links=saved.slow_links,
-        cluster_network=saved.cluster_network,
-    )
-    last = here or _hypervisor(saved.last_hypervisor)
-    return State(
-        NodeState(identity, last, saved.link_speeds, saved.reassessed, link_events=saved.link_events), pool
-    )
-
-
-def _degradation(each: Degraded, limits: Limits | None, now: float) -> Degradation:
-    phase = migrations.health_phase(each)
-    lapsing = phase in (HealthPhase.SUSPECTED, HealthPhase.CONGESTED) and limits
-    until = (
-        (now + limits.recovery_delay_seconds if lapsing and limits else math.inf) if each.confirmed else NEVER
-    )
-    endpoint = Endpoint(each.address, each.port)
-    found = Degradation(
-        each.host, Symptom(each.reason), phase, each.id, endpoint, each.message, now, now, now, until
-    )
-    return found._replace(others_traffic=True, queue_seen_at=now) if each.others_traffic else found
-
-
-def _fault(reason: str, message: str, now: float) -> Fault:
-    return Fault(next((cause for cause in Cause if cause == reason), Cause.READ_FAILED), message, now)
-
-
-def _from_labels(node: Node, now: float) -> State:
-    """With the annotation gone, the labels and conditions that an agent wrote still stand for a while.
-
-    A tier label with no condition beside it was set by hand, and is not evidence.
-    """
-    if not node.conditions:
-        return State()
-    name = node.labels.get(keys.HYPERVISOR)
-    path, probes = node.conditions.get(DEGRADED), node.conditions.get(PROBE_FAILED)
-    degradations: tuple[Degradation, ...] = ()
-    if path and path.status is Status.TRUE and path.reason in list(Symptom):
-        tainted, message = keys.DEGRADED in node.taints, path.message.rstrip(".")
-        stored = Degraded(
-            id="restored", reason=path.reason, host="", address="", port=0, message=message, confirmed=tainted
-        )
-        degradations = (_degradation(stored, None, now),)
-    failed = probes is not None and probes.status is Status.TRUE
-    phase = TierPhase.REOPENED if node.tier else TierPhase.OPEN
-    pool = PoolState(
-        tier_state=TierState(node.tier, Reassessment(phase, TierCause.STARTED, now)),
-        health=Health(degradations, known=path is not None and path.status is Status.FALSE),
-        storage=StorageHealth(
-            _fault(probes.reason, probes.message.rstrip("."), now) if probes and failed else None,
-            probes_known=probes is not None and probes.status is Status.FALSE,
-        ),
-        effect=Effect.HARD if Effect.HARD in node.taints.values() else Effect.SOFT,
-    )
-    return State(
-        NodeState(HypervisorIdentity(Hypervisor(name), seen_at=now) if name else HypervisorIdentity()), pool
-    )

@@ -11,7 +11,6 @@ from itertools import pairwise
 from agent.api.history import GAP, KEPT, Entry, History
 from agent.api.record import Record, VolumeFigures
 from agent.kube.node import Node
-from agent.rules.inputs import MAIN_POOL
 
 MAX_ENTRIES, MAX_SEEN, MAX_NAME_LENGTH = 48, 6, 63  # the first is for each pool
 NOTABLE = 1.25  # a figure must change by this factor to earn an entry
@@ -41,7 +40,7 @@ def extended(node: Node, saved: Record, now: datetime, longest_silence: float) -
     """The node's history, with `saved` as the present."""
     history, pools = History.of(node.name, node.annotations), {}
     last_write = node.record.time if node.record else now
-    for pool, record in {MAIN_POOL: saved, **saved.pools}.items():
+    for pool, record in saved.by_pool().items():
         entries = list(history.pools.get(pool, ()))
         if entries and (now - last_write).total_seconds() > longest_silence:
             entries.append(Entry(at=last_write, faults=(GAP,)))

@@ -15,7 +15,7 @@ from agent.kube.node import Node
 from agent.node.schedule.fleet import WatchedPeers
 from agent.node.schedule.tasks import PeerSample
 from agent.rook.rook_cluster import OSD_PODS
-from agent.rules.inputs import MAIN_POOL, Incident, OsdPod, Peer, Symptom
+from agent.rules.inputs import Incident, OsdPod, Peer, Symptom
 from agent.rules.state import HealthPhase
 from agent.rules.witness import WITNESSES
 from probes.results import Endpoint
@@ -27,7 +27,7 @@ PEER_SAMPLE_SIZE = 10  # of each tier
 def incidents(saved: Record | None) -> tuple[Incident, ...]:
     """Those of a node's degradations that a witness should look into."""
     found = []
-    for each in (saved.degraded, *saved.also_degraded) if saved and saved.degraded else ():
+    for each in saved.degradations if saved else ():
         phase = migrations.health_phase(each)
         # A later release may have symptoms that we cannot check.
         if phase in (HealthPhase.SUSPECTED, HealthPhase.CONGESTED) and each.reason in list(Symptom):
@@ -55,7 +55,7 @@ def osd_host_names(api: Api) -> dict[str, str]:
 def _complaint(pool: str, raw: Json) -> tuple[str, tuple[Incident, ...]]:
     metadata = raw["metadata"]
     saved = Record.of(metadata["name"], metadata.get("annotations") or {})
-    return metadata["name"], incidents(saved.pools.get(pool) if saved and pool != MAIN_POOL else saved)
+    return metadata["name"], incidents(saved.by_pool().get(pool) if saved else None)
 
 
 def _peer(pool: str, raw: Json) -> Peer:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from agent.api import keys
-from agent.api.record import Record
+from agent.api.checkpoint import Checkpoint
 from agent.kube import writes
 from agent.kube.api import Api
 from agent.kube.clock import SYSTEM, Clock
@@ -31,10 +31,10 @@ class Desired:
     labels: writes.Changes
     taints: writes.Changes
     conditions: tuple[Condition, ...]
-    record: Record
+    record: Checkpoint
 
     @classmethod
-    def of(cls, verdicts: Mapping[str, Verdict], evidence: Record) -> "Desired":
+    def of(cls, verdicts: Mapping[str, Verdict], evidence: Checkpoint) -> "Desired":
         main, every = verdicts[MAIN_POOL], verdicts.values()
         here = main.state.node.identity.hypervisor
         labels: dict[str, str | None] = {
@@ -59,7 +59,8 @@ class Desired:
     def status_differs(self, node: Node) -> bool:
         have = {kind: (c.status, c.reason) for kind, c in node.conditions.items()}
         want = {c.type: (c.status, c.reason) for c in self.conditions}
-        return have != want or node.record is None or node.record.gist() != self.record.gist()
+        stored = Checkpoint.of(node.name, node.annotations)
+        return have != want or stored is None or stored.gist() != self.record.gist()
 
     def differs(self, node: Node) -> bool:
         return bool(
@@ -218,5 +219,6 @@ class Publisher:
             labels={key: value for key, value in desired.labels.items() if value},
             taints={key: value for key, value in desired.taints.items() if value},
             conditions={condition.type: condition for condition in desired.conditions},
+            annotations={**node.annotations, keys.EVIDENCE: desired.record.text()},
             record=desired.record,
         )

@@ -18,6 +18,7 @@ from agent.node.engine import Engine, Inbox, PoolSetup, waker
 from agent.node.metrics import AgentMetrics
 from agent.node.peers import FleetWatcher
 from agent.node.publisher import Desired, Publisher
+from agent.node.recall import recall
 from agent.rules.inputs import MAIN_POOL
 from agent.serving import Endpoints
 
@@ -71,7 +72,7 @@ class AgentService:
             pool: PoolSetup(
                 access,
                 config.rules(pool),
-                checkpoint.recall(node.for_pool(pool), now),
+                recall(node.for_pool(pool), now),
                 self._fleet.peers[pool],
             )
             for pool, access in config.accesses().items()

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
+from agent.api.checkpoint import Checkpoint
 from agent.api.record import Record
 from agent.kube.node import Node
-from agent.node import checkpoint
+from agent.node.recall import recall
 from agent.rules.inputs import Tier
 from agent.rules.state import SpeedClass, State
 from probes.results import Cause
@@ -23,8 +24,8 @@ def node(name="n", annotations=None, labels=None, taints=()):
 
 
 def test_version_1_opens_whole():
-    assert json.loads(Record.parse(VERSION_1).text()) == json.loads(VERSION_1)
-    state = checkpoint.recall(node(annotations={"storage.node/evidence": VERSION_1}), now=5)
+    assert json.loads(Checkpoint.parse(VERSION_1).text()) == json.loads(VERSION_1)
+    state = recall(node(annotations={"storage.node/evidence": VERSION_1}), now=5)
     pool, (degradation,) = state.pool, state.pool.health.degradations
     assert (pool.tier_state.tier, pool.topology.cohosted_hosts) == (Tier.LOCAL, ("s1",))
     assert state.node.identity.hypervisor.name == "pve1"
@@ -44,15 +45,13 @@ def test_the_proof_behind_a_tier_of_0_1_is_taken_from_its_figures(tier, rates, s
         {"host": f"h{n}", "address": "a", "throughputBitsPerSecond": rate} for n, rate in enumerate(rates)
     ]
     text = json.dumps(json.loads(VERSION_1) | {"tier": tier, "paths": paths, "placing": None})
-    tier_state = checkpoint.recall(node(annotations={"storage.node/evidence": text}), now=5).pool.tier_state
+    tier_state = recall(node(annotations={"storage.node/evidence": text}), now=5).pool.tier_state
     assert {host: host_speed[:2] for host, host_speed in tier_state.speeds.items()} == speeds
 
 
 def test_a_healthy_path_of_0_1_is_proven_again_since_its_upload_was_never_measured():
     saved = json.loads(VERSION_1) | {"tier": "network", "placing": None, "degraded": None}
-    tier_state = checkpoint.recall(
-        node(annotations={"storage.node/evidence": json.dumps(saved)}), 5
-    ).pool.tier_state
+    tier_state = recall(node(annotations={"storage.node/evidence": json.dumps(saved)}), 5).pool.tier_state
     assert (tier_state.tier, {host_speed[:2] for host_speed in tier_state.speeds.values()}) == (
         "network",
         {(SpeedClass.FAST, True)},
@@ -66,7 +65,7 @@ def test_b18_a_reason_from_a_later_release_costs_nothing_else():
         annotations={"storage.node/evidence": json.dumps(later)}, labels={"storage.node/tier": "enabled"}
     )
     assert (found.peer().hypervisor.name, found.peer().osd_hosts) == ("pve1", ("s1",))
-    assert checkpoint.recall(found, now=5).pool.tier_state.tier is Tier.LOCAL
+    assert recall(found, now=5).pool.tier_state.tier is Tier.LOCAL
 
 
 def test_i5_a_record_that_we_build_with_a_misspelt_tier_is_refused():
@@ -78,6 +77,12 @@ def test_a_tier_from_a_later_release_costs_nothing_else_in_an_additional_pool():
     later = json.loads(VERSION_1) | {"pools": {"hdd": json.loads(VERSION_1) | {"tier": "novelty"}}}
     pool = Record.parse(json.dumps(later)).pools["hdd"]
     assert (pool.tier, pool.hypervisor.name) == (None, "pve1")
+
+
+def test_an_additional_pools_private_fields_come_back_and_only_to_its_own_agent():
+    later = json.loads(VERSION_1) | {"pools": {"hdd": json.loads(VERSION_1) | {"reassessed": "r1"}}}
+    found = node(annotations={"storage.node/evidence": json.dumps(later)}).for_pool("hdd")
+    assert recall(found, now=5).node.reassessed == "r1" and not hasattr(found.record, "reassessed")
 
 
 def test_another_nodes_evidence_is_no_evidence():
@@ -105,4 +110,4 @@ def test_an_unreadable_annotation_is_no_evidence(text):
 
 
 def test_a_label_set_by_hand_is_no_evidence():
-    assert checkpoint.recall(node(labels={"storage.node/tier": "remote"}), now=0) == State()
+    assert recall(node(labels={"storage.node/tier": "remote"}), now=0) == State()

@@ -3,7 +3,7 @@
 import pytest
 
 from agent.api import keys
-from agent.api.record import Record
+from agent.api.checkpoint import Checkpoint
 from agent.kube import node
 from agent.kube.errors import ApiError
 from agent.node.publisher import Desired, Publisher
@@ -32,7 +32,7 @@ class Agent:
             if far
             else Condition(REMOTE, Status.FALSE, "FastNetwork", "")
         )
-        evidence = Record(schema_version=1, time=self.kube.clock.now(), tier=tier, node="worker")
+        evidence = Checkpoint(schema_version=1, time=self.kube.clock.now(), tier=tier, node="worker")
         taints = {keys.REMOTE: "NoSchedule" if far else None}
         self.publisher.submit(Desired({keys.TIER: tier}, taints, (condition,), evidence))
         self.publisher.step()

@@ -24,8 +24,9 @@ from agent.config.schema import Config
 from agent.controller.stays import followed
 from agent.kube import resources
 from agent.kube.node import Node
-from agent.node import checkpoint, peers
+from agent.node import peers
 from agent.node.history import extended
+from agent.node.recall import recall
 from agent.rules.decide import decide
 from agent.rules.inputs import Fleet
 from probes.ceph import fio, osdmap
@@ -114,9 +115,7 @@ def test_no_annotation_crashes_an_agent_or_a_command(key, data):
     for view in map(odd.for_pool, odd.pools):
         others = Fleet((view.peer(),), peers.incidents(view.record))
         for override in (view.override(), node("b").override()):
-            assert decide(
-                checkpoint.recall(view, 30), evidence(good()), others, override, RULES, 30
-            ).conditions
+            assert decide(recall(view, 30), evidence(good()), others, override, RULES, 30).conditions
     assert extended(odd, node("b").record, now, 900).text()
     followed(Stays.on(odd.name, odd.annotations), [], set(), now)
 

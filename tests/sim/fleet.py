@@ -11,6 +11,7 @@ from agent.api.overrides import Reassess
 from agent.config.schema import Config
 from agent.node import checkpoint
 from agent.node.publisher import Desired
+from agent.node.recall import recall
 from agent.node.schedule import tasks
 from agent.node.schedule.core import AgentCore, PoolStart
 from agent.node.schedule.evidence import EvidenceStore
@@ -34,7 +35,7 @@ class Agent:
         starts = {
             pool: PoolStart(
                 EvidenceStore(name, ("lldp",), True, rules),
-                checkpoint.recall(node.for_pool(pool), fleet.now),
+                recall(node.for_pool(pool), fleet.now),
                 rules,
             )
             for pool in pools

@@ -22,7 +22,7 @@ CURES: dict[str, str] = {
 def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tuple[str, str, str, str]]:
     """For one OSD host: what was measured, its figure, its threshold, and how they compare."""
     counts = path in saved.deciding_paths()
-    accused = any(each and each.host == path.host for each in (saved.degraded, *saved.also_degraded))
+    accused = any(each.host == path.host for each in saved.degradations)
     would = saved.unpaused.tier if saved.unpaused else saved.tier
     band = DEAD_BAND if would in NEAR and not accused else 0.0
 

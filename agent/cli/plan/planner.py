@@ -18,7 +18,7 @@ from agent.controller.rescue import movable, route
 from agent.controller.rescue.movable import Unproven
 from agent.kube.node import Node
 from agent.kube.pods import Pod
-from agent.rules.inputs import MAIN_POOL, NEAR, Tier
+from agent.rules.inputs import NEAR, Tier
 
 # Placings of storage VMs that are tried for a cure. Past that, it may not be the shortest.
 MAX_TRIED = 2000
@@ -216,12 +216,10 @@ def _with_tiers(node: Node, tiers: dict[tuple[str, str], Tier | None]) -> Node:
         return node
     records = {
         pool: each.model_copy(update={"tier": tiers.get((node.name, pool), each.tier)})
-        for pool, each in {MAIN_POOL: saved, **saved.pools}.items()
+        for pool, each in saved.by_pool().items()
     }
     taints = tuple(each for each in node.raw_taints if each["key"] != keys.REMOTE)
-    return replace(
-        node, record=records.pop(MAIN_POOL).model_copy(update={"pools": records}), raw_taints=taints
-    )
+    return replace(node, record=saved.of_pools(records), raw_taints=taints)
 
 
 def migration_command(node: Node, target: str) -> str:

@@ -84,11 +84,9 @@ def _check_node_stays_far(pod: Pod, cluster: Cluster) -> None:
 
 
 def _has_only_slowed(node: Node) -> bool:
-    stored = (node.record.degraded, *node.record.also_degraded) if node.record else ()
+    stored = node.record.degradations if node.record else ()
     slowness = [each for each in Symptom if each.is_slowness]
-    return node.tier is not Tier.REMOTE and all(
-        each.reason in slowness for each in stored if each and each.closes
-    )
+    return node.tier is not Tier.REMOTE and all(each.reason in slowness for each in stored if each.closes)
 
 
 def _check_claim(pod: Pod, name: Name, cluster: Cluster) -> None:
