@@ -1,6 +1,7 @@
 """The names that we put on Nodes and pods."""
 
-from agent.rules.inputs import MAIN_POOL, Tier
+from agent.rules.inputs import MAIN_POOL
+from agent.rules.nearness import Tier
 
 TIER = "storage.node/tier"
 HYPERVISOR = "storage.node/hypervisor"

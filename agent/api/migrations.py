@@ -6,7 +6,7 @@ from each release.
 
 from agent.api.record import Degraded, Record, StoredProof
 from agent.api.rescues import Rescue
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from agent.rules.state import HealthPhase, SpeedClass
 
 

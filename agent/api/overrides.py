@@ -4,7 +4,7 @@ from typing import Literal
 
 from agent.api.stored import Stored
 from agent.api.timestamps import Moment, now
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 
 
 class StoredOverride(Stored):

@@ -18,8 +18,10 @@ from pydantic import (
 from agent.api import keys
 from agent.api.stored import STORED, Stored
 from agent.api.timestamps import Moment
-from agent.rules.inputs import MAIN_POOL, Effect, Tier
-from agent.rules.speed import misses_thresholds
+from agent.rules.inputs import MAIN_POOL, Effect
+from agent.rules.nearness import Tier
+from agent.rules.thresholds import misses_thresholds
+from probes.results import Hypervisor
 
 
 class StoredHypervisor(Stored):
@@ -27,6 +29,10 @@ class StoredHypervisor(Stored):
 
     name: str
     chassis: str | None = None
+
+
+def as_hypervisor(stored: StoredHypervisor | None) -> Hypervisor | None:
+    return Hypervisor(stored.name, stored.chassis) if stored else None
 
 
 class PathFigures(Stored):
@@ -125,6 +131,9 @@ class Limits(Stored):
     max_loss_ratio: float
     recovery_delay_seconds: float
     effect: Effect
+
+    def is_slow(self, rate: float) -> bool:
+        return misses_thresholds(rate, None, self.min_throughput_bits_per_second, self.max_latency_seconds)
 
     def is_fast(self, path: PathFigures) -> bool | None:
         return path.is_fast(self.min_throughput_bits_per_second, self.max_latency_seconds)

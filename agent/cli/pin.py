@@ -4,7 +4,7 @@ import click
 
 from agent.api import keys, timestamps
 from agent.cli.shared import options, overrides
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 
 
 @click.command("pin")

@@ -12,7 +12,8 @@ from agent.cli.shared import options, process, terminal
 from agent.config import quantities
 from agent.kube.errors import ApiError
 from agent.rules import units
-from agent.rules.inputs import MAIN_POOL, Evidence, Tier
+from agent.rules.inputs import MAIN_POOL, Evidence
+from agent.rules.nearness import Tier
 from agent.rules.outputs import Verdict
 from probes.ceph.osdmap import Osd, OsdHost
 from probes.results import Cause, Endpoint

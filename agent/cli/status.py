@@ -17,7 +17,7 @@ from agent.kube.errors import ApiError
 from agent.kube.informer import Informer
 from agent.kube.node import Node, fetch_all
 from agent.rules import units
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from agent.rules.outputs import DEGRADED, PROBE_FAILED, Status
 
 log = logging.getLogger(__name__)

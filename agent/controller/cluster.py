@@ -1,6 +1,4 @@
-"""The nodes, pods and volumes at one moment, and what follows from them: who is a tenant, and who is
-stranded.
-"""
+"""The nodes, pods and volumes at one moment, from which follows who is a tenant, and who is stranded."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +14,7 @@ from agent.kube.node import Node, classes_by_pool
 from agent.kube.pods import PODS, UNFINISHED, Pod
 from agent.kube.selectors import Labels
 from agent.kube.volumes import CLAIMS, CSI_NODES, VOLUMES, Claim, NodeDrivers, Storage, Volume
-from agent.rules.inputs import MAIN_POOL, NEAR, Tier
+from agent.rules.inputs import MAIN_POOL
 
 NAMESPACES = "/api/v1/namespaces"
 AKASH_STORAGE_PODS = "akash.network=true,statefulset.kubernetes.io/pod-name"
@@ -33,17 +31,6 @@ class Namespace(NamedTuple):
     @classmethod
     def of(cls, raw: Json) -> "Namespace":
         return cls(raw["metadata"]["name"], raw["metadata"]["uid"], raw["metadata"].get("labels") or {})
-
-
-def is_far(node: Node) -> bool:
-    """Remote, or degraded so that it has earned a fence. A storage node earns none."""
-    earned = bool(node.record and node.record.degraded and node.record.degraded.closes)
-    return node.tier is Tier.REMOTE or (earned and node.tier is not Tier.ENABLED)
-
-
-def _is_well(node: Node) -> bool:
-    moved = node.record is not None and node.record.placing == "left"
-    return node.tier is not None and node.ready and not (node.degraded or node.silent or moved)
 
 
 @dataclass(frozen=True)
@@ -81,13 +68,12 @@ class Cluster:
 
     @cached_property
     def far(self) -> dict[str, set[str]]:
-        return {pool: {n.name for n in views if is_far(n)} for pool, views in self.views.items()}
+        return {pool: {n.name for n in views if n.nearness.is_far} for pool, views in self.views.items()}
 
     @cached_property
     def _near(self) -> dict[str, set[str]]:
         return {
-            pool: {n.name for n in views if n.tier in NEAR and _is_well(n)}
-            for pool, views in self.views.items()
+            pool: {n.name for n in views if n.nearness.is_surely_near} for pool, views in self.views.items()
         }
 
     def near(self, pools: Collection[str]) -> list[Node]:
@@ -97,7 +83,9 @@ class Cluster:
     def reaching(self, pools: Collection[str]) -> set[str]:
         """The nodes, near or far, that are well and whose agents can read all of those pools."""
         views = (node for pool in pools for node in self.views[pool])
-        return self.node.keys() - {node.name for node in views if node.probe_failure or not _is_well(node)}
+        return self.node.keys() - {
+            node.name for node in views if node.probe_failure or not node.nearness.is_well
+        }
 
     @cached_property
     def storage(self) -> Storage:

@@ -17,7 +17,8 @@ from agent.kube import resources, writes
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.rules import safety
-from agent.rules.inputs import Effect, Tier
+from agent.rules.inputs import Effect
+from agent.rules.nearness import Tier
 from agent.serving import family
 
 # Storage nodes come last, as their taint can only be soft.

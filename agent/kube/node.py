@@ -7,14 +7,14 @@ from urllib.parse import quote
 
 from agent.api import keys
 from agent.api.overrides import Reassess, StoredOverride
-from agent.api.record import Record
+from agent.api.record import Record, as_hypervisor
 from agent.api.timestamps import stamp
 from agent.kube import resources
 from agent.kube.api import AT_ONCE, NODES, Api, Json
-from agent.rules.inputs import MAIN_POOL, Override, Peer, Tier
+from agent.rules.inputs import MAIN_POOL, Override, Peer
+from agent.rules.nearness import Nearness, Tier
 from agent.rules.outputs import CONDITION_TYPES, PROBE_FAILED, REMOTE, Condition, Status
 from probes.hypervisors.source import Machine
-from probes.results import Hypervisor
 from probes.text import printable
 
 
@@ -109,6 +109,17 @@ class Node:
         return REMOTE in self.conditions and self.conditions[REMOTE].reason == keys.SILENT
 
     @property
+    def nearness(self) -> Nearness:
+        record = self.record
+        has_moved = record is not None and record.placing == "left"
+        return Nearness(
+            tier=self.tier,
+            degraded=self.degraded,
+            earned_taint=bool(record and record.degraded and record.degraded.closes),
+            is_current=self.ready and not self.silent and not has_moved,
+        )
+
+    @property
     def probe_failure(self) -> str | None:
         """Why its agent cannot read the pool."""
         condition = self.conditions.get(PROBE_FAILED)
@@ -144,32 +155,35 @@ class Node:
         return Machine(self.name, self.uuid, self.provider_id, self.labels)
 
     def peer(self) -> Peer:
-        record = self.record
-        host = record.hypervisor if record else None
-        actual = record.unpaused.hypervisor if record and record.unpaused else None
-        return Peer(
+        """The node as the rules of another node's agent see it."""
+        bare = Peer(
             name=self.name,
             tier=self.tier,
-            hypervisor=Hypervisor(host.name, host.chassis) if host else None,
-            unpaused_hypervisor=Hypervisor(actual.name, actual.chassis) if actual else None,
-            osd_hosts=record.osd_hosts if record else (),
-            osd_addresses={p.host: p.address for p in record.paths if p.host in record.osd_hosts}
-            if record
-            else {},
-            cohosted_hosts=record.local_osd_hosts if record else (),
-            uploads={p.host: rate for p in record.paths if (rate := p.upload_bits_per_second)}
-            if record and record.osd_hosts
-            else {},
-            fast_hosts=record.fast_hosts() if record and record.osd_hosts and not self.degraded else (),
-            reaches_monitors=bool(record and record.probes_known and not self.degraded),
-            self_reported_slow=record.slow_osd_hosts if record else (),
-            witnessed_incidents=record.vouches if record else (),
-            link_events=record.link_events if record else 0,
-            earned_taint=bool(record and record.degraded and record.degraded.closes),
             degraded=self.degraded,
+            earned_taint=self.nearness.earned_taint,
             alive=self.ready and not self.silent,
             schedulable=self.ready and not self.cordoned and not self.has_foreign_hard_taint,
         )
+        return _with_evidence(bare, self.record) if self.record else bare
+
+
+def _with_evidence(peer: Peer, record: Record) -> Peer:
+    # Only a storage node's paths say anything of the links between OSD hosts.
+    paths = record.paths if record.osd_hosts else ()
+    return replace(
+        peer,
+        hypervisor=as_hypervisor(record.hypervisor),
+        unpaused_hypervisor=as_hypervisor(record.unpaused.hypervisor) if record.unpaused else None,
+        osd_hosts=record.osd_hosts,
+        osd_addresses={path.host: path.address for path in paths if path.host in record.osd_hosts},
+        cohosted_hosts=record.local_osd_hosts,
+        uploads={path.host: path.upload_bits_per_second for path in paths if path.upload_bits_per_second},
+        fast_hosts=record.fast_hosts() if record.osd_hosts and not peer.degraded else (),
+        reaches_monitors=record.probes_known and not peer.degraded,
+        self_reported_slow=record.slow_osd_hosts,
+        witnessed_incidents=record.vouches,
+        link_events=record.link_events,
+    )
 
 
 def _condition(raw: Json) -> Condition:

@@ -16,7 +16,8 @@ from agent.api.record import (
 )
 from agent.node import figures
 from agent.node.schedule.pool_monitor import PoolMonitor
-from agent.rules.inputs import MAIN_POOL, Evidence, Override, Rules, Tier
+from agent.rules.inputs import MAIN_POOL, Evidence, Override, Rules
+from agent.rules.nearness import Tier
 from agent.rules.outputs import Verdict
 from agent.rules.state import (
     Degradation,

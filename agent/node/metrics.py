@@ -14,7 +14,8 @@ from agent.node.publisher import Publisher
 from agent.node.schedule.core import AgentCore
 from agent.rules import links, pools
 from agent.rules.identity import differs
-from agent.rules.inputs import MAIN_POOL, Effect, Tier
+from agent.rules.inputs import MAIN_POOL, Effect
+from agent.rules.nearness import Tier
 from agent.rules.outputs import Verdict
 from agent.serving import family
 from probes.network.counters import Meter

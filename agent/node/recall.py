@@ -7,7 +7,7 @@ from agent.api.checkpoint import Checkpoint
 from agent.api.record import (
     Degraded,
     Limits,
-    StoredHypervisor,
+    as_hypervisor,
 )
 from agent.kube.node import Node
 from agent.node import figures
@@ -36,10 +36,6 @@ from probes.results import Cause, Endpoint, Fault, Hypervisor
 PHASES = {None: TierPhase.SETTLED, "open": TierPhase.REOPENED, "left": TierPhase.MOVED}
 
 
-def _hypervisor(host: StoredHypervisor | None) -> Hypervisor | None:
-    return Hypervisor(host.name, host.chassis) if host else None
-
-
 def recall(node: Node, now: float) -> State:
     """The state from which the agent carries on, for the pool that `node` stands for."""
     whole = Checkpoint.of(node.name, node.annotations)
@@ -50,12 +46,12 @@ def recall(node: Node, now: float) -> State:
 
 
 def _node_state(saved: Checkpoint, now: float) -> NodeState:
-    here = _hypervisor(saved.hypervisor)
+    here = as_hypervisor(saved.hypervisor)
     return NodeState(
         identity=HypervisorIdentity(
             here, saved.source, seen_at=now, conflict=saved.conflict, overruled=saved.overruled
         ),
-        last_hypervisor=here or _hypervisor(saved.last_hypervisor),
+        last_hypervisor=here or as_hypervisor(saved.last_hypervisor),
         link_speeds=saved.link_speeds,
         reassessed=saved.reassessed,
         link_events=saved.link_events,

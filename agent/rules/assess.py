@@ -19,7 +19,8 @@ from agent.rules import (
 )
 from agent.rules.deadlines import NEVER, Deadlines
 from agent.rules.faults import ObservedFault
-from agent.rules.inputs import Evidence, Fleet, Override, Rules, Symptom, Tier
+from agent.rules.inputs import Evidence, Fleet, Override, Rules, Symptom
+from agent.rules.nearness import Tier
 from agent.rules.speed import Reading, SpeedCriteria
 from agent.rules.state import (
     Degradation,

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from agent.rules import assess, health, links, monitors, report, safety, sampling, taints, volume, witness
 from agent.rules.deadlines import Deadlines
-from agent.rules.inputs import Effect, Evidence, Fleet, Override, Peer, Rules, Tier
+from agent.rules.inputs import Effect, Evidence, Fleet, Override, Peer, Rules
+from agent.rules.nearness import Tier
 from agent.rules.outputs import PeerRequest, Verdict
 from agent.rules.plan import plan
 from agent.rules.speed import Reading

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from agent.rules import reach
 from agent.rules.deadlines import Deadlines
-from agent.rules.inputs import Evidence, Path, Rules, Symptom, Tier
+from agent.rules.inputs import Evidence, Path, Rules, Symptom
+from agent.rules.nearness import Tier
 from agent.rules.speed import Reading, Speed
 from agent.rules.state import OsdTopology, SpeedClass, TierState
 from agent.rules.units import percent, rate, seconds
+from probes.results import Check
 
 # A queue that has kept a path from being proven for this long is reported.
 QUEUE_REPORTED_AFTER = 30.0
@@ -97,11 +99,30 @@ def _of_speed(reading: Reading, rules: Rules) -> ObservedFault | None:
 def good_at(symptom: Symptom, reading: Reading, rules: Rules) -> float | None:
     """When the path was last seen free of this symptom, if that is the latest that is known."""
     path = reading.path
-    if symptom is Symptom.LOW_THROUGHPUT:
-        return reading.last_read_at if reading.carries else None
-    if symptom is Symptom.HIGH_LATENCY:
-        return reading.timed_checks[-1].at if reading.latency is Speed.FAST else None
-    return path.checks[-1].at if reach.is_free_of(symptom, path, rules) else None
+    match symptom:
+        case Symptom.LOW_THROUGHPUT:
+            return reading.last_read_at if reading.carries else None
+        case Symptom.HIGH_LATENCY:
+            return reading.timed_checks[-1].at if reading.latency is Speed.FAST else None
+        case Symptom.UNREACHABLE | Symptom.PACKET_LOSS | Symptom.MTU_BLACK_HOLE:
+            return path.checks[-1].at if reach.is_free_of(symptom, path, rules) else None
+
+
+def is_ruled_out(symptom: Symptom, check: Check, reading: Reading, since: float, rules: Rules) -> bool:
+    """Whether a witness's own path lacks another node's symptom, given a check that the OSD answered."""
+    match symptom:
+        case Symptom.UNREACHABLE:
+            return True
+        case Symptom.PACKET_LOSS:
+            return check.loss is not None and check.loss <= rules.max_loss / 2
+        case Symptom.MTU_BLACK_HOLE:
+            return check.full_size is True
+        case Symptom.HIGH_LATENCY:
+            return check.rtt is not None and not reach.is_late(check.rtt, rules)
+        case Symptom.LOW_THROUGHPUT:
+            return (
+                reading.carries and reading.throughput is not Speed.OSD_SLOW and reading.last_read_at >= since
+            )
 
 
 def shown_healthy(

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from agent.rules.deadlines import NEVER
+from agent.rules.nearness import Nearness, Tier
 from probes.results import (
     Check,
     Endpoint,
@@ -24,18 +25,6 @@ from probes.results import (
 MAIN_POOL = "default"  # what ceph.pool is called beside the additional pools
 
 
-class Tier(StrEnum):
-    """How near a node is to storage, the nearest first. docs/tiers.md defines each."""
-
-    ENABLED = "enabled"
-    LOCAL = "local"
-    NETWORK = "network"
-    REMOTE = "remote"
-
-
-NEAR = (Tier.ENABLED, Tier.LOCAL, Tier.NETWORK)
-
-
 class Effect(StrEnum):
     """The effect of a taint, the softest first."""
 
@@ -45,7 +34,10 @@ class Effect(StrEnum):
 
 
 class Symptom(StrEnum):
-    """Why a path is degraded, the gravest first."""
+    """Why a path is degraded, the gravest first. The values are the reasons of StoragePathDegraded.
+
+    faults.py says how each is seen and ruled out. The type checker names every match that lacks a new one.
+    """
 
     UNREACHABLE = "Unreachable"
     PACKET_LOSS = "PacketLoss"
@@ -55,7 +47,26 @@ class Symptom(StrEnum):
 
     @property
     def is_slowness(self) -> bool:
-        return self in (Symptom.HIGH_LATENCY, Symptom.LOW_THROUGHPUT)
+        """Whether a remote node is expected to have it."""
+        match self:
+            case Symptom.HIGH_LATENCY | Symptom.LOW_THROUGHPUT:
+                return True
+            case Symptom.UNREACHABLE | Symptom.PACKET_LOSS | Symptom.MTU_BLACK_HOLE:
+                return False
+
+    def cure(self, address: str) -> str:
+        """What `explain` advises for a path to that address."""
+        match self:
+            case Symptom.UNREACHABLE:
+                return f"Check the link, route and firewall between this node and {address}."
+            case Symptom.PACKET_LOSS:
+                return f"Check the error counters of each cable, port and NIC on the way to {address}."
+            case Symptom.MTU_BLACK_HOLE:
+                return f"Give every bridge and switch on the way to {address} this node's MTU."
+            case Symptom.HIGH_LATENCY:
+                return f"Look for a detour or a full queue on the way to {address}."
+            case Symptom.LOW_THROUGHPUT:
+                return f"Check the negotiated speed of each link to {address}, and who else fills it."
 
 
 @dataclass(frozen=True)
@@ -157,8 +168,13 @@ class Peer:
     unpaused_hypervisor: Hypervisor | None = None  # where it is, while a pause holds `hypervisor`
 
     @property
+    def nearness(self) -> Nearness:
+        return Nearness(self.tier, self.degraded, self.earned_taint, is_current=self.alive)
+
+    @property
     def eligible(self) -> bool:
-        return self.tier in NEAR and not self.degraded and self.schedulable
+        """Whether a storage pod could be scheduled there."""
+        return self.schedulable and self.nearness.is_near
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from collections.abc import Container, Iterable, Mapping
 
 from agent.rules.deadlines import NEVER
-from agent.rules.inputs import Fleet, Tier
+from agent.rules.inputs import Fleet
+from agent.rules.nearness import Tier
 from agent.rules.state import HostSpeed, SpeedClass, TierState
 
 # A storage node checks its paths in turn, and may take this long to find that one has slowed for it too.

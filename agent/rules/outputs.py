@@ -6,7 +6,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from agent.rules.deadlines import NEVER
-from agent.rules.inputs import Effect, Tier
+from agent.rules.inputs import Effect
+from agent.rules.nearness import Tier
 from agent.rules.state import Degradation, State
 from probes.results import Endpoint
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from agent.rules import monitors, reach, requests, sampling, stalls, tiers, volume, witness
 from agent.rules.deadlines import NEVER, Deadlines
-from agent.rules.inputs import Evidence, Rules, Symptom, Tier
+from agent.rules.inputs import Evidence, Rules, Symptom
+from agent.rules.nearness import Tier
 from agent.rules.outputs import PeerRequest, Plan, ProbeRequest
 from agent.rules.requests import HostStatus
 from agent.rules.speed import Reading, Speed

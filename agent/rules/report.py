@@ -4,7 +4,8 @@ import math
 import statistics
 from collections.abc import Mapping
 
-from agent.rules.inputs import Evidence, Override, Path, Rules, Tier
+from agent.rules.inputs import Evidence, Override, Path, Rules
+from agent.rules.nearness import Tier
 from agent.rules.outputs import DEGRADED, PROBE_FAILED, REMOTE, Condition, Status
 from agent.rules.speed import Reading, Speed
 from agent.rules.state import Degradation, PathFigure, PoolState, SpeedClass, State, TierState

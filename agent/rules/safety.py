@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable
 
 from agent.rules.deadlines import NEVER, Deadlines
-from agent.rules.inputs import Effect, Fleet, Peer, Rules, Tier
+from agent.rules.inputs import Effect, Fleet, Peer, Rules
+from agent.rules.nearness import Tier
 
 # An OSD's pod that is being replaced is nowhere for a while.
 OSD_POD_HOLD = 300.0
@@ -23,11 +24,7 @@ def may_be_closed(nodes: Iterable[Peer]) -> set[str]:
     """The nodes that have earned a taint and may have a hard one, whatever taints.effect is."""
     nodes = list(nodes)
     any_eligible = any(node.eligible for node in nodes)
-    return {
-        node.name
-        for node in nodes
-        if (node.tier is Tier.REMOTE or node.earned_taint) and not why_soft(node.tier, any_eligible)
-    }
+    return {node.name for node in nodes if node.nearness.is_far and not why_soft(node.tier, any_eligible)}
 
 
 def for_queue(effect: Effect, why_softened: str) -> tuple[Effect, str]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from agent.rules import reach, stalls
 from agent.rules.inputs import Path, Rules
+from agent.rules.thresholds import DEAD_BAND
 from probes.results import Check, Read
 
-DEAD_BAND = 0.15
 # Slow reads confirm each other if they are no further apart than this. A queue may be another agent's
 # measurement, which soon ends, so behind one it takes a read more.
 CONFIRMING_WINDOW, CONFIRMING_READS = 1000.0, 2
@@ -162,13 +162,6 @@ def _met_a_queue(read: Read, rules: Rules) -> bool:
     if read.usual_rtt is None or read.least_rtt is None:
         return False
     return reach.is_late(read.usual_rtt, rules) or read.usual_rtt - read.least_rtt > rules.max_latency / 2
-
-
-def misses_thresholds(
-    rate: float | None, rtt: float | None, min_throughput: float, max_latency: float
-) -> bool:
-    """Whether a path's published figures make it slow. A figure that is not known does not."""
-    return (rate or math.inf) < min_throughput or (rtt or 0) > max_latency
 
 
 def clearly_slow(rules: Rules) -> float:

@@ -7,7 +7,8 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from agent.rules.deadlines import NEVER
-from agent.rules.inputs import Effect, Symptom, Tier
+from agent.rules.inputs import Effect, Symptom
+from agent.rules.nearness import Tier
 from probes.results import Endpoint, Fault, Hypervisor
 
 

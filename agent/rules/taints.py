@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from agent.rules import health, safety
-from agent.rules.inputs import Effect, Fleet, Rules, Tier
+from agent.rules.inputs import Effect, Fleet, Rules
+from agent.rules.nearness import Tier
 from agent.rules.state import Degradation
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from agent.rules import host_speeds, links, nearer, reach, sampling
 from agent.rules.deadlines import Deadlines
-from agent.rules.inputs import Evidence, Fleet, Rules, Tier
+from agent.rules.inputs import Evidence, Fleet, Rules
+from agent.rules.nearness import Tier
 from agent.rules.speed import Reading, Speed
 from agent.rules.state import HostSpeed, OsdTopology, Reassessment, SpeedClass, TierState
 from agent.rules.state import TierCause as Cause

@@ -3,10 +3,11 @@
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from agent.rules import monitors, reach
+from agent.rules import faults, monitors, reach
 from agent.rules.deadlines import Deadlines
-from agent.rules.inputs import Evidence, Fleet, Incident, Peer, Rules, Symptom, Tier
-from agent.rules.speed import Reading, Speed
+from agent.rules.inputs import Evidence, Fleet, Incident, Peer, Rules, Symptom
+from agent.rules.nearness import Tier
+from agent.rules.speed import Reading
 from agent.rules.state import Degradation
 from probes.results import Banner
 
@@ -151,18 +152,4 @@ def _good_since(cross_check: CrossCheck, already: bool, evidence: Evidence, rule
     ]
     if not checks:
         return already  # its check has since left the window, and all is still well
-    last = checks[-1]
-    match incident.symptom:
-        case Symptom.PACKET_LOSS:
-            return last.loss is not None and last.loss <= rules.max_loss / 2
-        case Symptom.MTU_BLACK_HOLE:
-            return last.full_size is True
-        case Symptom.HIGH_LATENCY:
-            return last.rtt is not None and not reach.is_late(last.rtt, rules)
-        case Symptom.LOW_THROUGHPUT:
-            return (
-                reading.carries
-                and reading.throughput is not Speed.OSD_SLOW
-                and reading.last_read_at >= incident.seen_at
-            )
-    return True
+    return faults.is_ruled_out(incident.symptom, checks[-1], reading, incident.seen_at, rules)

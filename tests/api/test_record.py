@@ -10,7 +10,7 @@ from agent.api.checkpoint import Checkpoint
 from agent.api.record import Record
 from agent.kube.node import Node
 from agent.node.recall import recall
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from agent.rules.state import SpeedClass, State
 from probes.results import Cause
 

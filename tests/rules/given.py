@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from agent.rules import speed
 from agent.rules.deadlines import NEVER
-from agent.rules.inputs import Effect, Evidence, Incident, Path, Peer, Rules, Symptom, Tier
+from agent.rules.inputs import Effect, Evidence, Incident, Path, Peer, Rules, Symptom
+from agent.rules.nearness import Tier
 from agent.rules.state import Degradation
 from probes.results import (
     Banner,

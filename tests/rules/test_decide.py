@@ -8,7 +8,8 @@ import pytest
 
 from agent.rules import sampling
 from agent.rules.decide import decide
-from agent.rules.inputs import Effect, Fleet, OsdPod, Override, Symptom, Tier
+from agent.rules.inputs import Effect, Fleet, OsdPod, Override, Symptom
+from agent.rules.nearness import Tier
 from agent.rules.state import HealthPhase, OsdTopology, State, TierCause, TierPhase, VolumeState
 from probes.results import Hypervisor, HypervisorReport, VolumeRun
 from tests.rules.given import (

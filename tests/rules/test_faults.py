@@ -2,7 +2,8 @@ import pytest
 
 from agent.rules import faults
 from agent.rules.deadlines import Deadlines
-from agent.rules.inputs import Symptom, Tier
+from agent.rules.inputs import Symptom
+from agent.rules.nearness import Tier
 from agent.rules.state import HostSpeed, OsdTopology, SpeedClass, TierState
 from probes.results import Transfer
 from tests.rules.given import (

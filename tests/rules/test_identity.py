@@ -1,7 +1,8 @@
 from agent.rules.deadlines import Deadlines
 from agent.rules.decide import decide
 from agent.rules.identity import differs, resolve
-from agent.rules.inputs import Evidence, Fleet, Override, Path, Peer, Tier
+from agent.rules.inputs import Evidence, Fleet, Override, Path, Peer
+from agent.rules.nearness import Tier
 from agent.rules.state import HypervisorIdentity, NodeState, State
 from probes.results import Hypervisor, HypervisorReport
 from tests.rules.given import RULES

@@ -4,7 +4,8 @@ import pytest
 
 from agent.rules import pools
 from agent.rules.decide import decide
-from agent.rules.inputs import Effect, Fleet, Override, Tier
+from agent.rules.inputs import Effect, Fleet, Override
+from agent.rules.nearness import Tier
 from agent.rules.state import State
 from tests.rules.given import RULES, evidence, failure
 

@@ -3,7 +3,8 @@ import math
 import pytest
 
 from agent.rules import report
-from agent.rules.inputs import Override, Tier
+from agent.rules.inputs import Override
+from agent.rules.nearness import Tier
 from agent.rules.state import (
     Health,
     HealthPhase,

@@ -4,7 +4,8 @@ import pytest
 
 from agent.rules import safety
 from agent.rules.deadlines import NEVER, Deadlines
-from agent.rules.inputs import Effect, Fleet, OsdPod, Tier
+from agent.rules.inputs import Effect, Fleet, OsdPod
+from agent.rules.nearness import Tier
 from tests.rules.given import RULES, peer, storage_node
 
 NOBODY = "no node is eligible for storage pods, so the taint is only PreferNoSchedule"

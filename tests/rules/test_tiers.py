@@ -2,7 +2,8 @@ import pytest
 
 from agent.rules import tiers
 from agent.rules.deadlines import NEVER, Deadlines
-from agent.rules.inputs import Fleet, OsdPod, Tier
+from agent.rules.inputs import Fleet, OsdPod
+from agent.rules.nearness import Tier
 from agent.rules.state import HostSpeed, OsdTopology, Reassessment, SpeedClass, TierState
 from agent.rules.state import TierCause as Cause
 from agent.rules.state import TierPhase as Phase

@@ -2,7 +2,8 @@ import pytest
 
 from agent.rules import witness
 from agent.rules.deadlines import Deadlines
-from agent.rules.inputs import Fleet, Symptom, Tier
+from agent.rules.inputs import Fleet, Symptom
+from agent.rules.nearness import Tier
 from agent.rules.state import HealthPhase
 from agent.rules.witness import CrossCheck
 from probes.results import Banner

@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from tests.sim.fleet import PACE, RULES, Fleet
 from tests.sim.oracle import Oracle, Settings, Wrong, check_taints
 from tests.sim.outcomes import Shown

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from tests.sim.scene import HARD, SOFT, USUAL, Scene
 from tests.sim.world import FAST, SLOW
 

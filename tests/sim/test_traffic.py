@@ -2,7 +2,6 @@
 
 import pytest
 
-from agent.controller.cluster import is_far
 from tests.sim.scene import HARD, SOFT, Scene
 
 HOUR = 3600
@@ -30,7 +29,7 @@ def test_h3_a_backup_that_lasts_all_night_earns_a_soft_taint_and_no_fence(scene)
         assert scene.settle(1).restart().run(2 * HOUR).steady()
         assert scene.placed("fast") == ("network", {"degraded": SOFT})
         assert "others' traffic" in scene.record("fast").held_back
-        assert not is_far(scene.nodes["fast"]) and not scene.nodes["fast"].peer().earned_taint
+        assert not scene.nodes["fast"].nearness.is_far and not scene.nodes["fast"].peer().earned_taint
     scene.until(lambda: scene["fast"][:3] == ("network", {}, "PathHealthy"), 120)
 
 
@@ -57,7 +56,7 @@ def test_h4_a_node_that_moves_to_a_fast_host_during_a_backup_waits(scene, name):
         scene.move(name, "b")
         scene.until(lambda: scene[name].tier is None, 310)
         scene.settle(1).run(2 * HOUR)
-        assert scene.ever(name, "tier") == {None} and not is_far(scene.nodes[name])
+        assert scene.ever(name, "tier") == {None} and not scene.nodes[name].nearness.is_far
     scene.until(lambda: scene[name][:3] == ("network", {}, "PathHealthy"), 120)
 
 

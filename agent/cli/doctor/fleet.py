@@ -9,7 +9,6 @@ from agent.cli.doctor.context import DoctorContext, Finding
 from agent.cli.shared import attention, situation
 from agent.controller.fences.keeper import closed_pools
 from agent.kube.node import Node
-from agent.rules.inputs import NEAR, Tier
 from agent.rules.units import listed
 from probes.ceph import osdmap
 from probes.ceph.access import Access
@@ -156,13 +155,13 @@ def under_no_schedule(doctor: DoctorContext) -> Iterator[Finding]:
 
 def _closed(which: str, nodes: list[Node]) -> Finding:
     if not any(node.peer().eligible for node in nodes):
-        cordoned = [node.name for node in nodes if node.cordoned and node.tier in NEAR]
+        cordoned = [node.name for node in nodes if node.cordoned and node.nearness.is_near]
         return Finding(
             "error",
             f"{which}No node is eligible for storage pods, so no taint is harder than PreferNoSchedule.",
             shlex.join(["kubectl", "uncordon", cordoned[0]]) if cordoned else "kubectl proximity status",
         )
     names = listed(sorted(closed_pools(nodes, [nodes[0].pool])), 20) or "no node"
-    near = sum(node.tier is not Tier.REMOTE and node.peer().eligible for node in nodes)
+    near = sum(node.peer().eligible for node in nodes)
     means = "A preset would keep its tenants off" if which else "NoSchedule would taint"
     return Finding("ok", f"{which}{means} {names}, and leave {near} eligible.")

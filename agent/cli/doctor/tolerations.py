@@ -10,7 +10,8 @@ from agent.cli.doctor.workloads import Workload, tolerates
 from agent.cli.shared import installation
 from agent.kube.api import Json
 from agent.rook.rook_cluster import CephCluster
-from agent.rules.inputs import Effect, Tier
+from agent.rules.inputs import Effect
+from agent.rules.nearness import Tier
 
 Taint = tuple[str, str]  # key and effect
 # From Rook's name for a CSI plug-in's DaemonSet or driver to the setting that overrides the common one.

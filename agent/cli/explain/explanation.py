@@ -6,44 +6,34 @@ from agent.api import keys, timestamps
 from agent.api.record import Limits, PathFigures, Record
 from agent.kube.node import Node
 from agent.rules import units
-from agent.rules.inputs import NEAR, Effect, Symptom, Tier
-from agent.rules.speed import DEAD_BAND
+from agent.rules.inputs import Effect, Symptom
+from agent.rules.nearness import Nearness, Tier
+from agent.rules.thresholds import DEAD_BAND, compared_to_least, compared_to_most
 from probes.hypervisors.names import same_host
-
-CURES: dict[str, str] = {
-    Symptom.UNREACHABLE: "Check the link, route and firewall between this node and {address}.",
-    Symptom.PACKET_LOSS: "Check the error counters of each cable, port and NIC on the way to {address}.",
-    Symptom.MTU_BLACK_HOLE: "Give every bridge and switch on the way to {address} this node's MTU.",
-    Symptom.HIGH_LATENCY: "Look for a detour or a full queue on the way to {address}.",
-    Symptom.LOW_THROUGHPUT: "Check the negotiated speed of each link to {address}, and who else fills it.",
-}
 
 
 def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tuple[str, str, str, str]]:
     """For one OSD host: what was measured, its figure, its threshold, and how they compare."""
-    counts = path in saved.deciding_paths()
-    accused = any(each.host == path.host for each in saved.degradations)
-    would = saved.unpaused.tier if saved.unpaused else saved.tier
-    band = DEAD_BAND if would in NEAR and not accused else 0.0
+    is_judged = path in saved.deciding_paths()
+    is_faulty = any(each.host == path.host for each in saved.degradations)
+    tier = saved.unpaused.tier if saved.unpaused else saved.tier
+    band = DEAD_BAND if Nearness(tier, degraded=is_faulty).is_near else 0.0
 
-    def result(figure: float | None, shortfall: float, judged: bool = counts, margin: float = band) -> str:
-        if figure is None or not judged:
-            return "not measured" if figure is None else "not judged"
-        return "meets" if shortfall <= 0 else f"within {margin:.0%}" if shortfall <= margin else "misses"
+    def judged(figure: float | None, result: str) -> str:
+        return result if is_judged or figure is None else "not judged"
 
     least = limits.min_throughput_bits_per_second
-    speed, upload = (
-        path.throughput_bits_per_second or path.at_most_bits_per_second,
-        path.upload_bits_per_second,
-    )
-    shown = f"<= {units.rate(speed)}" if path.at_most_bits_per_second else units.rate(speed)
-    for name, figure, told in (("throughput", speed, shown), ("upload", upload, units.rate(upload))):
-        yield name, told, f">= {units.rate(least)}", result(figure, 1 - (figure or 0) / (least or 1))
+    rate = path.throughput_bits_per_second or path.at_most_bits_per_second
+    shown = f"<= {units.rate(rate)}" if path.at_most_bits_per_second else units.rate(rate)
+    yield "throughput", shown, f">= {units.rate(least)}", judged(rate, compared_to_least(rate, least, band))
+    upload = path.upload_bits_per_second
+    result = judged(upload, compared_to_least(upload, least, band))
+    yield "upload", units.rate(upload), f">= {units.rate(least)}", result
     rtt, longest = path.rtt_seconds, limits.max_latency_seconds
-    late = (rtt or 0) / (longest or 1) - 1
-    yield "round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result(rtt, late)
+    result = judged(rtt, compared_to_most(rtt, longest, band))
+    yield "round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result
     loss, most = path.loss_ratio, limits.max_loss_ratio
-    yield "loss", units.percent(loss), f"<= {units.percent(most)}", result(loss, (loss or 0) - most, True, 0)
+    yield "loss", units.percent(loss), f"<= {units.percent(most)}", compared_to_most(loss, most, margin=0)
     yield "4k read", units.seconds(path.read_latency_seconds), "-", "-"
 
 
@@ -93,11 +83,8 @@ def taints(node: Node, saved: Record, several_pools: bool, fenced: bool) -> Iter
 
 
 def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
-    least, longest = (
-        units.rate(limits.min_throughput_bits_per_second),
-        units.seconds(limits.max_latency_seconds),
-    )
-    fast = f"the thresholds ({least}, {longest})"
+    least = units.rate(limits.min_throughput_bits_per_second)
+    fast = f"the thresholds ({least}, {units.seconds(limits.max_latency_seconds)})"
     homes = (
         units.listed(sorted({home.name for home in saved.homes.values()})) or "a storage node's hypervisor"
     )
@@ -110,8 +97,10 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
     if saved.waiting_for:
         yield f"A new verdict waits for {saved.waiting_for}."
     if saved.degraded:
-        cure = CURES.get(saved.degraded.reason, "").format(
-            address=saved.degraded.address or saved.degraded.host
+        fault = saved.degraded
+        # A later release may have symptoms that this one has no cure for.
+        cure = (
+            Symptom(fault.reason).cure(fault.address or fault.host) if fault.reason in list(Symptom) else ""
         )
         yield f"{cure} It recovers after {limits.recovery_delay_seconds:g} s of good probes."
     if saved.fault:

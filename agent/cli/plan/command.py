@@ -12,7 +12,7 @@ from agent.cli.plan.planner import Planner, migration_command
 from agent.cli.shared import options, situation, terminal
 from agent.cli.shared.situation import Situation
 from agent.kube.node import fetch_all
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from agent.rules.units import listed
 from probes.hypervisors.names import normal, same_host
 

@@ -14,7 +14,7 @@ from agent.api.history import Entry, History
 from agent.api.timestamps import stamp
 from agent.kube.node import Node
 from agent.rules import units
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from probes.hypervisors.names import same_host
 
 Moves = Mapping[str, str]  # from a node to its new hypervisor
@@ -105,7 +105,7 @@ class Forecaster:
         entries = [(name, e) for name in limits for e in pasts[name] if not (e.merged or e.faults or e.held)]
         for name, entry in sorted(entries, key=lambda each: each[1].at, reverse=True):
             rate = (entry.throughput or 0) * 1e6
-            fast = rate >= limits[name].min_throughput_bits_per_second
+            fast = not limits[name].is_slow(rate)
             if rate and entry.hypervisor and entry.tier == (Tier.NETWORK if fast else Tier.REMOTE):
                 homes = {
                     _where(pasts[self.node_of[host]], entry.at) if host in self.node_of else home

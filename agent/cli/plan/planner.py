@@ -12,13 +12,13 @@ from agent.api import keys
 from agent.cli.plan.forecast import Basis, Forecaster, Moves, TierForecast, hypervisors
 from agent.cli.shared.situation import Situation
 from agent.controller import room
-from agent.controller.cluster import Cluster, is_far
+from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit, PodFit
 from agent.controller.rescue import movable, route
 from agent.controller.rescue.movable import Unproven
 from agent.kube.node import Node
 from agent.kube.pods import Pod
-from agent.rules.inputs import NEAR, Tier
+from agent.rules.nearness import Nearness, Tier
 
 # Placings of storage VMs that are tried for a cure. Past that, it may not be the shortest.
 MAX_TRIED = 2000
@@ -76,12 +76,12 @@ class Planner:
         """Whether a node would be near a pool, or None if that is not known."""
         node = self._views[pool][name]
         outlook = self._forecasters[pool].outlook(node, moves)
-        if name not in moves and node.degraded and is_far(node):
+        if name not in moves and node.degraded and node.nearness.is_far:
             return False
         tier = outlook.tier if outlook else _actual(node)
         if tier is None:
             return None if outlook else True  # one that has no tier now is no concern of a plan
-        return tier in NEAR
+        return Nearness(tier).is_near
 
     def _is_fine(self, name: str, moves: Moves) -> bool:
         return all(self._standing(name, pool, moves) for pool in self._needs.get(name, ()))

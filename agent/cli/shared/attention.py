@@ -13,7 +13,7 @@ from agent.controller.rescue import limits, rescue_lease
 from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.rules import units
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from agent.rules.units import listed
 from probes.hypervisors.names import same_host
 from probes.text import printable
@@ -121,19 +121,17 @@ def _of_pool(found: Situation, pool: str, nodes: Sequence[Node]) -> Iterator[Con
 def _all_remote(found: Situation) -> Iterator[Concern]:
     for pool, nodes in found.cluster.views.items():
         workers = [node.record for node in nodes if node.record and node.tier is not Tier.ENABLED]
-        if (
-            workers
-            and all(each.tier is Tier.REMOTE for each in workers)
-            and (thresholds := workers[0].limits)
-        ):
-            best = max(min(filter(None, (path.speed for path in each.paths)), default=0) for each in workers)
-            if 0 < best < (least := thresholds.min_throughput_bits_per_second):
-                which = f" from pool {pool}" if found.cluster.additional else ""
-                message = (
-                    f"Every worker is remote{which}. The fastest "
-                    f"gets {units.rate(best)}, and thresholds.minThroughput is {units.rate(least)}."
-                )
-                yield Concern("warning", "threshold", message, _run("survey", "-n", found.steering.namespace))
+        thresholds = workers[0].limits if workers else None
+        if thresholds is None or any(each.tier is not Tier.REMOTE for each in workers):
+            continue
+        best = max(min(filter(None, (path.speed for path in each.paths)), default=0) for each in workers)
+        if best and thresholds.is_slow(best):
+            which = f" from pool {pool}" if found.cluster.additional else ""
+            message = (
+                f"Every worker is remote{which}. The fastest gets {units.rate(best)}, "
+                f"and thresholds.minThroughput is {units.rate(thresholds.min_throughput_bits_per_second)}."
+            )
+            yield Concern("warning", "threshold", message, _run("survey", "-n", found.steering.namespace))
 
 
 def paused_verdict(saved: Record) -> str:

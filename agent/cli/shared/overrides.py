@@ -8,7 +8,7 @@ from agent.api import timestamps
 from agent.api.overrides import StoredOverride
 from agent.cli.shared.options import Common, Handler
 from agent.config import quantities
-from agent.rules.inputs import Tier
+from agent.rules.nearness import Tier
 from probes.text import printable
 
 MAX_DURATION = timedelta(days=365)

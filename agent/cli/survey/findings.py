@@ -11,7 +11,8 @@ from typing import NamedTuple
 from agent.api.record import PathFigures, StoredCondition, VolumeFigures
 from agent.api.stored import Stored
 from agent.rules import nearer
-from agent.rules.inputs import MAIN_POOL, Tier
+from agent.rules.inputs import MAIN_POOL
+from agent.rules.nearness import Tier
 from agent.rules.outputs import REMOTE, Status
 from agent.rules.units import rate
 from probes.hypervisors.names import same_host

@@ -13,7 +13,8 @@ from agent.config import quantities
 from agent.config.schema import Config
 from agent.rook import rook_cluster
 from agent.rules import units
-from agent.rules.inputs import MAIN_POOL, Tier
+from agent.rules.inputs import MAIN_POOL
+from agent.rules.nearness import Tier
 
 MAX_PATHS = 3  # for each node, without -o wide
 

@@ -13,7 +13,8 @@ from agent.kube.node import Node
 from agent.kube.pods import Pod
 from agent.kube.volumes import Name
 from agent.rules import units
-from agent.rules.inputs import Symptom, Tier
+from agent.rules.inputs import Symptom
+from agent.rules.nearness import Tier
 from probes.results import Cause
 
 # Room is held while a pod stops, so its own setting must not decide for how long.

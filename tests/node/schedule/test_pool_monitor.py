@@ -4,7 +4,8 @@ from dataclasses import replace
 from agent.node.schedule import tasks
 from agent.node.schedule.core import AgentCore, PoolStart
 from agent.node.schedule.fleet import WatchedPeers
-from agent.rules.inputs import OsdPod, Override, Tier
+from agent.rules.inputs import OsdPod, Override
+from agent.rules.nearness import Tier
 from agent.rules.state import State
 from probes.ceph.osdmap import Osd
 from probes.results import Hypervisor, HypervisorReport, Timing, VolumeRun
