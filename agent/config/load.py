@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from agent.config import quantities
-from agent.config.schema import Config, Section
+from agent.config.fields import Section
+from agent.config.schema import Config
 from probes.text import UnreadableFile, printable, read_bytes
 
 DEFAULT_PATH = "/etc/storage-proximity/config.yaml"

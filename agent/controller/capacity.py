@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from prometheus_client import Metric
 
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.controller import room
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.kube.api import Api, Json
 from agent.kube.errors import ApiError
 

@@ -8,7 +8,7 @@ from functools import partial
 from prometheus_client import Metric
 
 from agent.api import keys
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit, PodFit
 from agent.controller.reconciler import Environment, Reconciler

@@ -75,7 +75,7 @@ class Engine:
             for pool, each in setups.items()
         }
         self._pollers = [
-            identity.IdentityPoller(name, identity.build(name, config.identity), machine, self._reported)
+            identity.IdentityPoller(name, config.identity.build(name), machine, self._reported)
             for name in sources
         ]
         self.unasked = set(sources)

@@ -1,60 +1,16 @@
-"""Build the identity sources, and ask each when its scheduler says."""
+"""Ask each identity source for the hypervisor when its scheduler says."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from random import Random
-from typing import assert_never
 
-from agent.config.schema import IdentityConfig, SourceName
 from agent.node.schedule.identity import IdentityScheduler
 from probes.hypervisors.source import Ambiguous, Machine, NoAnswer, Source
 from probes.results import HypervisorReport
 
 log = logging.getLogger(__name__)
-
-
-def build(name: SourceName, config: IdentityConfig) -> Source:
-    """Make one source. Its module is imported only now, since some need large libraries."""
-    match name:
-        case "lldp":
-            from probes.hypervisors.lldp import Lldp
-
-            return Lldp(config.lldp.interfaces, config.lldp.ports)
-        case "fw-cfg":
-            from probes.hypervisors.fw_cfg import FwCfg
-
-            return FwCfg(config.fw_cfg_file)
-        case "hyperv":
-            from probes.hypervisors.hyperv import HyperV
-
-            return HyperV(config.hyperv_file)
-        case "file":
-            from probes.hypervisors.file import File
-
-            return File(config.file)
-        case "node-label":
-            from probes.hypervisors.node_label import NodeLabel
-
-            assert config.node_label  # The config's schema requires what each chosen source needs.
-            return NodeLabel(config.node_label)
-        case "proxmox":
-            from probes.hypervisors.proxmox import Proxmox
-
-            proxmox = config.proxmox
-            assert proxmox.url and proxmox.token_file
-            return Proxmox(proxmox.url, proxmox.token_file, proxmox.ca_file, proxmox.interval)
-        case "vsphere":
-            from probes.hypervisors.vsphere import Vsphere
-
-            vsphere = config.vsphere
-            assert vsphere.url and vsphere.user and vsphere.password_file
-            return Vsphere(
-                vsphere.url, vsphere.user, vsphere.password_file, vsphere.ca_file, vsphere.interval
-            )
-        case _:
-            assert_never(name)
 
 
 class IdentityPoller:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from probes.hypervisors import names
+from probes.hypervisors import libvirt, names
 from probes.hypervisors.source import Ambiguous, Machine, NoAnswer, Source, named
 from probes.network import links
 from probes.results import Hypervisor
@@ -67,7 +67,7 @@ def _guest(ports: Sequence[str]) -> str:
     for port in ports:
         if found := re.fullmatch(r"tap([0-9]{1,9})i[0-9]+", port):
             return f"proxmox:{found[1]}"
-    return "libvirt" if any(re.fullmatch(r"vnet[0-9]+", port) for port in ports) else ""
+    return libvirt.GUEST if any(re.fullmatch(r"vnet[0-9]+", port) for port in ports) else ""
 
 
 class Neighbours:

@@ -91,3 +91,10 @@ class Proxmox(ApiSource):
         if optional:
             return None  # that VM's node is down, or the VM has just left it
         raise NoAnswer(f"the API answered {response.status}; check the url and that the token has VM.Audit")
+
+
+def migration_command(machine: Machine, guest: str, target: str) -> list[str] | None:
+    """A source reports the VM as proxmox:VMID, and the cloud controller as proxmox://REGION/VMID."""
+    known_as = guest if guest.startswith("proxmox") else machine.provider_id
+    found = re.fullmatch(r"proxmox:(?://[^/]*/)?([0-9]+)", known_as)
+    return ["qm", "migrate", found[1], target.partition(".")[0], "--online"] if found else None

@@ -1,6 +1,7 @@
 """vCenter's API, through VMware's own client: the VM's runtime.host. Needs the Read-only role."""
 
 import http.client
+import re
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -72,3 +73,8 @@ class Vsphere(ApiSource):
         session, self._session, self._vm = self._session, None, None
         with suppress(Exception):  # it may have ended already
             session.content.sessionManager.Logout()
+
+
+def migration_command(machine: Machine, guest: str, target: str) -> list[str] | None:
+    found = re.fullmatch(r"vsphere://([0-9a-fA-F-]+)", machine.provider_id)
+    return ["govc", "vm.migrate", "-host", target, "-vm.uuid", found[1]] if found else None

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.config import quantities
+from agent.config.identity import SourceName
 from agent.config.load import ConfigError, known_keys, parse
-from agent.config.schema import SourceName
 from lab.provider import CHART, render
 from lab.sandbox import LabError
 

@@ -47,8 +47,8 @@ def test_a_crash_shows_no_secret():
 def test_the_agent_loads_nothing_that_it_does_not_need():
     script = (
         "import sys, agent.cli.main, agent.cli.run, agent.node.service\n"
-        "from agent.config.schema import IdentityConfig\n"
-        "agent.node.identity.build('lldp', IdentityConfig())\n"
+        "from agent.config.identity import IdentityConfig\n"
+        "IdentityConfig().build('lldp')\n"
         "print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.config.values import merged
 from agent.controller.cluster import AKASH_STORAGE_PODS, Cluster, Namespace
 from agent.controller.fences import fence_pods

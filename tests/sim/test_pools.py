@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.controller import reserve
 from agent.controller.cluster import Cluster
 from agent.controller.fences import keeper

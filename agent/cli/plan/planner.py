@@ -1,6 +1,5 @@
 """What VM moves would do to tenants, and the fewest that would cure the stranded. Pure."""
 
-import re
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from agent.api import keys
 from agent.cli.plan.forecast import Basis, Forecaster, Moves, TierForecast, hypervisors
 from agent.cli.shared.situation import Situation
+from agent.config import identity
 from agent.controller import room
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit, PodFit
@@ -224,23 +224,5 @@ def _with_tiers(node: Node, tiers: dict[tuple[str, str], Tier | None]) -> Node:
 
 def migration_command(node: Node, target: str) -> str:
     """The hypervisor's own, where we know what it calls this VM."""
-    guest, short = node.record.guest if node.record else "", target.partition(".")[0]
-    if found := re.fullmatch(
-        r"proxmox:(?://[^/]*/)?([0-9]+)", guest if guest.startswith("proxmox") else node.provider_id
-    ):
-        words = ["qm", "migrate", found[1], short, "--online"]
-    elif found := re.fullmatch(r"vsphere://([0-9a-fA-F-]+)", node.provider_id):
-        words = ["govc", "vm.migrate", "-host", target, "-vm.uuid", found[1]]
-    elif guest == "libvirt" and re.fullmatch(r"[0-9a-fA-F][0-9a-fA-F-]+", node.uuid):
-        words = [
-            "virsh",
-            "migrate",
-            "--live",
-            "--persistent",
-            "--undefinesource",
-            node.uuid,
-            f"qemu+ssh://{target}/system",
-        ]
-    else:
-        return ""
-    return "" if target.startswith("-") else shlex.join(words)
+    words = identity.migration_command(node.machine(), node.record.guest if node.record else "", target)
+    return shlex.join(words) if words and not target.startswith("-") else ""

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from agent.cli.shared import installation
 from agent.config import load
-from agent.config.schema import Config, SteeringConfig
+from agent.config.schema import Config
+from agent.config.steering import SteeringConfig
 from agent.controller import cluster
 from agent.controller.cluster import AKASH_STORAGE_PODS, Cluster
 from agent.controller.fences import fence_pods

@@ -22,7 +22,6 @@ WRITER = f"{NAME}-prepare"
 MIN_GROUPS, GROUPS_PER_HOST = 32, 8
 MAX_POD = 900
 PULL_POLICIES = {each.lower(): each for each in ("Always", "IfNotPresent", "Never")}
-HOST_PATHS = {"fw-cfg": "/sys/firmware", "hyperv": "/var/lib/hyperv"}
 
 
 class SurveyPool(NamedTuple):
@@ -152,7 +151,7 @@ class Blueprint:
             volumes["/etc/storage-proximity-identity"] = {
                 "secret": {"secretName": self.values.identity_secret_name}
             }
-        for path in filter(None, map((HOST_PATHS | {"file": identity.file}).get, identity.sources)):
+        for path in filter(None, (identity.needs(name).host_path for name in identity.sources)):
             volumes[f"/host{path}"] = {"hostPath": {"path": path}}
         return volumes
 

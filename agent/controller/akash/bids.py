@@ -8,7 +8,7 @@ from typing import NamedTuple
 from prometheus_client import Metric
 
 from agent.api import keys
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.controller import labels, room
 from agent.controller.akash.certain import Rivals, has_room
 from agent.controller.akash.orders import BadOrder, Order, Service

@@ -5,7 +5,7 @@ replacement would come to harm, or do harm. Each one's name begins with the resc
 """
 
 from agent.api.rescues import Rescue
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.controller import placeholder_pods
 from agent.kube import pod_requests, resources
 from agent.kube.api import Api, Json

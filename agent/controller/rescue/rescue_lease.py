@@ -6,7 +6,7 @@ from typing import NamedTuple
 from agent.api import keys, migrations
 from agent.api.rescues import EARLIER, EarlierRescues, Rescue
 from agent.api.stored import MAX_ANNOTATION_SIZE
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.controller import placeholder_pods
 from agent.kube.api import MERGE, Api, Json
 

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from agent.api.rescues import Rescue
-from agent.config.schema import SteeringConfig
+from agent.config.steering import SteeringConfig
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit
 from agent.controller.rescue import rescue_holds
