@@ -45,7 +45,7 @@ bench: $(BIN)/storage-proximity ## The figures of docs/performance.md; ARGS name
 	@$(BIN)/python -m lab.install test
 	$(BIN)/python -m benchmarks $(ARGS)
 
-manifests: $(BIN)/storage-proximity ## Render manifests/plain from the chart
+manifests: $(BIN)/storage-proximity ## Write the chart's schema from the config's, and render manifests/plain
 	@$(BIN)/python -m lab.install demo
 	$(BIN)/python -m lab.plain
 

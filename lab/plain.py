@@ -1,7 +1,8 @@
-"""Render manifests/plain from the chart: `make manifests`."""
+"""Write the chart's generated files, and render manifests/plain from the chart: `make manifests`."""
 
 from pathlib import Path
 
+from lab import chart_files
 from lab.install import REPO
 from lab.kube import NAMESPACE
 from lab.provider import CHART
@@ -26,5 +27,6 @@ def rendered() -> dict[Path, str]:
 
 
 if __name__ == "__main__":
-    for path, text in rendered().items():
-        path.write_text(text)
+    for files in (chart_files.generated, rendered):
+        for path, text in files().items():
+            path.write_text(text)

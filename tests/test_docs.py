@@ -12,6 +12,7 @@ from agent.cli.main import cli
 from agent.config.load import effective, known_keys, load
 from agent.config.schema import Config
 from agent.rules.inputs import Symptom
+from lab import chart_files
 from lab.install import REPO
 from lab.provider import CHART
 from lab.qemu import FW_CFG
@@ -63,6 +64,11 @@ def test_every_metric_reason_and_node_key_is_documented():
         (keys.LABELS + keys.TAINTS + keys.ANNOTATIONS, "reference"),
     ):
         assert [name for name in names if f"`{name}`" not in page(text)] == []
+
+
+def test_the_charts_schema_and_presets_are_those_of_the_python_types():
+    for path, text in chart_files.generated().items():
+        assert path.read_text() == text, "run `make manifests`"
 
 
 def test_every_alert_links_to_its_runbook():

@@ -9,12 +9,14 @@ from agent.api.rescues import Rescue
 from agent.rules.nearness import Tier
 from agent.rules.state import HealthPhase, SpeedClass
 
+RETIRED_PROBES_KEYS = ("ballast",)
+
 
 def probes_config(stored: object) -> object:
     """The config's `probes` section. In 0.2.0 its `ballast` chose among speed checks that are gone."""
     if not isinstance(stored, dict):
         return stored
-    return {key: value for key, value in stored.items() if key != "ballast"}
+    return {key: value for key, value in stored.items() if key not in RETIRED_PROBES_KEYS}
 
 
 def rescue(stored: Rescue) -> Rescue:

@@ -1,7 +1,7 @@
 """The kinds of field that the config file's sections are made of."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -32,3 +32,5 @@ class Section(BaseModel):
     """One section of the config file. Its keys are in camel case, and an unknown key is an error."""
 
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True)
+    # Keys of an earlier release that a migration removes, so that Helm must still let them through.
+    retired_keys: ClassVar[tuple[str, ...]] = ()

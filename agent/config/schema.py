@@ -131,6 +131,7 @@ class ProbesConfig(Section):
 
     budget: float = quantity(quantities.hourly, "250MiB/h")
     writes: bool = False
+    retired_keys = migrations.RETIRED_PROBES_KEYS
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from agent.config import quantities
 from agent.config.fields import Names, Section, in_any_case, quantity
+from agent.config.presets import NEEDS_STORAGE
 
 
 def _count_or_share(value: object) -> str:
@@ -59,7 +60,7 @@ class SteeringConfig(Section):
 
     namespace: str = "rook-ceph"
     deployment: str = "storage-proximity-steer"
-    storage_pods: Names = ("storage.node/needs-storage=true",)
+    storage_pods: Names = (NEEDS_STORAGE,)
     fence: FenceConfig = Field(default_factory=FenceConfig)
     reserve: Annotated[str, BeforeValidator(_count_or_share)] = "0"
     reserve_max: Annotated[str, BeforeValidator(_count_or_share)] = "0"

@@ -1,13 +1,21 @@
-"""The chart's values, as far as `doctor` needs them to foresee an install."""
+"""The chart's values, which `doctor` and `survey` read to foresee an install.
+
+`make manifests` writes the chart's values.schema.json from these types. The chart's values.yaml has the
+defaults that Helm uses, and a default here matters only where a command reads it.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
+from agent.config.fields import Section
 from agent.config.load import ConfigError, not_plain_text
+from agent.config.presets import PRESETS, Preset
+from agent.config.schema import Config
+from agent.config.steering import BidsConfig, GpuConfig, RescueConfig
 from agent.rules.inputs import Effect
 from probes.text import UnreadableFile, read_bytes
 
@@ -23,10 +31,26 @@ class ValuesSection(BaseModel):
         return {k: v for k, v in raw.items() if v is not None} if isinstance(raw, dict) else raw
 
 
+class Like(NamedTuple):
+    """Marks a value that the chart passes on to a section of the config file, and that has its shape."""
+
+    section: type[Section]
+
+
+Port = Annotated[int, WithJsonSchema({"type": "integer", "minimum": 1, "maximum": 65535})]
+Count = Annotated[int, WithJsonSchema({"type": "integer", "minimum": 1})]
+# The chart's templates check its unit, so that the error can give the cure.
+Quantity = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
+CountOrShare = Annotated[
+    str,
+    WithJsonSchema({"type": ["integer", "string"], "minimum": 0, "pattern": "^([0-9]+|[0-9]{1,2}%|100%)$"}),
+]
+
+
 class ImageValues(ValuesSection):
     """`image`: where our image is."""
 
-    repository: str = ""
+    repository: Annotated[str, WithJsonSchema({"type": "string", "minLength": 1})] = ""
     tag: str = ""
     pull_policy: str = ""
 
@@ -37,7 +61,7 @@ class PlacementValues(ValuesSection):
     failure_domain: str = ""
     crush_root: str = ""
     device_class: str = ""
-    replicas: int = 0
+    replicas: Annotated[int, WithJsonSchema({"type": ["integer", "null"], "minimum": 1})] = 0
 
 
 class RookValues(ValuesSection):
@@ -46,6 +70,8 @@ class RookValues(ValuesSection):
     enabled: bool = True
     tenant_pool: str = ""
     placement: PlacementValues = Field(default_factory=PlacementValues)
+    placement_groups: Count = 32
+    quota: Annotated[str, WithJsonSchema({"type": "string", "pattern": "^[0-9]+[KMGT]i$"})] = "4Gi"
     key_type: str = ""
 
 
@@ -58,22 +84,62 @@ class ExternalValues(ValuesSection):
     prepare_secret_name: str = ""
 
 
+class PodValues(ValuesSection):
+    """`prepare`, and what the sections of our other pods have in common with it."""
+
+    resources: dict[str, Any] = {}
+
+
+class AgentValues(PodValues):
+    """`agent`: the DaemonSet."""
+
+    metrics_port: Port = 0
+    log_format: str = ""
+    log_level: str = ""
+    priority_class_name: str = ""
+    max_unavailable: Annotated[
+        str, WithJsonSchema({"type": ["integer", "string"], "minimum": 1, "pattern": "^([1-9][0-9]?|100)%$"})
+    ] = ""
+    node_selector: dict[str, Any] = {}
+
+
+class ConfinementValues(ValuesSection):
+    """`confinement`: the admission policies that limit what our own pods may write."""
+
+    enabled: bool = True
+
+
 class Switch(ValuesSection):
-    """A section with an `enabled` key, which is None where the preset decides."""
+    """A section with an `enabled` key, which is None where the preset or the cluster decides."""
 
     enabled: bool | None = None
 
 
+class AdmissionValues(Switch):
+    """`admission`: whether new pods are given tolerations and preferences, and for which classes."""
+
+    storage_classes: list[str] = []
+
+
+class FenceValues(Switch):
+    """`fence`: whether far nodes are fenced, and against which pods."""
+
+    storage_pods: list[str] = []
+
+
+class SteerValues(Switch, PodValues):
+    """`steer`: the controller's Deployment."""
+
+    replicas: Count = 1
+    metrics_port: Port = 0
+
+
 class MonitoringValues(Switch):
-    """`monitoring`: the PodMonitor and the alerts."""
+    """`monitoring`: the PodMonitor, the alerts and the dashboard."""
 
     labels: dict[str, str] = {}
-
-
-class GpuValues(ValuesSection):
-    """`gpu`: whether GPU nodes are kept for GPU pods."""
-
-    reserve: bool = False
+    runbook_url: str = ""
+    dashboard: bool = False
 
 
 class Values(ValuesSection):
@@ -81,23 +147,42 @@ class Values(ValuesSection):
 
     image: ImageValues = Field(default_factory=ImageValues)
     image_pull_secrets: list[str] = []
-    identity_secret_name: str = ""
-    external: ExternalValues = Field(default_factory=ExternalValues)
     preset: str = ""
-    config: dict[str, Any] = {}
+    config: Annotated[dict[str, Any], Like(Config)] = {}
     rook: RookValues = Field(default_factory=RookValues)
-    admission: Switch = Field(default_factory=Switch)
-    reserve: str = "0"
-    reserve_max: str = "0"
-    gpu: GpuValues = Field(default_factory=GpuValues)
+    external: ExternalValues = Field(default_factory=ExternalValues)
+    identity_secret_name: str = ""
+    agent: AgentValues = Field(default_factory=AgentValues)
+    prepare: PodValues = Field(default_factory=PodValues)
+    confinement: ConfinementValues = Field(default_factory=ConfinementValues)
+    admission: AdmissionValues = Field(default_factory=AdmissionValues)
+    fence: FenceValues = Field(default_factory=FenceValues)
+    reserve: CountOrShare = "0"
+    reserve_max: CountOrShare = "0"
+    reserve_headroom: Quantity = ""
+    reserve_cooldown: Quantity = ""
+    rescue: Annotated[dict[str, Any], Like(RescueConfig)] = {}
+    bids: Annotated[dict[str, Any], Like(BidsConfig)] = {}
+    gpu: Annotated[dict[str, Any], Like(GpuConfig)] = {}
+    steer: SteerValues = Field(default_factory=SteerValues)
     monitoring: MonitoringValues = Field(default_factory=MonitoringValues)
 
     @property
+    def chosen_preset(self) -> Preset:
+        """Helm refuses a preset that does not exist, so until then it stands for none."""
+        return PRESETS.get(self.preset.lower(), PRESETS[""])
+
+    @property
+    def admits(self) -> bool:
+        """Whether new pods are given tolerations and preferences."""
+        return self.chosen_preset.admission if self.admission.enabled is None else self.admission.enabled
+
+    @property
     def reserve_effect(self) -> Effect:
-        """The hardest that its taint gets. The chart decides the same (sp.softReserve)."""
+        """The hardest that the reserve's taint gets."""
         if all(size in ("0", "0%") for size in (self.reserve, self.reserve_max)):
             return Effect.NONE
-        return Effect.SOFT if self.preset.lower() == "akash" else Effect.HARD
+        return Effect.SOFT if self.chosen_preset.soft_reserve else Effect.HARD
 
 
 def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:

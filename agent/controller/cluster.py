@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import quote
 
+from agent.config.presets import AKASH_STORAGE_PODS
 from agent.kube import classes, selectors
 from agent.kube.api import AT_ONCE, Api, Json
 from agent.kube.classes import StorageClass
@@ -17,7 +18,6 @@ from agent.kube.volumes import CLAIMS, CSI_NODES, VOLUMES, Claim, NodeDrivers, S
 from agent.rules.inputs import MAIN_POOL
 
 NAMESPACES = "/api/v1/namespaces"
-AKASH_STORAGE_PODS = "akash.network=true,statefulset.kubernetes.io/pod-name"
 FEW_NODES = 8  # up to here, a list of pods for each is quicker than one of all
 
 

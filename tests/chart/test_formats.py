@@ -2,7 +2,6 @@
 
 import json
 import re
-from typing import get_args
 
 import pytest
 import yaml
@@ -10,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.config import quantities
-from agent.config.identity import SourceName
-from agent.config.load import ConfigError, known_keys, parse
+from agent.config.load import ConfigError, parse
+from lab import chart_files
 from lab.provider import CHART, render
 from lab.sandbox import LabError
 
@@ -33,15 +32,8 @@ UNITS = {
 }
 
 
-def test_every_quantity_and_source_has_its_rule():
-    parsers = {
-        f"config.{key}".removeprefix("config.steering."): check.func.__name__
-        for key, field in known_keys().items()
-        for check in field.metadata
-        if check.func in quantities.SHOW
-    }
-    assert {key: name for name, rule in QUANTITIES.items() for key in rule["keys"]} == parsers
-    assert RULES["choices"]["config.identity.sources"] == list(get_args(SourceName))
+def test_every_kind_of_quantity_has_its_pattern():
+    assert set(QUANTITIES) == set(chart_files.known()["quantities"])
 
 
 @pytest.mark.parametrize("name", QUANTITIES)
@@ -74,6 +66,10 @@ HDD = {"name": "hdd", "pool": "probe-hdd", "storageClasses": ["beta1"]}
         {"recoveryDelay": "0s", "probes": {"budget": "1GiB/h"}},
         {"taints": {"effect": "noschedule"}, "identity": {"sources": "LLDP"}},
         {"ceph": {"pool": "a b"}},
+        dict.fromkeys(("ceph", "thresholds", "taints", "probes", "intervals", "storage", "safety", "pools")),
+        {"ceph": {"pool": None}, "taints": {"effect": None}, "probes": {"writes": None, "ballast": "off"}},
+        {"thresholds": {"minThroughput": 1500}},
+        {"storage": {"hosts": "pve1"}},
         {"identity": {"sources": ["xen"]}},
         {"identity": {"sorces": ["lldp"]}},
         {"identity": {"wait": 35}},

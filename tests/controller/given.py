@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from agent.config.presets import AKASH_STORAGE_PODS
 from agent.config.steering import SteeringConfig
 from agent.config.values import merged
-from agent.controller.cluster import AKASH_STORAGE_PODS, Cluster, Namespace
+from agent.controller.cluster import Cluster, Namespace
 from agent.controller.fences import fence_pods
 from agent.kube.classes import StorageClass
 from agent.kube.node import Node

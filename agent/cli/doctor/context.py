@@ -19,7 +19,6 @@ from agent.rook import rook_cluster
 from agent.rules.inputs import MAIN_POOL, Effect
 
 Level = Literal["ok", "warning", "error"]
-PRESET_EFFECTS = {"taints": Effect.HARD, "akash": Effect.NONE}
 
 
 class Variable(str):
@@ -55,22 +54,29 @@ class Intent:
     @classmethod
     def of_values(cls, values: Values) -> "Intent":
         config, problem = _config(yaml.safe_dump(values.config), "config")
-        effect = PRESET_EFFECTS.get(values.preset.lower(), Effect.SOFT)
-        effect = config.taints.effect if "effect" in config.taints.model_fields_set else effect
-        return cls(config, problem, values.rook.enabled, effect, values.reserve_effect, values.gpu.reserve)
+        sets_effect = "effect" in config.taints.model_fields_set
+        return cls(
+            config=config,
+            problem=problem,
+            rook=values.rook.enabled,
+            effect=config.taints.effect if sets_effect else values.chosen_preset.effect,
+            reserve=values.reserve_effect,
+            gpu=bool(values.gpu.get("reserve")),
+        )
 
     @classmethod
     def of_release(cls, release: Release) -> "Intent":
         text = release.files.get("agent.yaml", "")
         config, problem = _config(text, "agent.yaml")
         steering = _config(release.files.get("steer.yaml", ""), "steer.yaml")[0].steering
+        reserve = Effect.SOFT if steering.reserve_soft else Effect.HARD
         return cls(
-            config,
-            problem,
-            "rookNamespace:" in text,
-            config.taints.effect,
-            Effect.NONE if not steering.reserves else Effect.SOFT if steering.reserve_soft else Effect.HARD,
-            steering.gpu.reserve,
+            config=config,
+            problem=problem,
+            rook="rookNamespace:" in text,
+            effect=config.taints.effect,
+            reserve=reserve if steering.reserves else Effect.NONE,
+            gpu=steering.gpu.reserve,
         )
 
 

@@ -78,8 +78,7 @@ def values(doctor: DoctorContext) -> Iterator[Finding]:
     if (version := installation.kubernetes_version(doctor.api)) < OLDEST_KUBERNETES:
         message = f"Kubernetes is at {'.'.join(map(str, version))}. Upgrade it to 1.30 or later."
         yield Finding("error", message, "kubectl version")
-    chosen = doctor.values.admission.enabled
-    admission = doctor.values.preset.lower() == "taints" if chosen is None else chosen
+    admission = doctor.values.admits
     if admission and not installation.serves_mutating_policies(doctor.api):
         yield Finding(
             "error",

@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from agent.cli.shared import installation
 from agent.config import load
+from agent.config.presets import AKASH_STORAGE_PODS
 from agent.config.schema import Config
 from agent.config.steering import SteeringConfig
 from agent.controller import cluster
-from agent.controller.cluster import AKASH_STORAGE_PODS, Cluster
+from agent.controller.cluster import Cluster
 from agent.controller.fences import fence_pods
 from agent.controller.rescue import rescue_lease
 from agent.controller.rescue.rescue_lease import Lease

@@ -1,67 +1,43 @@
 # What the agent accepts, for templates/_check.tpl. A test compares each pattern with the agent's parser.
 choices:
-  preset: ["", taints, akash]
   image.pullPolicy: [Always, IfNotPresent, Never]
   agent.logFormat: [text, json]
   agent.logLevel: ["", debug, info, warning]
   rook.keyType: ["", aes, aes256k]
   gpu.whenFenced: [decline, allow]
   config.taints.effect: [PreferNoSchedule, NoSchedule, None]
-  config.identity.sources: [lldp, fw-cfg, hyperv, file, node-label, proxmox, vsphere]
 
 # A value must match `pattern` as a whole. A `quantity` is short, and a `positive` one has a digit other than 0.
+# known.yaml says which values are quantities of each format.
 formats:
   rate:
     quantity: true
     pattern: '\s*(\d+\.?\d*|\.\d+)\s*(?i:[kmgt]\s*i?)?\s*((?i:bits?|bytes?|b)\s*(?i:/\s*s(ec)?)|(?i:bits?|bytes?)\s*(?i:ps)|b\s*(?i:ps)|B\s*(ps|pS|Ps)|(?i:bit))\s*'
     positive: true
     example: 1500Mbit/s or 200MB/s
-    keys: [config.thresholds.minThroughput]
   hourly:
     quantity: true
     pattern: '\s*(\d+\.?\d*|\.\d+)\s*(?i:([kmgt]\s*i?)?\s*(bits?|bytes?|b)\s*/\s*h(our)?)\s*'
     positive: true
     example: 250MiB/h
-    keys: [config.probes.budget]
   duration:
     quantity: true
     pattern: &duration '\s*((\d+\.?\d*|\.\d+)\s*(?i:[uµμm]?s|sec|min|[mhd])\s*)+'
     example: 500us, 2ms, 30s or 1h30m
-    keys:
-      - config.recoveryDelay
-      - config.taints.slowFor
-      - config.identity.holdTime
-      - config.identity.conflictTimeout
-      - config.identity.wait
-      - rescue.after
-      - reserveCooldown
   interval:
     quantity: true
     pattern: *duration
     positive: true
     example: 500us, 2ms, 30s or 1h30m, and more than zero
-    keys: [config.thresholds.maxLatency]
   period:
     quantity: true
     pattern: *duration
     positive: true
     example: 2ms, 30s or 1h30m, and more than zero
-    keys:
-      - config.identity.proxmox.interval
-      - config.identity.vsphere.interval
-      - config.intervals.ping
-      - config.intervals.check
-      - config.intervals.speed
-      - config.intervals.latency
-      - config.intervals.map
-      - config.intervals.heartbeat
-      - config.intervals.turn
-      - rescue.timeout
   share:
     quantity: true
     pattern: '\s*(0*(100(\.0*)?|\d\d?(\.\d*)?)|\.\d+)\s*%\s*'
     example: 50%, from 0% to 100%
-    keys: [config.thresholds.maxLoss, config.safety.maxDegraded, reserveHeadroom, bids.margin, bids.premium]
   url:
     pattern: 'https://[^/@\s]+(/\S*)?'
     example: https://pve1.example.com:8006, with no password
@@ -74,9 +50,3 @@ formats:
     pattern: '[\w./-]+(=[\w.-]+)?(,[\w./-]+(=[\w.-]+)?)*'
     example: key=value,otherKey
     keys: [fence.storagePods]
-
-# The keys under config.identity that a source needs.
-needs:
-  node-label: [nodeLabel]
-  proxmox: [proxmox.url, proxmox.tokenFile]
-  vsphere: [vsphere.url, vsphere.user, vsphere.passwordFile]

@@ -13,21 +13,25 @@ app.kubernetes.io/component: {{ . }}
 {{- if ternary (first .) (last .) (kindIs "bool" (first .)) }}true{{ end }}
 {{- end }}
 
-{{- define "sp.preset" -}}{{ include "sp.choice" (list . "preset" .Values.preset) }}{{- end }}
+{{/* -> the chosen preset's row of agent/config/presets.py, as JSON. */}}
+{{- define "sp.preset" -}}
+{{- $presets := (include "sp.known" . | fromJson).presets }}
+{{- get $presets (include "sp.oneOf" (list "preset" .Values.preset (keys $presets | sortAlpha))) | toJson }}
+{{- end }}
 
 {{- define "sp.logFormat" -}}{{ include "sp.choice" (list . "agent.logFormat" .Values.agent.logFormat) }}{{- end }}
 
 {{- define "sp.admission" -}}
-{{ include "sp.switch" (list .Values.admission.enabled (eq (include "sp.preset" .) "taints")) }}
+{{ include "sp.switch" (list .Values.admission.enabled (include "sp.preset" . | fromJson).admission) }}
 {{- end }}
 
-{{/* A taint cannot tell one pool's tenants from another's, so with several pools both presets have fences. */}}
 {{- define "sp.fence" -}}
-{{- $presets := ternary (list "akash" "taints") (list "akash") (eq (include "sp.severalPools" .) "true") }}
-{{- include "sp.switch" (list .Values.fence.enabled (has (include "sp.preset" .) $presets)) }}
+{{- $preset := include "sp.preset" . | fromJson }}
+{{- $usual := ternary $preset.fencesWithSeveralPools $preset.fences (eq (include "sp.severalPools" .) "true") }}
+{{- include "sp.switch" (list .Values.fence.enabled $usual) }}
 {{- end }}
 
-{{- define "sp.writes" -}}{{ if dig "probes" "writes" false .Values.config }}true{{ end }}{{- end }}
+{{- define "sp.writes" -}}{{ include "sp.setting" (list . "probes.writes") }}{{- end }}
 
 {{- define "sp.poolsConfig" -}}
 {{- with include "sp.pools" . | fromJsonArray }}
@@ -35,9 +39,9 @@ pools: {{ toJson . }}
 {{- end }}
 {{- end }}
 
-{{- define "sp.pool" -}}{{ dig "ceph" "pool" "storage-proximity" .Values.config }}{{- end }}
+{{- define "sp.pool" -}}{{ include "sp.setting" (list . "ceph.pool") }}{{- end }}
 
-{{- define "sp.user" -}}{{ dig "ceph" "user" "storage-proximity" .Values.config | trimPrefix "client." }}{{- end }}
+{{- define "sp.user" -}}{{ include "sp.setting" (list . "ceph.user") | trimPrefix "client." }}{{- end }}
 
 {{- define "sp.agentSecret" -}}
 {{- if .Values.rook.enabled }}rook-ceph-client-{{ include "sp.user" . }}
@@ -51,19 +55,20 @@ pools: {{ toJson . }}
 
 {{- define "sp.sources" -}}
 {{- $given := (.Values.config.identity | default dict).sources }}
+{{- $known := include "sp.known" . | fromJson }}
 {{- $sources := list }}
-{{- if kindIs "invalid" $given }}{{ $given = list "lldp" "fw-cfg" "hyperv" }}{{ end }}
+{{- if kindIs "invalid" $given }}{{ $given = $known.defaults.identity.sources }}{{ end }}
 {{- range ternary $given (list $given) (kindIs "slice" $given) }}
-{{- $sources = append $sources (include "sp.choice" (list $ "config.identity.sources" .)) }}
+{{- $sources = append $sources (include "sp.oneOf" (list "config.identity.sources" . (keys $known.sources | sortAlpha))) }}
 {{- end }}
 {{- toJson $sources }}
 {{- end }}
 
-{{- define "sp.identityFile" -}}{{ (.Values.config.identity | default dict).file | default "/etc/hypervisor" }}{{- end }}
+{{- define "sp.identityFile" -}}{{ include "sp.setting" (list . "identity.file") }}{{- end }}
 
 {{- define "sp.ceph" -}}
 pool: {{ include "sp.pool" . | quote }}
-image: {{ dig "ceph" "image" "storage-proximity-probe" .Values.config | quote }}
+image: {{ include "sp.setting" (list . "ceph.image") | quote }}
 keyFile: /etc/storage-proximity-key/userKey
 {{- if .Values.rook.enabled }}
 monitorsFile: /etc/storage-proximity-monitors/data
@@ -82,15 +87,15 @@ ceph:
 {{- if include "sp.writes" . }}
 probes: {writes: true}
 {{- end }}
-{{- with dig "intervals" "map" "" .Values.config }}
+{{- with (.Values.config.intervals | default dict).map }}
 intervals:
   map: {{ quote . }}
 {{- end }}
 {{- end }}
 
 {{- define "sp.effect" -}}
-{{- $effect := get (dict "taints" "NoSchedule" "akash" "None") (include "sp.preset" .) | default "PreferNoSchedule" }}
-{{- include "sp.choice" (list . "config.taints.effect" (dig "effect" $effect (.Values.config.taints | default dict))) }}
+{{- $effect := (.Values.config.taints | default dict).effect | default (include "sp.preset" . | fromJson).effect }}
+{{- include "sp.choice" (list . "config.taints.effect" $effect) }}
 {{- end }}
 
 {{- define "sp.agentConfig" -}}
@@ -100,8 +105,10 @@ intervals:
 {{- with include "sp.pools" . | fromJsonArray }}{{ $_ = set $config "pools" . }}{{ end }}
 {{- $identity := $config.identity | default dict }}
 {{- $_ = set $identity "file" (printf "/host%s" (include "sp.identityFile" .)) }}
-{{- $_ = set $identity "fwCfgFile" "/host/sys/firmware/qemu_fw_cfg/by_name/opt/storage.node/hypervisor/raw" }}
-{{- $_ = set $identity "hypervFile" "/host/var/lib/hyperv/.kvp_pool_3" }}
+{{- /* These files of the node are mounted under /host, and always from their usual places. */}}
+{{- range $key, $default := (include "sp.known" . | fromJson).defaults.identity }}
+{{- if hasSuffix "File" $key }}{{ $_ = set $identity $key (printf "/host%s" $default) }}{{ end }}
+{{- end }}
 {{- if hasKey $identity "sources" }}{{ $_ = set $identity "sources" (include "sp.sources" . | fromJsonArray) }}{{ end }}
 {{- $_ = set $config "identity" $identity }}
 {{- $_ = set $config "taints" (set ($config.taints | default dict) "effect" (include "sp.effect" .)) }}

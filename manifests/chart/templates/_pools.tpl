@@ -37,8 +37,8 @@ storage class. agent/rook/discovery.py finds the same.
 {{- $further := list }}
 {{- $listed := list }}
 {{- range .Values.config.pools }}
-{{- $classes := ternary .storageClasses (list .storageClasses) (kindIs "slice" .storageClasses) }}
-{{- $further = append $further (dict "name" .name "pool" .pool "storageClasses" $classes) }}
+{{- $classes := include "sp.valuesAt" (list . "storageClasses") | fromJsonArray | toStrings }}
+{{- $further = append $further (dict "name" (.name | default "" | toString) "pool" (.pool | default "" | toString) "storageClasses" $classes) }}
 {{- $listed = concat $listed $classes }}
 {{- end }}
 {{- $main := "" }}
@@ -103,6 +103,7 @@ storage class. agent/rook/discovery.py finds the same.
 {{- if not (regexMatch "^[\\w.][\\w.-]*$" .pool) }}
 {{- fail (printf "A pool in config.pools cannot be %q: write only letters, digits, dots, dashes and underscores." .pool) }}
 {{- end }}
+{{- if not .storageClasses }}{{ fail (printf "In config.pools, %s has no storageClasses: name those that it stands for." .name) }}{{ end }}
 {{- $keys := list (printf "name %s" .name) (printf "pool %s" .pool) }}
 {{- range uniq .storageClasses }}{{ $keys = append $keys (printf "storage class %s" .) }}{{ end }}
 {{- range $keys }}

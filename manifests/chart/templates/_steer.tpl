@@ -8,9 +8,8 @@
 {{ if or (include "sp.followsDemand" .) (not (has (toString .Values.reserve) (list "0" "0%"))) }}true{{ end }}
 {{- end }}
 
-{{/* Akash drops a NoSchedule node from its inventory, and takes away the labels that its leases require. */}}
 {{- define "sp.softReserve" -}}
-{{ if and (include "sp.reserve" .) (eq (include "sp.preset" .) "akash") }}true{{ end }}
+{{ if and (include "sp.reserve" .) (include "sp.preset" . | fromJson).softReserve }}true{{ end }}
 {{- end }}
 
 {{- define "sp.rescue" -}}
@@ -21,7 +20,7 @@
 {{- end }}
 
 {{- define "sp.bids" -}}
-{{- $preset := and (eq (include "sp.preset" .) "akash") (ne (toString .Values.steer.enabled) "false") }}
+{{- $preset := and (include "sp.preset" . | fromJson).bids (ne (toString .Values.steer.enabled) "false") }}
 {{- include "sp.switch" (list (.Values.bids | default dict).enabled $preset) }}
 {{- end }}
 
@@ -43,14 +42,12 @@
 {{- end }}
 
 {{- define "sp.storagePods" -}}
-{{- $akash := list "akash.network=true,statefulset.kubernetes.io/pod-name" }}
-{{- $preset := concat (list "storage.node/needs-storage=true") (ternary $akash list (eq (include "sp.preset" .) "akash")) }}
-{{- .Values.fence.storagePods | default $preset | toJson }}
+{{- .Values.fence.storagePods | default (include "sp.preset" . | fromJson).storagePods | toJson }}
 {{- end }}
 
 {{- define "sp.steerConfig" -}}
 intervals:
-  heartbeat: {{ dig "intervals" "heartbeat" "5m" .Values.config | quote }}
+  heartbeat: {{ include "sp.setting" (list . "intervals.heartbeat") | quote }}
 steering:
   namespace: {{ .Release.Namespace }}
   storagePods: {{ include "sp.storagePods" . }}

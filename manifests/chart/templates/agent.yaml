@@ -1,8 +1,12 @@
-{{- $sources := include "sp.sources" . | fromJsonArray }}
 {{- $file := include "sp.identityFile" . }}
 {{- /* A mounted file does not follow a rename, so its directory is mounted, unless that is all of /etc. */}}
 {{- $fileMount := ternary $file (dir $file) (has (dir $file) (list "/" "/etc" "/run" "/var/run")) }}
-{{- $hostPaths := dict "fw-cfg" "/sys/firmware" "hyperv" "/var/lib/hyperv" "file" $fileMount -}}
+{{- $hostPaths := dict }}
+{{- range $source := include "sp.sources" . | fromJsonArray }}
+{{- with (get (include "sp.known" $ | fromJson).sources $source).hostPath }}
+{{- $_ := set $hostPaths $source (ternary $fileMount . (eq $source "file")) }}
+{{- end }}
+{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -81,9 +85,7 @@ spec:
           volumeMounts:
             {{- include "sp.cephMounts" . | nindent 12 }}
             {{- range $source, $path := $hostPaths }}
-            {{- if has $source $sources }}
             - {name: {{ $source }}, mountPath: /host{{ $path }}, readOnly: true}
-            {{- end }}
             {{- end }}
             {{- if .Values.identitySecretName }}
             - {name: identity, mountPath: /etc/storage-proximity-identity, readOnly: true}
@@ -91,10 +93,8 @@ spec:
       volumes:
         {{- include "sp.cephVolumes" (dict "root" . "file" "agent.yaml" "secret" (include "sp.agentSecret" .) "optional" false) | nindent 8 }}
         {{- range $source, $path := $hostPaths }}
-        {{- if has $source $sources }}
         - name: {{ $source }}
           hostPath: {path: {{ $path }}, type: {{ ternary "FileOrCreate" "DirectoryOrCreate" (eq $path $file) }}}
-        {{- end }}
         {{- end }}
         {{- with .Values.identitySecretName }}
         - name: identity
