@@ -68,6 +68,12 @@ def install_crds(kube: Kube, key_types: bool = True) -> None:
         kube.define("ceph.rook.io", kind, spec)
 
 
+def install_filesystem_crds(kube: Kube) -> None:
+    """These take any field, and the stand-in operator leaves them alone. We only read them."""
+    for kind in ("CephFilesystem", "CephFilesystemSubVolumeGroup", "CephBlockPoolRadosNamespace"):
+        kube.define("ceph.rook.io", kind)
+
+
 def create(kube: Kube, kind: str, name: str, spec: object) -> None:
     body = {"apiVersion": "ceph.rook.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
     kube.request("POST", f"{API}/{kind.lower()}s?fieldValidation=Strict", body)

@@ -1,13 +1,16 @@
 """Rook's CephBlockPools: where they put their data, and what the chart asks for the probe pool."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from agent.api.stored import Stored
 from agent.kube.api import MERGE, Api, Json
 from agent.rook.rook_cluster import api_path, listed
+from probes.ceph.layout import Steps
 
 REQUEST = "storage.node/placement"  # written by the chart
-PLACED = "storage.node/placed"  # who chose the placement, if the operator did not: `chart` or `prepare`
+PLACED = "storage.node/placed"  # present unless the operator chose the placement
+CLASSES = "storage.node/classes"  # written by `prepare`, on the first probe pool
 FORCE_DELETION = "rook.io/force-deletion"
 # For an erasure-coded pool, which needs at least three failure domains.
 REPLICAS_FOR_ERASURE_CODE = 2
@@ -42,6 +45,15 @@ class Placement:
             min_size="" if coded else (spec.get("parameters") or {}).get("min_size", ""),
         )
 
+    def steps(self, default_root: str) -> Steps:
+        """The rule that Rook makes for it."""
+        root, domain = self.crush_root or default_root, self.failure_domain
+        if self.hybrid:
+            return Steps(tuple(f"{root}~{each}" for each in self.hybrid), (domain, domain))
+        take = f"{root}~{self.device_class}" if self.device_class else root
+        domains = (domain, self.sub_domain or "host") if self.per_domain > 1 else (domain,)
+        return Steps((take,), domains)
+
     def patch(self, crush_updates: bool) -> Json:
         """Nulls, and not zeros, for what is unset: Rook drops those, which a GitOps tool sees as drift."""
         classes = dict(zip(("primaryDeviceClass", "secondaryDeviceClass"), self.hybrid, strict=False))
@@ -70,9 +82,29 @@ class Request(Stored):
     replicas: int = 0
     placement_groups: int = 32
 
+    def asks_the_same(self, other: "Request | None") -> bool:
+        """Whether both ask for the same OSDs and replicas, whatever the number of placement groups."""
+        aside = {"placement_groups"}
+        return other is not None and self.model_dump(exclude=aside) == other.model_dump(exclude=aside)
+
     @property
     def names_osds(self) -> bool:
         return bool(self.tenant_pool or self.crush_root or self.device_class)
+
+
+class ClassPools(Stored):
+    """The probe pool that each storage class calls for, by the rules that Ceph really uses.
+
+    `doctor` and the chart read this, since they have no Ceph key. A pool named here may not exist yet.
+    """
+
+    schema_version: Literal[1]
+    pools: dict[str, str]  # By storage class.
+
+
+def rule_parameter(spec: Json) -> str:
+    """The CRUSH rule that a pool is told to use, in place of the one that Rook makes."""
+    return str((spec.get("parameters") or {}).get("crush_rule", ""))
 
 
 @dataclass(frozen=True)
@@ -91,6 +123,11 @@ class BlockPool:
     groups: int = 0
     rule: str = ""  # one that it is told to use, in place of the rule that Rook made
     force_deletion: bool = False
+    class_pools: ClassPools | None = None
+
+    @property
+    def is_tenants(self) -> bool:
+        return self.placement.replicas > 0 and not (self.ours or self.built_in or self.terminating)
 
     @classmethod
     def of(cls, raw: Json) -> "BlockPool":
@@ -109,7 +146,8 @@ class BlockPool:
             request=Request.parse(notes.get(REQUEST)),
             placed=PLACED in notes,
             groups=int(groups) if groups.isdecimal() else 0,
-            rule=parameters.get("crush_rule", ""),
+            rule=rule_parameter(spec),
+            class_pools=ClassPools.parse(notes.get(CLASSES)),
             force_deletion=notes.get(FORCE_DELETION) == "true",
         )
 
@@ -123,13 +161,14 @@ class PoolChange:
     groups: int | None = None
     rule: str | None = None
     force_deletion: bool | None = None
+    class_pools: ClassPools | None = None
 
 
 def fetch_all(api: Api, namespace: str) -> list[BlockPool]:
     return [BlockPool.of(raw) for raw in listed(api, "cephblockpools", namespace)]
 
 
-def alter(api: Api, namespace: str, pool: BlockPool, change: PoolChange) -> None:
+def alter(api: Api, namespace: str, pool: BlockPool, change: PoolChange) -> BlockPool:
     notes: Json = {}
     spec: Json = {"parameters": {}}
     if change.placement:
@@ -140,5 +179,8 @@ def alter(api: Api, namespace: str, pool: BlockPool, change: PoolChange) -> None
         spec["parameters"]["crush_rule"] = change.rule or None
     if change.force_deletion is not None:
         notes[FORCE_DELETION] = "true" if change.force_deletion else None
+    if change.class_pools:
+        notes[CLASSES] = change.class_pools.text()
     body = {"metadata": {"resourceVersion": pool.version, "annotations": notes}, "spec": spec}
-    api.call("PATCH", f"{api_path('cephblockpools', namespace)}/{pool.name}", body, content_type=MERGE)
+    path = f"{api_path('cephblockpools', namespace)}/{pool.name}"
+    return BlockPool.of(api.call("PATCH", path, body, content_type=MERGE))

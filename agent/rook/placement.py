@@ -1,14 +1,13 @@
-"""Where the probe pool belongs, and how many placement groups it needs. Pure.
-
-The chart makes the same choice of a tenants' pool where it can read the cluster (templates/_rook.tpl).
-"""
+"""Where a probe pool belongs, and how many placement groups it needs. Pure."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from agent.config.values import RookValues
+from agent.rook import discovery
 from agent.rook.blockpools import BlockPool, Placement, PoolChange, Request
 from agent.rook.rook_cluster import CephCluster
+from agent.rook.tenants import Shape, Tenants
 from agent.rules.units import listed
 from probes.ceph.layout import Layout, Steps
 
@@ -33,18 +32,11 @@ class AmbiguousTenantPool(Unplaceable):
     """There are several pools that could be the tenants'."""
 
 
-def described(placement: Placement) -> str:
+def described(placement: Placement, rule: str = "") -> str:
+    if rule:
+        return f"size {placement.replicas} and the CRUSH rule {rule}"
     osds = "/".join(filter(None, (placement.crush_root, placement.device_class, *placement.hybrid))) or "all"
     return f"size {placement.replicas} by {placement.failure_domain} on {osds} OSDs"
-
-
-def steps(placement: Placement, cluster: CephCluster) -> Steps:
-    """The rule that Rook makes for a placement."""
-    root, domain = placement.crush_root or cluster.crush_root, placement.failure_domain
-    if placement.hybrid:
-        return Steps(tuple(f"{root}~{each}" for each in placement.hybrid), (domain, domain))
-    take = f"{root}~{placement.device_class}" if placement.device_class else root
-    return Steps((take,), (domain, placement.sub_domain or "host") if placement.per_domain > 1 else (domain,))
 
 
 def rook_updates_rule(placement: Placement, cluster: CephCluster) -> bool:
@@ -57,65 +49,81 @@ def rook_updates_rule(placement: Placement, cluster: CephCluster) -> bool:
     return plain and placement.crush_root in ("", cluster.crush_root)
 
 
-def tenant_pools(pools: Sequence[BlockPool]) -> list[BlockPool]:
-    return [p for p in pools if not (p.ours or p.built_in or p.terminating) and p.placement.replicas]
-
-
 def requested(values: RookValues, pools: Sequence[BlockPool]) -> Request:
-    """What the chart would ask for with these values."""
-    given = {} if tenant_pools(pools) else values.placement.model_dump(exclude_defaults=True)
-    return Request(tenant_pool=values.tenant_pool, **given)
+    """What the chart would ask for with these values. A pool to copy wins over rook.placement."""
+    if values.tenant_pool or any(pool.is_tenants for pool in pools):
+        return Request(tenant_pool=values.tenant_pool)
+    return Request(**values.placement.model_dump(exclude_defaults=True))
 
 
-def tenant_pool(
-    request: Request, pools: Sequence[BlockPool], cluster: CephCluster, now: Steps | None
-) -> BlockPool | None:
-    """The pool to copy. `now` is the probe pool's rule, which a pool added later must not unsettle."""
-    tenants = tenant_pools(pools)
+def of_first_pool(
+    request: Request, tenants: Tenants, additional: discovery.Additional, standing: Steps | None, count: Count
+) -> Shape:
+    """The shape that ceph.pool should have. `standing` is the rule that it has now."""
     if request.tenant_pool:
-        for pool in tenants:
-            if pool.name == request.tenant_pool:
-                return pool
-        raise Unplaceable(f"there is no CephBlockPool {request.tenant_pool}", "correct rook.tenantPool")
-    by_osds: dict[tuple[str, ...], list[BlockPool]] = {}
-    for pool in tenants:
-        have = pool.placement
-        if (
-            request.failure_domain in ("", have.failure_domain)
-            and request.crush_root in ("", have.crush_root or cluster.crush_root)
-            and request.device_class in ("", have.device_class, *have.hybrid[:1])
-        ):
-            by_osds.setdefault(steps(have, cluster).takes, []).append(pool)
-    if now and now.takes in by_osds:
-        by_osds = {now.takes: by_osds[now.takes]}
-    best = [min(alike, key=_frailty) for alike in by_osds.values()]
-    if len(best) > 1:
-        names = listed(sorted(pool.name for pool in best), 8)
-        raise AmbiguousTenantPool(
-            f"CephBlockPools {names} use different OSDs",
-            "list all but one in config.pools, or set rook.tenantPool to the tenants' one",
-        )
-    return best[0] if best else None
-
-
-def _frailty(pool: BlockPool) -> tuple[bool, int, str]:
-    """Copying the sturdiest pool means that ours is never the first to go inactive in a drain."""
-    return pool.placement.failure_domain == "osd", -pool.placement.replicas, pool.name
-
-
-def choose(
-    request: Request, pools: Sequence[BlockPool], cluster: CephCluster, now: Steps | None, count: Count
-) -> Placement:
+        if request.tenant_pool not in tenants.pools:
+            raise Unplaceable(f"there is no CephBlockPool {request.tenant_pool}", "correct rook.tenantPool")
+        return tenants.pools[request.tenant_pool]
     given = Placement(
         request.replicas, request.failure_domain or "host", request.crush_root, request.device_class
     )
-    if request.replicas and not request.tenant_pool:
-        return given
-    if copied := tenant_pool(request, pools, cluster, now):
-        return copied.placement
+    if request.replicas:
+        return Shape.of(given, tenants.cluster)
+    candidates = (
+        tenants.pools if request.names_osds else discovery.for_first_pool(tenants, additional, standing)
+    )
+    fitting = {
+        name: each for name, each in candidates.items() if _fits(each.placement, request, tenants.cluster)
+    }
+    if standing:
+        fitting = discovery.on_osds_of(standing, fitting, tenants) or fitting
+    if fitting:
+        return _sturdiest(fitting, tenants)
+    return Shape.of(_fitted(given, request, tenants.cluster, count), tenants.cluster)
+
+
+def of_additional_pool(classes: Sequence[str], tenants: Tenants) -> Shape | None:
+    """None if no pool is behind those classes."""
+    first = discovery.first_of(classes, tenants)
+    if first is None:
+        return None
+    theirs = {name: shape for name, shape in tenants.by_class.items() if name in classes}
+    return _sturdiest(discovery.on_osds_of(first.steps, theirs, tenants), tenants)
+
+
+def _fits(placement: Placement, request: Request, cluster: CephCluster) -> bool:
+    """Without a number of replicas, the keys of rook.placement only narrow down which pool is copied."""
+    return (
+        request.failure_domain in ("", placement.failure_domain)
+        and request.crush_root in ("", placement.crush_root or cluster.crush_root)
+        and request.device_class in ("", placement.device_class, *placement.hybrid[:1])
+    )
+
+
+def _sturdiest(pools: Mapping[str, Shape], tenants: Tenants) -> Shape:
+    """Copying the sturdiest pool means that ours is never the first to go inactive in a drain."""
+
+    def frailty(name: str) -> tuple[bool, int, str]:
+        placement = pools[name].placement
+        return placement.failure_domain == "osd", -placement.replicas, name
+
+    best_by_osds: dict[tuple[str, ...], str] = {}
+    for name in sorted(pools, key=frailty):
+        best_by_osds.setdefault(tenants.osds(pools[name].steps), name)
+    best = sorted(best_by_osds.values())
+    if len(best) > 1:
+        raise AmbiguousTenantPool(
+            f"CephBlockPools {listed(best, 8)} use different OSDs",
+            "list all but one in config.pools, or set rook.tenantPool to the tenants' one",
+        )
+    return pools[best[0]]
+
+
+def _fitted(given: Placement, request: Request, cluster: CephCluster, count: Count) -> Placement:
+    """With no pool to copy: as many replicas as there are failure domains, up to three."""
     if cluster.stretched:
         return replace(given, replicas=STRETCHED_REPLICAS)
-    (take,) = steps(given, cluster).takes
+    (take,) = given.steps(cluster.crush_root).takes
     domain = request.failure_domain or ("host" if count(take, "host") > 1 else "osd")
     fitted = replace(given, failure_domain=domain, replicas=max(1, min(count(take, domain), USUAL_REPLICAS)))
     check_fits(fitted, cluster, count)
@@ -143,8 +151,9 @@ def check_fits(placement: Placement, cluster: CephCluster, count: Count) -> None
     """Groups that can never be clean keep Rook's disruption budgets from allowing a second drain."""
     if placement.hybrid or cluster.stretched:
         return
-    (take,) = steps(placement, cluster).takes
-    have, needed = count(take, placement.failure_domain), placement.replicas // max(placement.per_domain, 1)
+    (take,) = placement.steps(cluster.crush_root).takes
+    have = count(take, placement.failure_domain)
+    needed = placement.replicas // max(placement.per_domain, 1)
     if have < needed:
         raise Unplaceable(
             f"the probe pool needs {needed} of failure domain {placement.failure_domain} under {take}, "
@@ -158,57 +167,71 @@ def power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
-def groups(pool: BlockPool, least: int, replicas: int, layout: Layout) -> int:
-    """Doubled while a host leads no group, and never lowered."""
-    actual = layout.pool
-    wanted = max(power_of_two(least), pool.groups, actual.groups if actual else 0)
-    if actual and actual.hosts_without_primary and not actual.splitting and wanted == actual.groups:
-        room = (
-            2 * wanted <= MAX_GROUPS
-            and 2 * wanted * replicas <= MAX_OURS_PER_OSD * actual.osds
-            and layout.groups_per_osd(added=wanted * replicas) <= MAX_PER_OSD
-        )
-        return 2 * wanted if room else wanted
-    return wanted
+def _groups_so_far(pool: BlockPool, layout: Layout) -> int:
+    """The number of placement groups is never lowered."""
+    least = (pool.request or Request()).placement_groups
+    return max(power_of_two(least), pool.groups, layout.pool.groups if layout.pool else 0)
 
 
-def next_change(
-    pool: BlockPool, pools: Sequence[BlockPool], cluster: CephCluster, layout: Layout
-) -> PoolChange | None:
-    """The next thing to ask of Rook for the probe pool. None when there is nothing, or Rook is at work."""
-    request, actual = pool.request or Request(), layout.pool
-    placement = pool.placement
-    # A placement that the operator wrote into the spec is theirs.
-    if pool.placed or not placement.replicas:
-        placement = choose(request, pools, cluster, actual.steps if actual else None, layout.count)
-    asked, rule = steps(placement, cluster), pool.rule
-    if pool.placed and rule and layout.steps_of(rule) != asked:
-        rule = ""
-    if actual and actual.steps != asked and not cluster.stretched:
-        had_its_chance = pool.ready and placement == pool.placement
-        if had_its_chance or not _rook_follows(actual.steps, placement, cluster):
-            # In one step with a new size, or the old rule might leave too few replicas for Rook to go on.
-            if not (rule := layout.rule_in_use(asked) or "") and not all(
-                p.ready for p in tenant_pools(pools)
-            ):
-                return None  # the rule may be on its way
-            if not rule or (had_its_chance and rule == pool.rule):
-                raise Unplaceable(
-                    f"Rook cannot move pool {pool.name} from {' and '.join(actual.steps.takes)} to "
-                    f"{' and '.join(asked.takes)}",
-                    "set config.ceph.pool to a new name, which makes a new pool",
-                )
-    if placement != pool.placement:
+def _groups(pool: BlockPool, layout: Layout) -> int:
+    """Doubled while a host leads no group, as long as Ceph has room."""
+    actual, groups, replicas = layout.pool, _groups_so_far(pool, layout), pool.placement.replicas
+    if not actual or not actual.hosts_without_primary or actual.splitting or groups != actual.groups:
+        return groups
+    has_room = (
+        2 * groups <= MAX_GROUPS
+        and 2 * groups * replicas <= MAX_OURS_PER_OSD * actual.osds
+        and layout.groups_per_osd(added=groups * replicas) <= MAX_PER_OSD
+    )
+    return 2 * groups if has_room else groups
+
+
+def next_change(pool: BlockPool, wanted: Shape, tenants: Tenants, layout: Layout) -> PoolChange | None:
+    """The next thing to ask of Rook for a probe pool. None when there is nothing, or Rook is at work."""
+    cluster, request = tenants.cluster, pool.request or Request()
+    rule = _rule_to_borrow(pool, wanted, tenants, layout)
+    if rule is None:
+        return None
+    # A new rule goes in one step with a new size, or the old rule might leave Rook too few replicas to go on.
+    crush_updates = not wanted.rule and rook_updates_rule(wanted.placement, cluster)
+    if wanted.placement != pool.placement or (wanted.rule and rule != pool.rule):
         if request.replicas and not request.tenant_pool:
-            check_fits(placement, cluster, layout.count)
-        wanted = max(power_of_two(request.placement_groups), pool.groups, actual.groups if actual else 0)
-        return PoolChange(placement, rook_updates_rule(placement, cluster), wanted, rule)
+            check_fits(wanted.placement, cluster, layout.count)
+        return PoolChange(wanted.placement, crush_updates, _groups_so_far(pool, layout), rule)
     if rule != pool.rule:
         return PoolChange(rule=rule)
-    if not pool.ready or not actual:
+    if not pool.ready or not layout.pool:
         return None
-    wanted = groups(pool, request.placement_groups, placement.replicas, layout)
-    return PoolChange(groups=wanted) if wanted != pool.groups else None
+    groups = _groups(pool, layout)
+    return PoolChange(groups=groups) if groups != pool.groups else None
+
+
+def _rule_to_borrow(pool: BlockPool, wanted: Shape, tenants: Tenants, layout: Layout) -> str | None:
+    """Another pool's CRUSH rule, where Rook cannot give ours the right one. None means that it must wait.
+
+    A rule of its own is better, since Ceph cannot remove a tenants' rule while the probe pool uses it.
+    """
+    if wanted.rule:
+        # Until Rook has made that tenants' pool, what its rule does is not known.
+        return wanted.rule if layout.steps_of(wanted.rule) == wanted.steps else None
+    is_outdated = pool.placed and layout.steps_of(pool.rule) != wanted.steps
+    present_rule = "" if is_outdated else pool.rule
+    actual = layout.pool
+    if not actual or actual.steps == wanted.steps or tenants.cluster.stretched:
+        return present_rule
+    had_its_chance = pool.ready and wanted.placement == pool.placement
+    if not had_its_chance and _rook_follows(actual.steps, wanted.placement, tenants.cluster):
+        return present_rule
+    rule = layout.rule_in_use(wanted.steps)
+    if rule is None and not tenants.all_ready:
+        return None  # The rule may be on its way.
+    if rule is None or (had_its_chance and rule == pool.rule):
+        raise Unplaceable(
+            f"Rook cannot move pool {pool.name} from {' and '.join(actual.steps.takes)} to "
+            f"{' and '.join(wanted.steps.takes)}",
+            "set config.ceph.pool to a new name, which makes a new pool",
+        )
+    return rule
 
 
 def _rook_follows(now: Steps, placement: Placement, cluster: CephCluster) -> bool:

@@ -1,7 +1,7 @@
 """Rook's cluster, its clients and its OSD pods."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from agent.kube.api import Api, Json, dig
@@ -110,3 +110,7 @@ def osd_labels(api: Api, namespace: str) -> list[Mapping[str, str]]:
     return [
         each["metadata"]["labels"] for each in api.items(path, metadata_only=True, labelSelector=OSD_PODS)
     ]
+
+
+def device_classes(labels_of_osds: Iterable[Mapping[str, str]]) -> set[str]:
+    return {labels.get("device-class", "") for labels in labels_of_osds}

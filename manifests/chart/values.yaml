@@ -13,7 +13,7 @@ config: {}
 
 rook:
   enabled: true
-  # The CephBlockPool whose placement the first probe pool copies. Empty: the default storage class's.
+  # The CephBlockPool whose CRUSH rule and size the first probe pool copies. Empty: the default storage class's.
   tenantPool: ""
   # For when Helm sees no CephBlockPool to copy; `prepare` works out what is left empty. See docs/install.md.
   placement:

@@ -41,7 +41,7 @@ metadata:
     app.kubernetes.io/name: storage-proximity
     app.kubernetes.io/component: pool
   annotations:
-    # `prepare` completes the spec from this and from the tenants' CephBlockPool.
+    # `prepare` completes the spec from this and from the tenants' pool.
     storage.node/placement: '{"placementGroups":32}'
     # Lets Rook delete the pool while the probe image is still in it.
     rook.io/force-deletion: "true"
@@ -345,10 +345,19 @@ metadata:
   namespace: rook-ceph
 rules:
   - apiGroups: ["ceph.rook.io"]
+    resources: [cephblockpoolradosnamespaces]
+    verbs: [list]
+  - apiGroups: ["ceph.rook.io"]
     resources: [cephblockpools]
     verbs: [list]
   - apiGroups: ["ceph.rook.io"]
     resources: [cephclusters]
+    verbs: [list]
+  - apiGroups: ["ceph.rook.io"]
+    resources: [cephfilesystems]
+    verbs: [list]
+  - apiGroups: ["ceph.rook.io"]
+    resources: [cephfilesystemsubvolumegroups]
     verbs: [list]
   - {"apiGroups":["ceph.rook.io"],"resourceNames":["storage-proximity"],"resources":["cephblockpools"],"verbs":["patch"]}
 ---

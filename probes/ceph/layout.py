@@ -26,6 +26,16 @@ class PoolLayout:
     hosts_without_primary: tuple[str, ...]
 
 
+class PoolRule(NamedTuple):
+    """Where Ceph really puts a pool's data, whatever Rook was asked for."""
+
+    name: str  # Of the CRUSH rule.
+    steps: Steps
+    is_replicated: bool
+    size: int
+    min_size: int
+
+
 class Layout:
     """Ceph's CRUSH map and pools, for deciding where the probe pool fits."""
 
@@ -57,6 +67,19 @@ class Layout:
         """Over the whole cluster, with that many more copies of placement groups."""
         copies = sum(pool["pg_num_target"] * pool["size"] for pool in self._dump["pools"])
         return float(copies + added) / max(len(self._in), 1)
+
+    def rule_of(self, pool: str) -> PoolRule | None:
+        """None if Ceph has no such pool."""
+        for entry in self._dump["pools"]:
+            if entry["pool_name"] == pool:
+                rule, is_replicated = self._rules[entry["crush_rule"]], entry["type"] == maps.REPLICATED
+                return PoolRule(
+                    rule["rule_name"], _steps(rule), is_replicated, entry["size"], entry["min_size"]
+                )
+        return None
+
+    def device_classes(self) -> set[str]:
+        return {device.get("class", "") for device in self._crush["devices"] if device["id"] in self._in}
 
     def steps_of(self, name: str) -> Steps | None:
         return next((_steps(rule) for rule in self._rules.values() if rule["rule_name"] == name), None)

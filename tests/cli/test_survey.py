@@ -11,7 +11,9 @@ from agent.config.schema import Config
 from agent.config.values import Values
 from agent.kube.classes import StorageClass
 from agent.rook.blockpools import BlockPool, Placement
+from agent.rook.placement import counter
 from agent.rook.rook_cluster import CephCluster
+from agent.rook.tenants import of_specs
 
 CLUSTER = CephCluster.of({"metadata": {"name": "rook-ceph", "namespace": "rook-ceph"}})
 
@@ -96,7 +98,7 @@ def test_each_set_of_osds_gets_a_pool_that_the_agents_config_names():
         StorageClass("beta1", True, ("bulk",)),
         StorageClass("beta3", True, ("fast",), is_default=True),
     ]
-    pools = blueprint.pools(Values(), CLUSTER, tenants, classes, [])
+    pools = blueprint.pools(Values(), tenants, of_specs(CLUSTER, tenants, classes), counter([]))
     config = Config.model_validate({"identity": {"sources": ["node-label", "file"], "nodeLabel": "zone"}})
     plan = Blueprint("image", Values(), config, pools, True)
     files, made = plan.files(), [*plan.of_rook()]

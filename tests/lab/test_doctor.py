@@ -154,7 +154,8 @@ def test_two_pools_and_the_stacks_release_selector_are_cured_by_one_install(lab)
     with pytest.raises(LabError, match="where you pushed the image"):
         paste(lab, pools["cure"])
     paste(lab, pools["cure"], IMAGE="registry.example.com/x")
-    assert lab.kube.get(f"{rook.API}/cephblockpools/storage-proximity")["spec"]["deviceClass"] == "hdd"
+    notes = lab.kube.get(f"{rook.API}/cephblockpools/storage-proximity")["metadata"]["annotations"]
+    assert json.loads(notes["storage.node/placement"])["tenantPool"] == "archive"
     assert found(lab, "monitoring") == []
 
 
@@ -170,6 +171,11 @@ def test_a_class_that_comes_later_on_other_osds_gets_a_pool_by_its_cure(lab):
     add("fast", "ssd")
     assert "tenants' pool" in found(lab, "pool", {"config": {"ceph": {"pool": "fast"}}})[0]["message"]
     lab.kube.helm("install", "storage-proximity", CHART)
+    as_prepare_does = {
+        "metadata": {"annotations": {"storage.node/placed": "prepare"}},
+        "spec": {"deviceClass": "ssd", "replicated": {"size": 2}},
+    }
+    lab.kube.merge(f"{rook.API}/cephblockpools/storage-proximity", as_prepare_does)
     add("archive", "hdd")
     (finding,) = uncovered()
     paste(lab, finding["cure"])

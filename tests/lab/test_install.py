@@ -106,19 +106,16 @@ def test_doctor_before_the_install_gives_the_patch_that_rook_needs(lab):
     assert "size 3 by host on ssd OSDs" in said and "The keys will be aes256k" in said
 
 
-def test_the_chart_reads_the_cluster_and_will_not_guess_between_pools(lab):
+def test_the_chart_reads_the_cluster(lab):
     def dry_run(*flags):
         return lab.kube.helm("install", "storage-proximity", CHART, "--dry-run=server", *flags)
 
     assert "v1beta1\nkind: MutatingAdmissionPolicy" in dry_run("--set=preset=taints")
     with pytest.raises(LabError, match="would read its data"):
         dry_run(f"--set=config.ceph.pool={TENANT_POOL}")
-    rook.create(lab.kube, "CephBlockPool", "archive", {"deviceClass": "hdd", "replicated": {"size": 1}})
-    with pytest.raises(LabError, match=r"set rook\.tenantPool"):
-        dry_run()
-    assert "deviceClass: hdd" in dry_run("--set=rook.tenantPool=archive")
-    lab.kube.request("DELETE", f"{rook.API}/cephblockpools/archive")
-    lab.rook.wait_idle()
+    with pytest.raises(LabError, match=r"correct rook\.tenantPool"):
+        dry_run("--set=rook.tenantPool=archive")
+    assert "replicated" not in dry_run("--set=rook.placement.replicas=1")
 
 
 def test_one_helm_install_gives_conditions(lab):

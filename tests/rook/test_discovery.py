@@ -1,68 +1,50 @@
 import pytest
 
-from agent.kube.classes import StorageClass
 from agent.rook import discovery
-from agent.rook.blockpools import BlockPool, Placement
-from agent.rook.rook_cluster import CephCluster
+from agent.rook.blockpools import Placement
+from tests.rook.given import HDD, SSD, asked_for, pools, storage_class
 
-CLUSTER = CephCluster.of({"metadata": {"name": "c", "namespace": "rook"}})
-SSD, HDD, UNPLACED = Placement(3, device_class="ssd"), Placement(2, device_class="hdd"), Placement(0)
-POOLS = [
-    BlockPool("fast", SSD),
-    BlockPool("bulk", HDD),
-    BlockPool("unused", Placement(2, crush_root="cold")),
-    BlockPool("storage-proximity", SSD, ours=True),
-]
-BACKING = {"beta3": POOLS[0], "beta1": POOLS[1]}
-
-
-def storage_class(name, default=False, provisioner="rook.rbd.csi.ceph.com", **parameters):
-    notes = {"storageclass.kubernetes.io/is-default-class": str(default).lower()}
-    metadata = {"name": name, "annotations": notes}
-    return StorageClass.of({"metadata": metadata, "provisioner": provisioner, "parameters": parameters})
-
-
-def test_a_class_is_backed_by_the_pool_of_its_data_in_this_cluster():
-    classes = [
-        storage_class("coded", pool="fast", dataPool="bulk"),
-        storage_class("usual", default=True, pool="fast", clusterID="rook"),
-        storage_class("elsewhere", pool="fast", clusterID="other"),
-        storage_class("files", provisioner="rook.cephfs.csi.ceph.com", pool="fast"),
-        storage_class("typo", pool="fsat"),
-    ]
-    found = discovery.behind(classes, POOLS, CLUSTER)
-    assert [(name, pool.name) for name, pool in found.items()] == [("usual", "fast"), ("coded", "bulk")]
+POOLS = pools(fast=SSD, bulk=HDD, unused=Placement(2, crush_root="cold"))
+CLASSES = storage_class("beta3", default=True, pool="fast"), storage_class("beta1", pool="bulk")
+ON_SSDS, ON_HDDS = SSD.steps("default"), HDD.steps("default")
 
 
 @pytest.mark.parametrize(
-    ("name", "standing", "additional", "backing", "expected"),
+    ("standing", "additional", "classes", "expected"),
     [
-        ("default", UNPLACED, {}, {}, "fast bulk unused"),
-        ("default", UNPLACED, {}, BACKING, "fast bulk"),
-        ("default", HDD, {}, BACKING, "bulk"),
-        ("default", UNPLACED, {"hdd": ["beta1"]}, BACKING, "fast"),
-        ("default", HDD, {"hdd": ["beta1"]}, BACKING, "fast"),
-        ("hdd", UNPLACED, {"hdd": ["beta1", "gone"]}, BACKING, "bulk"),
-        ("hdd", HDD, {"hdd": ["gone"]}, BACKING, ""),
+        (None, {}, (), "fast bulk unused"),
+        (None, {}, CLASSES, "fast"),
+        (ON_HDDS, {}, CLASSES, "bulk"),
+        (None, {"hdd": ["beta1"]}, CLASSES, "fast"),
+        (None, {"ssd": ["beta3"]}, CLASSES, "bulk"),
+        (ON_HDDS, {"hdd": ["beta1"]}, CLASSES, "fast"),
+        (None, {"twin": ["beta3"]}, (CLASSES[0], storage_class("same", pool="fast")), "fast"),
     ],
 )
-def test_each_probe_pool_may_copy_only_its_own_tenants(name, standing, additional, backing, expected):
-    found = discovery.candidates(name, standing, additional, backing, POOLS, CLUSTER)
-    assert [pool.name for pool in found] == expected.split()
+def test_the_first_probe_pool_may_copy_only_its_own_tenants(standing, additional, classes, expected):
+    assert (
+        list(discovery.for_first_pool(asked_for(POOLS, *classes), additional, standing)) == expected.split()
+    )
 
 
 @pytest.mark.parametrize(
-    ("other", "sole", "called"),
+    ("other", "device_classes", "called"),
     [
-        (HDD, "", "hdd"),
-        (Placement(2, device_class="ssd", crush_root="default"), "", None),
-        (Placement(2), "", "all"),
-        (Placement(2), "ssd", None),
-        (Placement(2, crush_root="Rack_2", hybrid=("ssd", "hdd")), "", "rack-2-ssd-hdd"),
+        (HDD, "ssd hdd", "hdd"),
+        (Placement(2, device_class="ssd", crush_root="default"), "ssd hdd", "default"),
+        (Placement(2), "ssd hdd", "all"),
+        (Placement(2), "ssd", "default"),
+        (Placement(2, crush_root="Rack_2", hybrid=("ssd", "hdd")), "ssd hdd", "rack-2-ssd-hdd"),
     ],
 )
-def test_a_further_pool_is_called_after_its_osds(other, sole, called):
-    backing = {"beta3": POOLS[0], "beta1": BlockPool("other", other)}
-    osds = [{"device-class": kind} for kind in ("ssd", sole or "hdd")]
-    assert discovery.uncovered(SSD, {}, backing, CLUSTER, osds) == ({called: ["beta1"]} if called else {})
-    assert discovery.uncovered(SSD, {"mine": ["beta1"]}, backing, CLUSTER, osds) == {}
+def test_an_additional_pool_is_called_after_its_osds_unless_it_has_a_name(other, device_classes, called):
+    theirs = asked_for(pools(fast=SSD, bulk=other), *CLASSES, device_classes=device_classes.split())
+    assert discovery.pools_by_class(theirs, ON_SSDS, {}) == {"beta3": "default", "beta1": called}
+    named = discovery.pools_by_class(theirs, ON_SSDS, {"mine": ["beta1"]})
+    assert named["beta1"] == ("default" if called == "default" else "mine")
+
+
+def test_a_class_that_is_listed_with_one_on_other_osds_gets_a_name_that_is_free():
+    theirs = asked_for(POOLS, *CLASSES, storage_class("archive", pool="unused"))
+    found = discovery.pools_by_class(theirs, ON_SSDS, {"hdd": ["archive", "beta1"]})
+    assert discovery.by_pool(found) == {"hdd": ["archive"], "hdd-2": ["beta1"]}

@@ -2,62 +2,31 @@ from dataclasses import replace
 
 import pytest
 
+from agent.rook import tenants
 from agent.rook.blockpools import BlockPool, Placement, PoolChange, Request
-from agent.rook.placement import AmbiguousTenantPool, Unplaceable, choose, next_change
-from agent.rook.rook_cluster import CephCluster
-from probes.ceph.layout import Layout, Steps
-
-CLUSTER = CephCluster.of({"metadata": {"name": "c", "namespace": "n"}})
-SSD, HDD = Placement(3, device_class="ssd"), Placement(2, device_class="hdd")
-
-
-def pools(**placements):
-    return [BlockPool(name, placement) for name, placement in placements.items()]
+from agent.rook.placement import (
+    AmbiguousTenantPool,
+    Unplaceable,
+    next_change,
+    of_additional_pool,
+    of_first_pool,
+)
+from agent.rook.tenants import Shape
+from probes.ceph.layout import Steps
+from tests.rook import given
+from tests.rook.given import CLUSTER, HDD, SSD, asked_for, ceph_pool, pools, storage_class
 
 
 def layout(hosts, osds_each=1, groups=0, leaders=None, others=0, take="default", splitting=False):
-    """A flat cluster; with `groups`, the probe pool exists. `others` are the tenants' groups."""
-    osds = range(hosts * osds_each)
-    items = [[{"id": osd, "weight": 1} for osd in osds if osd // osds_each == host] for host in range(hosts)]
-    buckets = [
-        {"id": -3 - n, "name": f"h{n}", "type_name": "host", "items": each} for n, each in enumerate(items)
-    ]
-    children = [{"id": bucket["id"], "weight": 1} for bucket in buckets]
-    buckets += [
-        {"id": -1 - n, "name": name, "type_name": "root", "items": children}
-        for n, name in enumerate(("default", "cold"))
-    ]
-
-    def rule(number, name):
-        first = {"op": "take", "item": -1 - (name == "cold"), "item_name": name}
-        return {
-            "rule_id": number,
-            "rule_name": f"rule{number}",
-            "steps": [first, {"op": "chooseleaf_firstn", "type": "host"}],
-        }
-
-    def pool(name, number, count):
-        counts = dict.fromkeys(("pg_num", "pg_num_target", "pg_placement_num_target"), count)
-        return {
-            "pool_name": name,
-            "type": 1,
-            "size": 3,
-            "crush_rule": number,
-            "pg_placement_num": count - splitting,
-            **counts,
-        }
-
-    state = {"in": 1, "up": 1, "primary_affinity": 1, "public_addrs": {"addrvec": []}}
-    dump = {
-        "osds": [{"osd": osd, **state} for osd in osds],
-        "pools": [pool("tenants", 0, others), *([pool("probe", 1, groups)] if groups else [])],
-    }
-    crush = {"buckets": buckets, "rules": [rule(0, "default"), rule(1, take)]}
-    return Layout(dump, crush, list(osds if leaders is None else range(leaders)), "probe")
+    """With `groups`, the probe pool exists. `others` are the tenants' groups."""
+    ours = {"probe": ceph_pool(take, groups=groups, splitting=splitting)} if groups else {}
+    return given.layout(hosts, osds_each, leaders, tenants=ceph_pool("default", groups=others), **ours)
 
 
 def chosen(found, hosts=3, osds_each=1, now=None, **request):
-    return choose(Request(**request), found, CLUSTER, now, layout(hosts, osds_each).count)
+    return of_first_pool(
+        Request(**request), asked_for(found), {}, now, layout(hosts, osds_each).count
+    ).placement
 
 
 @pytest.mark.parametrize(
@@ -102,9 +71,42 @@ def test_it_will_not_guess_between_pools_but_a_later_one_does_not_unsettle_it():
         chosen(both, tenant_pool="typo")
 
 
-def step(found, **state):
-    pool = BlockPool("probe", Placement(3), ours=True, ready=True, placed=True, groups=32)
-    return next_change(replace(pool, **state), [], CLUSTER, found)
+def test_an_additional_pool_copies_the_sturdiest_pool_on_the_osds_of_its_first_class():
+    found = pools(a=HDD, b=replace(HDD, replicas=3), c=SSD)
+    theirs = asked_for(found, *(storage_class(each.name, pool=each.name) for each in found))
+    assert of_additional_pool(["c", "b", "a", "gone"], theirs).placement == found[1].placement
+    assert of_additional_pool(["gone"], theirs) is None
+
+
+def step(found, theirs=None, **state):
+    pool = replace(BlockPool("probe", Placement(3), ours=True, ready=True, placed=True, groups=32), **state)
+    theirs = tenants.as_in_ceph(theirs or asked_for(), found)
+    if pool.placed or not pool.placement.replicas:
+        wanted = of_first_pool(
+            pool.request or Request(), theirs, {}, found.pool and found.pool.steps, found.count
+        )
+    else:
+        wanted = Shape.of(pool.placement, CLUSTER)
+    return next_change(pool, wanted, theirs, found)
+
+
+def test_i7_the_probe_pool_follows_a_rule_that_was_set_in_the_toolbox():
+    found = given.layout(volumes=ceph_pool("default~ssd"), probe=ceph_pool("default", groups=32))
+    change = step(found, asked_for(pools(volumes=Placement(3))))
+    assert change == PoolChange(SSD, crush_updates=True, groups=32, rule="")
+
+
+def test_a_rule_that_rook_cannot_make_is_borrowed_from_the_first_step_on():
+    theirs, custom = asked_for(pools(volumes=Placement(3))), ("default~ssd", "cold")
+    first = step(given.layout(volumes=ceph_pool(*custom)), theirs, placement=Placement(0), placed=False)
+    assert first == PoolChange(SSD, crush_updates=False, groups=32, rule="volumes-rule")
+    made = given.layout(volumes=ceph_pool(*custom), probe=ceph_pool(*custom, groups=32))
+    assert step(made, theirs, placement=SSD, rule="volumes-rule") is None
+
+
+def test_a_pool_whose_parameters_name_a_rule_is_copied_only_once_it_exists():
+    theirs = asked_for([BlockPool("volumes", Placement(3), rule="fast")])
+    assert step(given.layout(), theirs, placement=Placement(0), placed=False) is None
 
 
 def test_more_replicas_than_hosts_are_never_asked_of_rook():
@@ -136,10 +138,10 @@ def test_groups_double_while_a_host_leads_none_and_ceph_has_room(found, groups):
 
 
 def test_a_rule_that_rook_will_not_change_is_replaced_by_one_that_exists():
-    assert step(layout(3, groups=32, take="cold")) == PoolChange(rule="rule0")
-    assert step(layout(3, groups=32, take="cold"), ready=False, rule="rule0") is None
+    assert step(layout(3, groups=32, take="cold")) == PoolChange(rule="tenants-rule")
+    assert step(layout(3, groups=32, take="cold"), ready=False, rule="tenants-rule") is None
     assert step(layout(3, groups=32), rule="gone") == PoolChange(rule="")
     moved = step(layout(3, groups=32, take="cold"), placement=Placement(1, crush_root="cold"))
-    assert moved == PoolChange(Placement(3), crush_updates=True, groups=32, rule="rule0")
+    assert moved == PoolChange(Placement(3), crush_updates=True, groups=32, rule="tenants-rule")
     with pytest.raises(Unplaceable, match=r"from default to cold; set config\.ceph\.pool to a new name"):
         step(layout(3, groups=32), placement=Placement(3, crush_root="cold"), placed=False)

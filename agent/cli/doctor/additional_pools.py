@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from agent.cli.doctor.context import DoctorContext, Finding
 from agent.cli.shared import installation
+from agent.rook import discovery
 from agent.rook.blockpools import BlockPool
 from agent.rook.placement import described
+from agent.rules.inputs import MAIN_POOL
 from agent.rules.units import listed
 
 # Their scheduler does not try a pod again when its labels change (kubernetes/kubernetes#135394).
@@ -15,35 +17,41 @@ FLUSH = "--pod-max-in-unschedulable-pods-duration"
 
 
 def check(
-    doctor: DoctorContext,
-    pools: Sequence[BlockPool],
-    backing: Mapping[str, BlockPool],
-    uncovered: Mapping[str, list[str]],
+    doctor: DoctorContext, pools: Sequence[BlockPool], called_for: Mapping[str, str]
 ) -> Iterator[Finding]:
-    config, by_name = doctor.intent.config, {pool.name: pool for pool in pools}
-    for entry in config.pools:
-        ours = by_name.get(entry.pool)
-        if not any(name in backing for name in entry.storage_classes):
-            message = (
-                f"No CephBlockPool is behind {listed(entry.storage_classes)}, which pool {entry.name} is for."
-            )
+    """`called_for` gives the probe pool that each storage class of this Ceph cluster calls for."""
+    by_name = {pool.name: pool for pool in pools}
+    for entry in doctor.intent.config.pools:
+        ours, classes = by_name.get(entry.pool), listed(entry.storage_classes)
+        if called_for.keys().isdisjoint(entry.storage_classes):
+            message = f"No pool of this Ceph cluster is behind {classes}, which pool {entry.name} is for."
             yield Finding("error", f"{message} Correct config.pools.", "kubectl get storageclasses -o yaml")
         elif ours and ours.ready:
-            yield Finding(
-                "ok", f"The probe pool for {listed(entry.storage_classes)} has {described(ours.placement)}."
-            )
+            yield Finding("ok", f"The probe pool for {classes} has {described(ours.placement, ours.rule)}.")
         elif not doctor.foreseeing:
             cure = doctor.kubectl("logs", "deployment/storage-proximity-prepare")
             yield Finding("error", f"Rook has not applied CephBlockPool {entry.pool}.", cure)
+    yield from _uncovered(doctor, called_for)
+
+
+def _uncovered(doctor: DoctorContext, called_for: Mapping[str, str]) -> Iterator[Finding]:
+    """The classes that are served by a probe pool on other OSDs than their own."""
+    config = doctor.intent.config
+    served_by = {name: pool for pool, names in config.classes().items() for name in names}
+    uncovered = {
+        name: pool
+        for name, pool in called_for.items()
+        # Values that are not installed yet may have their own names for the pools.
+        if pool not in (MAIN_POOL, served_by.get(name)) and not (doctor.foreseeing and name in served_by)
+    }
     if not uncovered:
         return
-    entries: list[dict[str, object]] = [each.model_dump(mode="json", by_alias=True) for each in config.pools]
-    for name, classes in uncovered.items():
-        if known := next((each for each in entries if each["name"] == name), None):
-            known["storageClasses"] = [*config.classes()[name], *classes]
-        else:
-            entries.append({"name": name, "pool": f"{config.ceph.pool}-{name}", "storageClasses": classes})
-    names = listed([name for classes in uncovered.values() for name in classes], 8)
+    in_ceph = {entry.name: entry.pool for entry in config.pools}
+    entries: list[dict[str, object]] = [
+        {"name": name, "pool": in_ceph.get(name, f"{config.ceph.pool}-{name}"), "storageClasses": classes}
+        for name, classes in discovery.by_pool(served_by | uncovered).items()
+    ]
+    names = listed(sorted(uncovered), 8)
     if doctor.foreseeing and "pools" not in config.model_fields_set:
         by_hand = f"Under Argo CD, set config.pools to {json.dumps(entries)}."
         yield Finding("ok", f"Helm will add a probe pool for {names}. {by_hand}")

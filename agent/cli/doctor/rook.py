@@ -1,14 +1,15 @@
 """Will Rook make the probe pool and the keys, and leave Ceph healthy?"""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from agent.cli.doctor import additional_pools
 from agent.cli.doctor.context import DoctorContext, Finding, Level, Settings, Variable
 from agent.kube import classes
-from agent.rook import blockpools, discovery, placement, rook_cluster
-from agent.rook.blockpools import FORCE_DELETION, BlockPool, Placement, Request
+from agent.rook import blockpools, discovery, placement, rook_cluster, tenants
+from agent.rook.blockpools import FORCE_DELETION, BlockPool, Request
 from agent.rook.rook_cluster import CephCluster
+from agent.rook.tenants import Shape
 from agent.rules.inputs import MAIN_POOL
 from agent.rules.units import listed
 from probes.ceph.image import agent_caps
@@ -21,8 +22,12 @@ MONITORS = Variable("{${MONITORS:?set it to their addresses, with commas}}")
 
 def pool(doctor: DoctorContext) -> Iterator[Finding]:
     name, cluster = doctor.intent.config.ceph.pool, doctor.cluster
-    storage_classes = classes.fetch_all(doctor.api)
-    named = [pool for each in storage_classes for pool in each.rbd_pools]
+    named = [
+        pool
+        for each in classes.fetch_all(doctor.api)
+        for pool in (*each.rbd_pools, each.filesystem_pool)
+        if pool
+    ]
     pools = blockpools.fetch_all(doctor.api, doctor.namespace)
     ours = next((each for each in pools if each.name == name), None)
     if name in named or (ours and not ours.ours):
@@ -45,7 +50,7 @@ def pool(doctor: DoctorContext) -> Iterator[Finding]:
             doctor.kubectl("annotate", "--overwrite", "cephblockpool", name, f"{FORCE_DELETION}=true"),
         )
     else:
-        yield from _placement(doctor, cluster, pools, ours, discovery.behind(storage_classes, pools, cluster))
+        yield from _placement(doctor, cluster, pools, ours)
 
 
 def _no_cluster(doctor: DoctorContext) -> Iterator[Finding]:
@@ -93,66 +98,64 @@ def _request(doctor: DoctorContext, pools: Sequence[BlockPool], ours: BlockPool 
 
 
 def _placement(
-    doctor: DoctorContext,
-    cluster: CephCluster,
-    pools: Sequence[BlockPool],
-    ours: BlockPool | None,
-    backing: Mapping[str, BlockPool],
+    doctor: DoctorContext, cluster: CephCluster, pools: Sequence[BlockPool], ours: BlockPool | None
 ) -> Iterator[Finding]:
-    osds = rook_cluster.osd_labels(doctor.api, doctor.namespace)
-    request, count = _request(doctor, pools, ours), placement.counter(osds)
-    standing = ours.placement if ours and ours.placement.replicas else None
-    # The pools that storage classes name are the likeliest to be the tenants'.
-    tenants = [pool.name for pool in (*backing.values(), *placement.tenant_pools(pools))]
-    likely = pools
-    if not request.names_osds:
-        additional = doctor.intent.config.classes()
-        likely = discovery.candidates(
-            MAIN_POOL, standing or Placement(0), additional, backing, pools, cluster
-        )
-    # Where Helm reads the cluster, it gives the first probe pool to the default class.
-    first = [pool.placement for pool in backing.values() if pool in likely][:1]
+    request = _request(doctor, pools, ours)
+    # Only `prepare` can read the rules that Ceph really uses, so its word stands while it is asked the same.
+    if ours and ours.class_pools and ours.placement.replicas and request.asks_the_same(ours.request):
+        yield _progress(doctor, ours, Shape.of(ours.placement, cluster, ours.rule))
+        yield from additional_pools.check(doctor, pools, ours.class_pools.pools)
+        return
+
+    osds, additional = rook_cluster.osd_labels(doctor.api, doctor.namespace), doctor.intent.config.classes()
+    theirs = tenants.fetch(doctor.api, cluster, pools, rook_cluster.device_classes(osds))
+    count = placement.counter(osds)
+    standing = Shape.of(ours.placement, cluster, ours.rule) if ours and ours.placement.replicas else None
     try:
-        if standing and not doctor.foreseeing and ours and not ours.placed:
-            wanted = standing
+        if standing and ours and not ours.placed and not doctor.foreseeing:
+            wanted = standing  # The operator wrote it.
         else:
-            now = next((placement.steps(each, cluster) for each in filter(None, (standing, *first))), None)
-            wanted = placement.choose(request, likely, cluster, now, count)
+            present_rule = standing.steps if standing else None
+            wanted = placement.of_first_pool(request, theirs, additional, present_rule, count)
     except placement.Unplaceable as error:
-        named = bool(request.tenant_pool) or isinstance(error, placement.AmbiguousTenantPool)
-        settings: Settings = {TENANT_POOL: next(iter(tenants), "")} if named else NO_PLACEMENT
-        yield Finding("error", _sentence(error), settings=settings)
+        # The pools that storage classes name are the likeliest to be the tenants'.
+        likeliest = next(
+            (name for name in (*theirs.pool_of_class.values(), *theirs.pools) if name in theirs.pools), ""
+        )
+        needs_a_name = bool(request.tenant_pool) or isinstance(error, placement.AmbiguousTenantPool)
+        yield Finding(
+            "error", _sentence(error), settings={TENANT_POOL: likeliest} if needs_a_name else NO_PLACEMENT
+        )
         return
     try:
-        if wanted not in [each.placement for each in placement.tenant_pools(pools)]:
-            placement.check_fits(wanted, cluster, count)
+        if wanted not in theirs.pools.values():
+            placement.check_fits(wanted.placement, cluster, count)
     except placement.Unplaceable as error:
         yield Finding("error", f"{_sentence(error)} Its unclean groups block drains.", settings=NO_PLACEMENT)
         return
     if doctor.foreseeing:
-        yield Finding("ok", f"Rook is here, and will make the probe pool with {placement.described(wanted)}.")
+        described = placement.described(wanted.placement, wanted.rule)
+        yield Finding("ok", f"Rook is here, and will make the probe pool with {described}.")
     else:
         yield _progress(doctor, ours, wanted)
+    # A class whose pool was made in Ceph's toolbox is left to `prepare`, which can see it.
+    unseen = dict.fromkeys(theirs.pool_of_class, MAIN_POOL)
     yield from additional_pools.check(
-        doctor,
-        pools,
-        backing,
-        discovery.uncovered(wanted, doctor.intent.config.classes(), backing, cluster, osds),
+        doctor, pools, unseen | discovery.pools_by_class(theirs, wanted.steps, additional)
     )
 
 
-def _progress(doctor: DoctorContext, ours: BlockPool | None, wanted: Placement) -> Finding:
+def _progress(doctor: DoctorContext, ours: BlockPool | None, wanted: Shape) -> Finding:
+    described = placement.described(wanted.placement, wanted.rule)
     if ours is None:
         return Finding("error", f"CephBlockPool {doctor.intent.config.ceph.pool} is gone.", doctor.apply({}))
-    if ours.placement != wanted:
+    if ours.placement != wanted.placement:
         cure = doctor.kubectl("logs", "deployment/storage-proximity-prepare")
-        return Finding(
-            "error", f"`prepare` has not given the probe pool {placement.described(wanted)}.", cure
-        )
+        return Finding("error", f"`prepare` has not given the probe pool {described}.", cure)
     if not ours.ready:
         cure = doctor.kubectl("describe", "cephblockpool", ours.name)
         return Finding("error", f"Rook has not applied CephBlockPool {ours.name}.", cure)
-    return Finding("ok", f"The probe pool has {placement.described(wanted)}.")
+    return Finding("ok", f"The probe pool has {described}.")
 
 
 def _sentence(error: placement.Unplaceable) -> str:

@@ -1,7 +1,7 @@
 """What a survey asks of Rook and Kubernetes. Pure. It is the chart in small, under names of its own."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +10,10 @@ from agent.config.schema import Config
 from agent.config.values import Values
 from agent.controller import placeholder_pods
 from agent.kube.api import Json
-from agent.kube.classes import StorageClass
 from agent.rook import blockpools, discovery, placement
-from agent.rook.blockpools import BlockPool, Placement
-from agent.rook.rook_cluster import CephCluster
+from agent.rook.blockpools import BlockPool
+from agent.rook.placement import Count
+from agent.rook.tenants import Shape, Tenants
 from agent.rules.inputs import MAIN_POOL
 from probes.ceph.image import agent_caps
 
@@ -29,7 +29,7 @@ class SurveyPool(NamedTuple):
 
     name: str
     classes: Sequence[str]
-    placement: Placement
+    shape: Shape
     groups: int
 
     @property
@@ -37,31 +37,23 @@ class SurveyPool(NamedTuple):
         return NAME if self.name == MAIN_POOL else f"{NAME}-{self.name}"
 
 
-def pools(
-    values: Values,
-    cluster: CephCluster,
-    existing: Sequence[BlockPool],
-    classes: Sequence[StorageClass],
-    osds: Sequence[Mapping[str, str]],
-) -> list[SurveyPool]:
+def pools(values: Values, existing: Sequence[BlockPool], tenants: Tenants, count: Count) -> list[SurveyPool]:
     """One for each set of OSDs that a storage class uses. Raises Unplaceable."""
-    count, backing = placement.counter(osds), discovery.behind(classes, existing, cluster)
-    first = next((pool.name for pool in backing.values()), "")
     request = placement.requested(values.rook, existing)
-    request = request.model_copy(update={"tenant_pool": request.tenant_pool or first})
-    main = placement.choose(request, existing, cluster, None, count)
-    if not placement.tenant_pools(existing):
-        placement.check_fits(main, cluster, count)
-    additional = discovery.uncovered(main, {}, backing, cluster, osds)
+    first = placement.of_first_pool(request, tenants, {}, None, count)
+    if not tenants.pools:
+        placement.check_fits(first.placement, tenants.cluster, count)
 
-    def groups(where: Placement) -> int:
-        hosts = count(placement.steps(where, cluster).takes[0], "host")
-        return min(placement.power_of_two(max(MIN_GROUPS, GROUPS_PER_HOST * hosts)), placement.MAX_GROUPS)
+    def pool(name: str, classes: Sequence[str], shape: Shape) -> SurveyPool:
+        hosts = count(shape.placement.steps(tenants.cluster.crush_root).takes[0], "host")
+        groups = min(placement.power_of_two(max(MIN_GROUPS, GROUPS_PER_HOST * hosts)), placement.MAX_GROUPS)
+        return SurveyPool(name, classes, shape, groups)
 
-    chosen = {MAIN_POOL: main} | {name: backing[names[0]].placement for name, names in additional.items()}
-    return [
-        SurveyPool(name, additional.get(name, ()), where, groups(where)) for name, where in chosen.items()
-    ]
+    found = [pool(MAIN_POOL, (), first)]
+    for name, classes in discovery.by_pool(discovery.pools_by_class(tenants, first.steps, {})).items():
+        if shape := placement.of_additional_pool(classes, tenants):
+            found.append(pool(name, classes, shape))
+    return found
 
 
 def split(image: str) -> tuple[str, str]:
@@ -100,8 +92,10 @@ class Blueprint:
             return
         names, rook = [pool.in_ceph for pool in self.pools], {"apiVersion": "ceph.rook.io/v1"}
         for pool in self.pools:
-            spec = _present(pool.placement.patch(crush_updates=False)) | {"quotas": {"maxSize": "4Gi"}}
+            spec = _present(pool.shape.placement.patch(crush_updates=False)) | {"quotas": {"maxSize": "4Gi"}}
             spec["parameters"] |= {"pg_autoscale_mode": "off", "pg_num": str(pool.groups)}
+            if pool.shape.rule:
+                spec["parameters"]["crush_rule"] = pool.shape.rule
             metadata = {"name": pool.in_ceph, "annotations": {blockpools.FORCE_DELETION: "true"}}
             yield rook | {"kind": "CephBlockPool", "metadata": metadata, "spec": spec}
         reader = agent_caps(*names, writes=self.config.probes.writes)

@@ -15,11 +15,10 @@ from agent.cli.survey.scaffold import Scaffold
 from agent.cli.survey.survey_report import report
 from agent.config import values
 from agent.config.load import ConfigError
-from agent.kube import classes
 from agent.kube.errors import ApiError
 from agent.kube.node import Node, fetch_all
-from agent.rook import blockpools, rook_cluster
-from agent.rook.placement import Unplaceable
+from agent.rook import blockpools, rook_cluster, tenants
+from agent.rook.placement import Unplaceable, counter
 from agent.rules import units
 from probes.text import printable
 
@@ -49,8 +48,9 @@ def _blueprint(doctor: DoctorContext, image: str | None) -> Blueprint:
         cure = "correct -n, or for external Ceph make the pool and keys that `doctor` names, and pass -f"
         raise click.ClickException(printable(f"no Rook in namespace {namespace} can make a pool; {cure}"))
     existing, osds = blockpools.fetch_all(api, namespace), rook_cluster.osd_labels(api, namespace)
+    theirs = tenants.fetch(api, doctor.cluster, existing, rook_cluster.device_classes(osds))
     try:
-        pools = blueprint.pools(given, doctor.cluster, existing, classes.fetch_all(api), osds)
+        pools = blueprint.pools(given, existing, theirs, counter(osds))
     except Unplaceable as error:
         raise ConfigError(str(error)) from error
     return Blueprint(image, given, intent.config, pools, prepares=True)

@@ -1,10 +1,27 @@
 {{/*
 The additional probe pools: those in config.pools, or else one for each further set of OSDs that is behind a
-storage class. agent/rook/discovery.py finds the same.
+storage class. `prepare` works that out from Ceph's own rules, and notes it on the first probe pool. But the
+agents' keys and config must name every pool, so a class that it has not seen yet goes by Rook's specs here.
 */}}
 
-{{/* -> a JSON list, as config.pools is written. */}}
-{{- define "sp.pools" -}}{{ (include "sp.discovered" . | fromJson).further | toJson }}{{- end }}
+{{/* -> a JSON list, as config.pools is written. Many templates ask, and the cluster is read once. */}}
+{{- define "sp.pools" -}}
+{{- if not (hasKey . "pools") }}
+{{- $pools := list }}
+{{- if kindIs "slice" .Values.config.pools }}
+{{- range .Values.config.pools }}
+{{- $classes := include "sp.valuesAt" (list . "storageClasses") | fromJsonArray | toStrings }}
+{{- $pools = append $pools (dict "name" (.name | default "" | toString) "pool" (.pool | default "" | toString) "storageClasses" $classes) }}
+{{- end }}
+{{- else if .Values.rook.enabled }}
+{{- range $name, $classes := omit (include "sp.classesByPool" . | fromJson) "default" }}
+{{- $pools = append $pools (dict "name" $name "pool" (printf "%s-%s" (include "sp.pool" $) $name) "storageClasses" $classes) }}
+{{- end }}
+{{- end }}
+{{- $_ := set . "pools" (toJson $pools) }}
+{{- end }}
+{{- .pools }}
+{{- end }}
 
 {{- define "sp.severalPools" -}}{{ if include "sp.pools" . | fromJsonArray }}true{{ end }}{{- end }}
 
@@ -15,83 +32,96 @@ storage class. agent/rook/discovery.py finds the same.
 {{- toJson $names }}
 {{- end }}
 
-{{/* Many templates ask, and the cluster is read once. */}}
-{{- define "sp.discovered" -}}
-{{- if not (hasKey . "discovered") }}{{ $_ := set . "discovered" (include "sp.discover" .) }}{{ end }}
-{{- .discovered }}
-{{- end }}
-
-{{/* (list placement defaultRoot soleClass) -> a pool's name for those OSDs. */}}
-{{- define "sp.called" -}}
-{{- $placement := first . }}
-{{- $kinds := list $placement.deviceClass }}
-{{- with $placement.replicated.hybridStorage }}{{ $kinds = list .primaryDeviceClass .secondaryDeviceClass }}{{ end }}
-{{- $words := concat (without (list $placement.crushRoot) (index . 1)) (without $kinds (last .)) | compact }}
-{{- $name := regexReplaceAll "[^a-z0-9]+" (join "-" $words | lower) "-" | trunc 40 | trimAll "-" }}
+{{/* (list spec defaultRoot soleClass) -> a name for the OSDs that a pool's spec asks for. */}}
+{{- define "sp.osds" -}}
+{{- $spec := first . }}
+{{- $kinds := list $spec.deviceClass }}
+{{- with ($spec.replicated | default dict).hybridStorage }}{{ $kinds = list .primaryDeviceClass .secondaryDeviceClass }}{{ end }}
+{{- $words := concat (without (list $spec.crushRoot) (index . 1)) (without $kinds (last .)) | compact }}
+{{- with ($spec.parameters | default dict).crush_rule }}{{ $words = list "rule" . }}{{ end }}
+{{- $name := regexReplaceAll "[^a-z0-9]+" (join "-" $words | lower) "-" | trimAll "-" | trunc 40 | trimSuffix "-" }}
 {{- ternary "all" $name (has $name (list "" "default")) }}
 {{- end }}
 
-{{/* -> {"further": [...], "main": a tenants' pool on ceph.pool's OSDs, if a class tells of one} */}}
-{{- define "sp.discover" -}}
-{{- $isListed := kindIs "slice" .Values.config.pools }}
-{{- $further := list }}
-{{- $listed := list }}
-{{- range .Values.config.pools }}
-{{- $classes := include "sp.valuesAt" (list . "storageClasses") | fromJsonArray | toStrings }}
-{{- $further = append $further (dict "name" (.name | default "" | toString) "pool" (.pool | default "" | toString) "storageClasses" $classes) }}
-{{- $listed = concat $listed $classes }}
+{{/* -> {"specs": each tenants' pool's by its name in Ceph, "firstOf": each filesystem's default data pool} */}}
+{{- define "sp.tenantPools" -}}
+{{- $specs := dict }}
+{{- $firstOf := dict }}
+{{- range (include "sp.lookup" (list . "CephBlockPool") | fromJson).items }}
+{{- if include "sp.isTenants" . }}{{ $_ := set $specs .metadata.name .spec }}{{ end }}
 {{- end }}
-{{- $main := "" }}
-{{- if .Values.rook.enabled }}
-{{- $root := include "sp.crushRoot" . }}
-{{- $blockPools := (include "sp.lookup" (list . "CephBlockPool") | fromJson).items }}
-{{- $kinds := list }}
+{{- range $filesystem := (include "sp.lookup" (list . "CephFilesystem") | fromJson).items }}
+{{- range $number, $spec := $filesystem.spec.dataPools }}
+{{- $name := printf "%s-%s" $filesystem.metadata.name ($spec.name | default (printf "data%d" $number)) }}
+{{- if and $spec.name $filesystem.spec.preservePoolNames }}{{ $name = $spec.name }}{{ end }}
+{{- $_ := set $specs $name $spec }}
+{{- if not $number }}{{ $_ = set $firstOf $filesystem.metadata.name $name }}{{ end }}
+{{- end }}
+{{- end }}
+{{- dict "specs" $specs "firstOf" $firstOf | toJson }}
+{{- end }}
+
+{{/* -> a JSON list of [class, its data pool] for this Ceph cluster: the default class first, then RBD's. */}}
+{{- define "sp.classes" -}}
+{{- $ids := dict "" "" .Release.Namespace "" }}
+{{- range $kind := list "CephBlockPoolRadosNamespace" "CephFilesystemSubVolumeGroup" }}
+{{- range $part := (include "sp.lookup" (list $ $kind) | fromJson).items }}
+{{- with dig "status" "info" "clusterID" "" $part }}{{ $_ := set $ids . ($part.spec.dataPoolName | default "") }}{{ end }}
+{{- end }}
+{{- end }}
+{{- $firstOf := (include "sp.tenantPools" . | fromJson).firstOf }}
+{{- $ranked := dict }}
+{{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items }}
+{{- $given := .parameters | default dict }}
+{{- $id := $given.clusterID | default "" }}
+{{- $isRbd := hasSuffix "rbd.csi.ceph.com" .provisioner }}
+{{- if and (or $isRbd (hasSuffix "cephfs.csi.ceph.com" .provisioner)) (hasKey $ids $id) }}
+{{- $pool := coalesce $given.dataPool $given.pool (get $ids $id) (get $firstOf ($given.fsName | default "")) | default "" }}
+{{- $isDefault := eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true" }}
+{{- $_ := set $ranked (printf "%t %t %s" (not $isDefault) (not $isRbd) .metadata.name) (list .metadata.name $pool) }}
+{{- end }}
+{{- end }}
 {{- $classes := list }}
-{{- if $blockPools }}
-{{- $classes = (lookup "storage.k8s.io/v1" "StorageClass" "" "").items }}
+{{- range $ranked }}{{ $classes = append $classes . }}{{ end }}
+{{- toJson $classes }}
+{{- end }}
+
+{{/* -> the storage classes of each probe pool, as JSON. ceph.pool is named "default". */}}
+{{- define "sp.classesByPool" -}}
+{{- $groups := dict }}
+{{- $specs := (include "sp.tenantPools" . | fromJson).specs }}
+{{- if $specs }}
+{{- $root := include "sp.crushRoot" . }}
+{{- $kinds := list }}
 {{- range (lookup "apps/v1" "Deployment" .Release.Namespace "").items }}
 {{- if eq (dig "metadata" "labels" "app" "" .) "rook-ceph-osd" }}{{ $kinds = append $kinds (dig "metadata" "labels" "device-class" "" .) | uniq }}{{ end }}
 {{- end }}
-{{- end }}
 {{- $sole := ternary (first $kinds) "" (eq (len $kinds) 1) }}
+{{- $osdsOf := dict }}
+{{- range $pool, $spec := $specs }}{{ $_ := set $osdsOf $pool (include "sp.osds" (list $spec $root $sole)) }}{{ end }}
+{{- $classes := include "sp.classes" . | fromJsonArray }}
 
-{{- $called := dict }}
-{{- $standing := "" }}
-{{- $ours := list }}
-{{- range $blockPools }}
-{{- $placement := include "sp.placement" .spec | fromJson }}
-{{- $name := include "sp.called" (list $placement $root $sole) }}
-{{- if not $placement.replicated.size }}
-{{- else if eq .metadata.name (include "sp.pool" $) }}{{ $standing = $name }}
-{{- else if eq (dig "metadata" "labels" "app.kubernetes.io/name" "" .) "storage-proximity" }}{{ $ours = append $ours $name }}
-{{- else if not (or .spec.name .metadata.deletionTimestamp) }}{{ $_ := set $called .metadata.name $name }}
+{{- /* ceph.pool copies rook.tenantPool, or stays where it is while tenants are there, or serves the first class. */}}
+{{- $standing := include "sp.standingPool" . | fromJson }}
+{{- $first := list (get $osdsOf (.Values.rook.tenantPool | default "")) }}
+{{- if dig "spec" "replicated" "size" 0 $standing }}
+{{- $osds := include "sp.osds" (list $standing.spec $root $sole) }}
+{{- if has $osds (values $osdsOf) }}{{ $first = append $first $osds }}{{ end }}
 {{- end }}
-{{- end }}
+{{- range $classes }}{{ $first = append $first (get $osdsOf (last .)) }}{{ end }}
+{{- $first = compact $first | first | default "" }}
 
-{{- $groups := dict }}
-{{- $ranked := list }}
+{{- $notes := dig "metadata" "annotations" dict $standing }}
+{{- $seen := (get $notes "storage.node/classes" | fromJson).pools | default dict }}
+{{- $asked := (get $notes "storage.node/placement" | fromJson).tenantPool | default "" }}
+{{- if ne $asked (.Values.rook.tenantPool | default "") }}{{ $seen = dict }}{{ end }}
 {{- range $classes }}
-{{- $parameters := .parameters | default dict }}
-{{- $pool := $parameters.dataPool | default $parameters.pool | default "" }}
-{{- $here := has ($parameters.clusterID | default "") (list "" $.Release.Namespace) }}
-{{- if and (hasSuffix "rbd.csi.ceph.com" .provisioner) $here (hasKey $called $pool) (not (has .metadata.name $listed)) }}
-{{- $name := get $called $pool }}
-{{- $_ := set $groups $name (append (get $groups $name | default list) .metadata.name | sortAlpha) }}
-{{- $isDefault := eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true" }}
-{{- $ranked = append $ranked (printf "%t %t %s %s" (has $name $ours) (not $isDefault) .metadata.name $pool) }}
+{{- $guess := get $osdsOf (last .) | default $first }}
+{{- $pool := get $seen (first .) | default (ternary "default" $guess (eq $guess $first)) }}
+{{- $_ := set $groups $pool (append (get $groups $pool | default list) (first .) | sortAlpha) }}
 {{- end }}
 {{- end }}
-{{- /* ceph.pool stays where it is while tenants are there, and otherwise serves the default class. */}}
-{{- with $ranked }}{{ $main = sortAlpha . | first | splitList " " | last }}{{ end }}
-{{- range $pool, $name := $called }}{{ if eq $name $standing }}{{ $main = $pool }}{{ end }}{{ end }}
-{{- $main = .Values.rook.tenantPool | default $main }}
-{{- range $name, $names := ternary dict $groups $isListed }}
-{{- if ne $name (get $called $main) }}
-{{- $further = append $further (dict "name" $name "pool" (printf "%s-%s" (include "sp.pool" $) $name) "storageClasses" $names) }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- dict "further" $further "main" $main | toJson }}
+{{- toJson $groups }}
 {{- end }}
 
 {{- define "sp.checkPools" -}}

@@ -7,7 +7,10 @@ metadata:
   name: storage-proximity-prepare
   namespace: {{ $.Release.Namespace }}
 {{- $ownPool := dict "apiGroups" (list "ceph.rook.io") "resources" (list "cephblockpools") "resourceNames" (include "sp.cephPools" $ | fromJsonArray) "verbs" (list "patch") }}
-{{- $reads := dict "ceph.rook.io:cephblockpools" "list" "ceph.rook.io:cephclusters" "list" }}
+{{- $reads := dict }}
+{{- range list "blockpools" "blockpoolradosnamespaces" "clusters" "filesystems" "filesystemsubvolumegroups" }}
+{{- $_ := set $reads (printf "ceph.rook.io:ceph%s" .) "list" }}
+{{- end }}
 {{- include "sp.grant" (dict "root" $ "account" "storage-proximity-prepare" "namespace" $.Release.Namespace "rules" $reads "moreRules" (list $ownPool)) }}
 {{- include "sp.grant" (dict "root" $ "account" "storage-proximity-prepare" "rules" (dict "storage.k8s.io:storageclasses" "list")) }}
 ---

@@ -1,6 +1,7 @@
 {{- if .Values.rook.enabled }}
 {{- $pool := include "sp.pool" . }}
-{{- $probe := include "sp.probePool" . | fromJson }}
+{{- include "sp.checkRook" . }}
+{{- $request := include "sp.request" . | fromJson }}
 {{- /* `prepare` owns pg_num, so that it can raise it with no GitOps tool putting it back. */}}
 {{- $parameters := dict "pg_autoscale_mode" "off" -}}
 # A pool of its own, so that the key on every node opens no tenant's data.
@@ -12,18 +13,15 @@ metadata:
   labels:
     {{- include "sp.labels" "pool" | nindent 4 }}
   annotations:
-    # `prepare` completes the spec from this and from the tenants' CephBlockPool.
-    storage.node/placement: {{ toJson $probe.request | squote }}
-    {{- if $probe.copied }}
-    storage.node/placed: chart
-    {{- end }}
+    # `prepare` completes the spec from this and from the tenants' pool.
+    storage.node/placement: {{ toJson $request | squote }}
     {{- /* Under any other name it may be someone's pool, so there `prepare` sets this once it has looked. */}}
     {{- if hasPrefix "storage-proximity" $pool }}
     # Lets Rook delete the pool while the probe image is still in it.
     rook.io/force-deletion: "true"
     {{- end }}
 spec:
-  {{- merge (dict "quotas" (dict "maxSize" .Values.rook.quota) "parameters" $parameters) ($probe.placement | default dict) | toYaml | nindent 2 }}
+  {{- merge (dict "quotas" (dict "maxSize" .Values.rook.quota) "parameters" $parameters) (include "sp.givenPlacement" . | fromJson) | toYaml | nindent 2 }}
 {{- range include "sp.pools" . | fromJsonArray }}
 ---
 apiVersion: ceph.rook.io/v1
@@ -34,8 +32,8 @@ metadata:
   labels:
     {{- include "sp.labels" "pool" | nindent 4 }}
   annotations:
-    # `prepare` completes the spec from the CephBlockPool behind this pool's storage classes.
-    storage.node/placement: {{ pick $probe.request "placementGroups" | toJson | squote }}
+    # `prepare` completes the spec from the pool behind this pool's storage classes.
+    storage.node/placement: {{ pick $request "placementGroups" | toJson | squote }}
     {{- if hasPrefix "storage-proximity" .pool }}
     rook.io/force-deletion: "true"
     {{- end }}
