@@ -1,9 +1,15 @@
 """`capacity`: how much room is left near each storage class, and the largest pod that fits."""
 
-from typing import Any
-
 import click
 
+from agent.api.output.capacity import (
+    AmountsOutput,
+    CapacityDocument,
+    ClassRoom,
+    LargestPods,
+    NodeRoom,
+    PodShape,
+)
 from agent.cli.shared import options, situation, terminal
 from agent.controller import capacity, room
 from agent.kube import resources
@@ -12,42 +18,58 @@ from agent.kube.resources import CPU, GPUS, MEMORY, PODS, Amounts
 from agent.rules import units
 
 
-def _amounts(some: Amounts) -> dict[str, float]:
-    return {
-        "cpuCores": some.get(CPU, 0) / 1000,
-        "memoryBytes": some.get(MEMORY, 0),
-        "gpus": resources.gpus(some),
-        "pods": some.get(PODS, 0),
-    }
+def _amounts(some: Amounts) -> AmountsOutput:
+    return AmountsOutput(
+        cpu_cores=some.get(CPU, 0) / 1000,
+        memory_bytes=some.get(MEMORY, 0),
+        gpus=resources.gpus(some),
+        pods=some.get(PODS, 0),
+    )
 
 
-def _of_class(name: str, pool: str, near: capacity.Room) -> dict[str, Any]:
-    def largest(*kinds: str) -> dict[str, object] | None:
-        best = max(
-            filter(None, map(near.largest, kinds)), key=lambda each: resources.gpus(each[1]), default=None
-        )
-        return best and {"node": best[0], **_amounts(best[1]), "pods": 1}
-
-    return {
-        "name": name,
-        "pool": pool,
-        "free": _amounts({kind: near.total(kind) for kind in room.SHOWN}),
-        "largestPod": {"byCpu": largest(CPU), "byMemory": largest(MEMORY), "byGpus": largest(*GPUS)},
-        "nodes": [{"name": node, "free": _amounts(free)} for node, free in sorted(near.free.items())],
-    }
+def _largest(near: capacity.Room, *kinds: str) -> PodShape | None:
+    """The pod with most of any of these kinds of resource. Only GPUs come in several kinds."""
+    candidates = filter(None, map(near.largest, kinds))
+    best = max(candidates, key=lambda each: resources.gpus(each[1]), default=None)
+    if best is None:
+        return None
+    node, free = best
+    return PodShape(**vars(_amounts({**free, PODS: 1})), node=node)
 
 
-def _cells(free: dict[str, Any]) -> list[str]:
-    return [f"{free['cpuCores']:g}", units.size(free["memoryBytes"]), str(free["gpus"]), str(free["pods"])]
+def _of_class(name: str, pool: str, near: capacity.Room) -> ClassRoom:
+    return ClassRoom(
+        name=name,
+        pool=pool,
+        free=_amounts({kind: near.total(kind) for kind in room.SHOWN}),
+        largest_pod=LargestPods(_largest(near, CPU), _largest(near, MEMORY), _largest(near, *GPUS)),
+        nodes=[NodeRoom(node, _amounts(free)) for node, free in sorted(near.free.items())],
+    )
 
 
-def _largest(of_class: dict[str, Any]) -> list[str]:
-    shapes = {each["node"]: each for each in of_class["largestPod"].values() if each}
+def _cells(free: AmountsOutput) -> list[str]:
+    return [f"{free.cpu_cores:g}", units.size(free.memory_bytes), str(free.gpus), str(free.pods)]
+
+
+def _in_words(largest: LargestPods) -> list[str]:
+    shapes = {each.node: each for each in (largest.by_cpu, largest.by_memory, largest.by_gpus) if each}
     return [
-        f"{each['cpuCores']:g} CPU and {units.size(each['memoryBytes'])}{units.with_gpus(each['gpus'])}"
-        f", on {node}"
+        f"{each.cpu_cores:g} CPU and {units.size(each.memory_bytes)}{units.with_gpus(each.gpus)}, on {node}"
         for node, each in shapes.items()
     ] or ["none fits"]
+
+
+def _show_table(document: CapacityDocument, with_nodes: bool) -> None:
+    rows: list[list[terminal.Cell]] = []
+    for each in document.classes:
+        rows.append([each.name, str(len(each.nodes)), *_cells(each.free)])
+        if with_nodes:
+            rows += ([terminal.indented(node.name), "", *_cells(node.free)] for node in each.nodes)
+    terminal.show(
+        terminal.table(("CLASS", "NEAR NODES", "FREE CPU", "MEMORY", "GPUS", "POD SLOTS"), rows),
+        "The largest pod that still fits:",
+        terminal.sections({each.name: _in_words(each.largest_pod) for each in document.classes}),
+    )
 
 
 @click.command("capacity")
@@ -66,10 +88,8 @@ def command(common: options.Common, names: tuple[str, ...], output: str, storage
       kubectl proximity capacity
     """
     nodes = fetch_all(common.api)
-    chosen, found = (
-        options.named_nodes(nodes, names),
-        situation.look(common.api, common.config, nodes, whole=True),
-    )
+    chosen = options.named_nodes(nodes, names)
+    found = situation.look(common.api, common.config, nodes, whole=True)
     pools = room.pool_by_class(found.cluster)
     if not pools:
         raise click.ClickException("this cluster has no Ceph storage class; check --context")
@@ -80,15 +100,8 @@ def command(common: options.Common, names: tuple[str, ...], output: str, storage
         for name, near in capacity.by_class(capacity.spoken_for(found.cluster, found.steering)).items()
         if storage_class in (None, name)
     ]
+    document = CapacityDocument(classes)
     if output in options.DATA:
-        return terminal.show_data({"schemaVersion": 1, "classes": classes}, output)
-    rows: list[list[terminal.Cell]] = []
-    for each in classes:
-        rows.append([each["name"], str(len(each["nodes"])), *_cells(each["free"])])
-        for node in each["nodes"] if output == "wide" or names else ():
-            rows.append([terminal.indented(node["name"]), "", *_cells(node["free"])])
-    return terminal.show(
-        terminal.table(("CLASS", "NEAR NODES", "FREE CPU", "MEMORY", "GPUS", "POD SLOTS"), rows),
-        "The largest pod that still fits:",
-        terminal.sections({each["name"]: _largest(each) for each in classes}),
-    )
+        terminal.show_data(document, output)
+    else:
+        _show_table(document, with_nodes=output == "wide" or bool(names))

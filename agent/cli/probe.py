@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from agent.api.output.figures import ConditionOutput, PathOutput, VolumeOutput
+from agent.api.output.probe import AdditionalPoolVerdict, PoolVerdict, ProbeDocument
 from agent.cli.shared import options, process, terminal
 from agent.config import quantities
 from agent.kube.errors import ApiError
@@ -40,42 +42,41 @@ def _hosts(arguments: tuple[str, ...]) -> tuple[OsdHost, ...]:
     return tuple(OsdHost(name, tuple(each)) for name, each in osds.items())
 
 
-def _document(found: "Mapping[str, Found]", classes: Mapping[str, tuple[str, ...]]) -> dict[str, object]:
-    main = found[MAIN_POOL].verdict
-    here = main.state.node.identity.hypervisor
+def _document(found: "Mapping[str, Found]", classes: Mapping[str, tuple[str, ...]]) -> ProbeDocument:
+    first = found[MAIN_POOL].verdict
+    here = first.state.node.identity.hypervisor
     additional = [
-        {"name": pool, "storageClasses": classes[pool], **_of_pool(verdict)}
+        AdditionalPoolVerdict(**vars(_of_pool(verdict)), name=pool, storage_classes=classes[pool])
         for pool, (verdict, _) in found.items()
         if pool != MAIN_POOL
     ]
-    head = {"schemaVersion": 1, "tier": main.tier, "hypervisor": here.name if here else None}
-    return head | _of_pool(main) | ({"pools": additional} if additional else {})
+    return ProbeDocument(**vars(_of_pool(first)), hypervisor=here.name if here else None, pools=additional)
 
 
-def _of_pool(verdict: Verdict) -> dict[str, object]:
+def _of_pool(verdict: Verdict) -> PoolVerdict:
     volume = verdict.state.pool.volume
-    return {
-        "tier": verdict.tier,
-        "conditions": [condition._asdict() for condition in verdict.conditions],
-        "paths": [
-            {
-                "host": figure.host,
-                "address": figure.address,
-                "rttSeconds": figure.rtt,
-                "lossRatio": figure.loss,
-                "readLatencySeconds": figure.latency,
-                "throughputBitsPerSecond": figure.throughput,
-                "uploadBitsPerSecond": figure.upload,
-            }
+    return PoolVerdict(
+        tier=verdict.tier,
+        conditions=[ConditionOutput.of(each) for each in verdict.conditions],
+        paths=[
+            PathOutput(
+                host=figure.host,
+                address=figure.address,
+                rtt_seconds=figure.rtt,
+                loss_ratio=figure.loss,
+                read_latency_seconds=figure.latency,
+                throughput_bits_per_second=figure.throughput,
+                upload_bits_per_second=figure.upload,
+            )
             for figure in verdict.state.pool.figures
         ],
-        "volume": {
-            "readBitsPerSecond": volume.read,
-            "writeBitsPerSecond": volume.write,
-            "writeLatencySeconds": volume.write_latency,
-            "writeAtMostBitsPerSecond": volume.write_at_most,
-        },
-    }
+        volume=VolumeOutput(
+            read_bits_per_second=volume.read,
+            write_bits_per_second=volume.write,
+            write_latency_seconds=volume.write_latency,
+            write_at_most_bits_per_second=volume.write_at_most,
+        ),
+    )
 
 
 def _show_table(verdict: Verdict, evidence: Evidence, pool: str) -> None:

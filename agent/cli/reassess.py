@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agent.api import keys
+from agent.api.output.reassess import AskedNode, ReassessDocument
 from agent.api.overrides import Reassess
 from agent.cli.shared import options, terminal
 from agent.kube.errors import ApiError
@@ -45,8 +46,7 @@ def command(common: options.Common, name: str | None, output: str) -> None:
             continue
         asked[each.name] = _obstacle(each)
     if output in options.DATA:
-        listing = [{"name": node_name, "waitsFor": obstacle} for node_name, obstacle in asked.items()]
-        return terminal.show_data({"schemaVersion": 1, "nodes": listing}, output)
+        return terminal.show_data(ReassessDocument([AskedNode(*each) for each in asked.items()]), output)
     click.echo(
         f"Asked {listed(list(asked)) or 'no node'} to measure again. `status --watch` shows the result."
     )

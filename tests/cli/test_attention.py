@@ -95,7 +95,7 @@ def test_a_fence_names_its_pools():
 def test_e3_the_dead_band_is_no_miss(tier, rate, result):
     path = PathFigures(host="s", address="a", throughput_bits_per_second=rate)
     saved = node("w", tier).record.model_copy(update={"paths": (path,)})
-    assert next(explanation.figure_rows(saved, path, Limits.model_validate(LIMITS)))[-1] == result
+    assert next(explanation.comparisons(saved, path, Limits.model_validate(LIMITS))).result == result
 
 
 def test_e3_sources_that_do_not_apply_are_left_out():
@@ -130,5 +130,5 @@ NODES = node("a"), node("far", "remote"), fence("far")
     ],
 )
 def test_a_pods_lot(objects, options, state, words):
-    lot = tenant.lot(objects[0], situation(*NODES, *objects, **options))
+    lot = tenant.status_of(objects[0], situation(*NODES, *objects, **options))
     assert lot.state == state and words in " ".join(lot.reasons)

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.api import keys, timestamps
+from agent.api.output.document import as_data
 from agent.api.stays import Stays
 from agent.cli import status
 from agent.cli.explain import command
@@ -119,9 +120,9 @@ def test_no_annotation_crashes_an_agent_or_a_command(key, data):
     assert extended(odd, node("b").record, now, 900).text()
     followed(Stays.on(odd.name, odd.annotations), [], set(), now)
 
-    json.dumps([status.concerns(found, None), status.summary(odd, found)], allow_nan=False)
+    json.dumps(as_data(status.document_of(found, found.cluster.pools, ())), allow_nan=False)
     if odd.record and odd.record.limits:
-        json.dumps(command.of_node(odd, found, wide=True), allow_nan=False)
+        json.dumps(as_data(command.of_node(odd, found, wide=True)), allow_nan=False)
     timeline.of_pod(
         [(odd, stay) for stay in Stays.on(odd.name, odd.annotations)], now - timedelta(days=10_000)
     )

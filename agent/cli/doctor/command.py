@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from agent.api.output.doctor import DoctorDocument, FindingOutput
 from agent.cli.shared import options, terminal
 
 
@@ -34,19 +35,22 @@ def command(common: options.Common, namespace: str, value_files: tuple[str, ...]
     from agent.cli.doctor.checkup import examine
 
     findings = examine(common.api, common.config, namespace, value_files)
+    document = DoctorDocument(
+        [FindingOutput(check, each.level, each.message, each.cure) for check, each in findings]
+    )
     if output in options.DATA:
-        listed = [
-            {"check": check, "level": finding.level, "message": finding.message, "cure": finding.cure}
-            for check, finding in findings
-        ]
-        terminal.show_data({"schemaVersion": 1, "findings": listed}, output)
+        terminal.show_data(document, output)
     else:
-        # What needs attention comes first, in the order in which its cures are to be pasted.
-        ordered, lines = sorted((each for _, each in findings), key=lambda each: each.level == "ok"), []
-        for number, finding in enumerate(ordered):
-            lines += terminal.leveled(finding.level, finding.message)
-            # A cure that several findings share stands once, after the last of them.
-            if all(finding.cure != later.cure for later in ordered[number + 1 :]):
-                lines += terminal.command(finding.cure)
-        terminal.show(lines)
-    sys.exit(any(finding.level == "error" for _, finding in findings))
+        _show(document)
+    sys.exit(any(each.level == "error" for each in document.findings))
+
+
+def _show(document: DoctorDocument) -> None:
+    """What needs attention comes first, in the order in which its cures are to be pasted."""
+    ordered, lines = sorted(document.findings, key=lambda each: each.level == "ok"), []
+    for number, finding in enumerate(ordered):
+        lines += terminal.leveled(finding.level, finding.message)
+        # A cure that several findings share stands once, after the last of them.
+        if all(finding.cure != later.cure for later in ordered[number + 1 :]):
+            lines += terminal.command(finding.cure)
+    terminal.show(lines)

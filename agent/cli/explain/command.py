@@ -1,28 +1,26 @@
 """The flags and output of `explain`, for a node or a pod."""
 
-from typing import Any
-
 import click
 
-from agent.cli import status
+from agent.api.output.explain import (
+    ExplainedPath,
+    ExplainedPool,
+    NodeDocument,
+    PodDocument,
+    PoolOfPod,
+    Sentences,
+    ThresholdsOutput,
+)
+from agent.api.output.figures import ConditionOutput
 from agent.cli.explain import explanation, tenant
-from agent.cli.shared import attention, options, situation, terminal
+from agent.cli.shared import attention, options, situation, summary, terminal
 from agent.cli.shared.situation import Situation
 from agent.kube.node import Node, fetch_all
 from agent.rules import units
 
-COLUMNS = ("measure", "figure", "threshold", "result")
-OF_A_POOL = ("hypervisor", "tier", "health", "fenced", "volume", "unpaused")
-
 
 @click.command("explain")
-@click.argument(
-    "words", metavar="NODE|pod/NAME", nargs=-1, required=True, shell_complete=options.subject_names
-)
-@options.pod_namespace
-@options.output
-@options.storage_class
-@options.common
+@options.node_or_pod
 def command(
     common: options.Common,
     words: tuple[str, ...],
@@ -40,48 +38,50 @@ def command(
       kubectl proximity explain pod/db-0 -n shop
     """
     kind, name = options.kind_and_name(words)
-    nodes = fetch_all(common.api) if kind == "pod" else [options.named_node(common, name)]
     if kind == "pod":
-        return _pod(common, nodes, namespace or common.api.namespace, name, output)
-    found = situation.look(common.api, common.config, nodes)
-    pools = options.chosen_pools(common, nodes, storage_class)
-    views = [of_node(nodes[0].for_pool(pool), found, output == "wide") for pool in pools]
-    concerns = status.concerns(found, {name})
-    if output in options.DATA:
-        return terminal.show_data({"schemaVersion": 1, "attention": concerns, "pools": views}, output)
-    several = len(nodes[0].pools) > 1
-    return terminal.show(
-        status.leading(concerns), *(part for view in views for part in _parts(view, several))
+        _explain_pod(common, namespace or common.api.namespace, name, output)
+    else:
+        _explain_node(common, name, storage_class, output)
+
+
+def _explain_node(common: options.Common, name: str, storage_class: str | None, output: str) -> None:
+    node = options.named_node(common, name)
+    found = situation.look(common.api, common.config, [node])
+    pools = options.chosen_pools(common, [node], storage_class)
+    document = NodeDocument(
+        attention=attention.concerns(found, {name}),
+        pools=[of_node(node.for_pool(pool), found, output == "wide") for pool in pools],
     )
+    if output in options.DATA:
+        terminal.show_data(document, output)
+    else:
+        parts = (part for pool in document.pools for part in _parts(pool, several=len(node.pools) > 1))
+        terminal.show(summary.leading(document.attention), *parts)
 
 
-def of_node(node: Node, found: Situation, wide: bool) -> dict[str, Any]:
+def of_node(node: Node, found: Situation, wide: bool) -> ExplainedPool:
     saved = node.record
     if saved is None or saved.limits is None:
         raise click.ClickException(f"no agent has reported from {node.name}; run `doctor` to see why")
-    return status.summary(node, found) | {
-        "pool": node.pool,
-        "storageClasses": saved.storage_classes,
-        "conditions": [each._asdict() for each in node.conditions.values()],
-        "paths": [
-            path.model_dump(mode="json", by_alias=True)
-            | {
-                "checks": [
-                    dict(zip(COLUMNS, row, strict=True))
-                    for row in explanation.figure_rows(saved, path, saved.limits)
-                ]
-            }
+    several_pools = len(found.cluster.pools) > 1
+    return ExplainedPool(
+        **vars(summary.of_node(node, found)),
+        pool=node.pool,
+        storage_classes=saved.storage_classes,
+        conditions=[ConditionOutput.of(each) for each in node.conditions.values()],
+        paths=[
+            ExplainedPath(**path.model_dump(), checks=[*explanation.comparisons(saved, path, saved.limits)])
             for path in saved.paths
         ],
-        "thresholds": saved.limits.model_dump(mode="json", by_alias=True),
-        "words": {
-            "hypervisor": [*explanation.hypervisor(saved, wide)],
-            "unpaused": attention.paused_verdict(saved),
-            "volume": [*explanation.volume(saved)],
-            "taints": [*explanation.taints(node, saved, len(found.cluster.pools) > 1, found.is_fenced(node))],
-            "next": [*explanation.outlook(node, saved, saved.limits)],
-        },
-    }
+        thresholds=ThresholdsOutput(**saved.limits.model_dump()),
+        words=Sentences(
+            hypervisor=[*explanation.hypervisor(saved, wide)],
+            unpaused=attention.paused_verdict(saved),
+            volume=[*explanation.volume(saved)],
+            taints=[*explanation.taints(node, saved, several_pools, found.is_fenced(node))],
+            next=[*explanation.outlook(node, saved, saved.limits)],
+        ),
+    )
 
 
 def _tier_text(tier: str | None, without_pause: str) -> str:
@@ -89,62 +89,81 @@ def _tier_text(tier: str | None, without_pause: str) -> str:
     return f"{shown}, held by a pause. It would be {without_pause}." if without_pause else shown
 
 
-def _parts(view: dict[str, Any], several: bool) -> list[terminal.Block]:
-    words = view["words"]
-    classes = ", ".join(view["storageClasses"]) or "every other Ceph class"
+def _parts(pool: ExplainedPool, several: bool) -> list[terminal.Block]:
+    words, classes = pool.words, ", ".join(pool.storage_classes) or "every other Ceph class"
     head = {
-        "Node": [view["name"]],
-        "Pool": [f"{view['pool']}, for {classes}"] if several else [],
-        "Tier": [_tier_text(view["tier"], words["unpaused"])],
-        "Evidence": [f"{units.age(view['evidenceAgeSeconds'])} old"],
-        "Hypervisor": words["hypervisor"],
+        "Node": [pool.name],
+        "Pool": [f"{pool.pool}, for {classes}"] if several else [],
+        "Tier": [_tier_text(pool.tier, words.unpaused)],
+        "Evidence": [f"{units.age(pool.evidence_age_seconds or 0)} old"],
+        "Hypervisor": words.hypervisor,
     }
     figures = [
-        ("" if number else path["host"], *check.values())
-        for path in view["paths"]
-        for number, check in enumerate(path["checks"])
+        ("" if number else path.host, check.measure, check.figure, check.threshold, check.result)
+        for path in pool.paths
+        for number, check in enumerate(path.checks)
     ]
     return [
         terminal.sections(head),
         terminal.fields(
-            (c["type"], f"{c['status']}, {c['reason']}: {c['message']}") for c in view["conditions"]
+            (each.type, f"{each.status}, {each.reason}: {each.message}") for each in pool.conditions
         ),
-        terminal.table(("OSD HOST", *map(str.upper, COLUMNS)), figures),
-        terminal.sections(
-            {"Volume": words["volume"], "Steering": words["taints"], "What next": words["next"]}
-        ),
+        terminal.table(("OSD HOST", "MEASURE", "FIGURE", "THRESHOLD", "RESULT"), figures),
+        terminal.sections({"Volume": words.volume, "Steering": words.taints, "What next": words.next}),
     ]
 
 
-def _pod(common: options.Common, nodes: list[Node], namespace: str, name: str, output: str) -> None:
-    found = situation.look(common.api, common.config, nodes, whole=True)
+def _explain_pod(common: options.Common, namespace: str, name: str, output: str) -> None:
+    found = situation.look(common.api, common.config, fetch_all(common.api), whole=True)
     pod = next(
         (each for each in found.cluster.pods if (each.namespace, each.name) == (namespace, name)), None
     )
     if pod is None:
         raise options.unknown_pod(common, namespace, name)
-    lot, node = tenant.lot(pod, found), found.cluster.node.get(pod.node)
-    views = [node.for_pool(pool) for pool in lot.pools] if node else []
+    status, node = tenant.status_of(pod, found), found.cluster.node.get(pod.node)
+    views = [node.for_pool(pool) for pool in status.pools] if node else []
+    document = PodDocument(
+        namespace=namespace,
+        name=name,
+        node=pod.node or None,
+        state=status.state,
+        reasons=status.reasons,
+        storage_classes=status.classes,
+        pools=[_pool_of_pod(view, found) for view in views],
+    )
     if output in options.DATA:
-        head = {"schemaVersion": 1, "namespace": namespace, "name": name, "node": pod.node or None}
-        pools = [
-            {"pool": view.pool, **{k: v for k, v in status.summary(view, found).items() if k in OF_A_POOL}}
-            for view in views
-        ]
-        told = {"state": lot.state, "reasons": lot.reasons, "storageClasses": lot.classes, "pools": pools}
-        return terminal.show_data(head | told, output)
-    parts = {
-        "Pod": [pod.title],
-        "State": [f"{lot.state}.", *lot.reasons],
-        "Class": [", ".join(lot.classes) or "none"],
+        terminal.show_data(document, output)
+    else:
+        terminal.show(terminal.sections(_pod_sections(document, node, views, bool(found.cluster.additional))))
+
+
+def _pool_of_pod(node: Node, found: Situation) -> PoolOfPod:
+    shown = summary.of_node(node, found)
+    return PoolOfPod(
+        pool=node.pool,
+        hypervisor=shown.hypervisor,
+        tier=shown.tier,
+        health=shown.health,
+        fenced=shown.fenced,
+        volume=shown.volume,
+        unpaused=shown.unpaused,
+    )
+
+
+def _pod_sections(
+    document: PodDocument, node: Node | None, views: list[Node], several: bool
+) -> dict[str, list[str]]:
+    """`views` is the pod's node as it stands to each pool that the pod needs."""
+    sections = {
+        "Pod": [f"{document.namespace}/{document.name}"],
+        "State": [f"{document.state}.", *document.reasons],
+        "Class": [", ".join(document.storage_classes) or "none"],
     }
     if node:
-        parts["Node"] = [
-            node.name + (f", on {node.record.place}" if node.record and node.record.place else "")
-        ]
+        hypervisor = node.record.place if node.record else ""
+        sections["Node"] = [f"{node.name}, on {hypervisor}" if hypervisor else node.name]
     for view in views:
-        which, saved = f", {view.pool}" if found.cluster.additional else "", view.record
-        change = attention.paused_verdict(saved) if saved else ""
-        parts[f"Tier{which}"] = [_tier_text(view.tier, change)]
-        parts[f"Volume{which}"] = [*explanation.volume(saved)] if saved else ["Not measured yet."]
-    return terminal.show(terminal.sections(parts))
+        which, saved = f", {view.pool}" if several else "", view.record
+        sections[f"Tier{which}"] = [_tier_text(view.tier, attention.paused_verdict(saved) if saved else "")]
+        sections[f"Volume{which}"] = [*explanation.volume(saved)] if saved else ["Not measured yet."]
+    return sections

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agent.api import keys, timestamps
+from agent.api.output.explain import Comparison
 from agent.api.record import Limits, PathFigures, Record
 from agent.kube.node import Node
 from agent.rules import units
@@ -12,7 +13,7 @@ from agent.rules.thresholds import DEAD_BAND, compared_to_least, compared_to_mos
 from probes.hypervisors.names import same_host
 
 
-def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tuple[str, str, str, str]]:
+def comparisons(saved: Record, path: PathFigures, limits: Limits) -> Iterator[Comparison]:
     """For one OSD host: what was measured, its figure, its threshold, and how they compare."""
     is_judged = path in saved.deciding_paths()
     is_faulty = any(each.host == path.host for each in saved.degradations)
@@ -25,16 +26,20 @@ def figure_rows(saved: Record, path: PathFigures, limits: Limits) -> Iterator[tu
     least = limits.min_throughput_bits_per_second
     rate = path.throughput_bits_per_second or path.at_most_bits_per_second
     shown = f"<= {units.rate(rate)}" if path.at_most_bits_per_second else units.rate(rate)
-    yield "throughput", shown, f">= {units.rate(least)}", judged(rate, compared_to_least(rate, least, band))
+    yield Comparison(
+        "throughput", shown, f">= {units.rate(least)}", judged(rate, compared_to_least(rate, least, band))
+    )
     upload = path.upload_bits_per_second
     result = judged(upload, compared_to_least(upload, least, band))
-    yield "upload", units.rate(upload), f">= {units.rate(least)}", result
+    yield Comparison("upload", units.rate(upload), f">= {units.rate(least)}", result)
     rtt, longest = path.rtt_seconds, limits.max_latency_seconds
     result = judged(rtt, compared_to_most(rtt, longest, band))
-    yield "round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result
+    yield Comparison("round trip", units.seconds(rtt), f"<= {units.seconds(longest)}", result)
     loss, most = path.loss_ratio, limits.max_loss_ratio
-    yield "loss", units.percent(loss), f"<= {units.percent(most)}", compared_to_most(loss, most, margin=0)
-    yield "4k read", units.seconds(path.read_latency_seconds), "-", "-"
+    yield Comparison(
+        "loss", units.percent(loss), f"<= {units.percent(most)}", compared_to_most(loss, most, margin=0)
+    )
+    yield Comparison("4k read", units.seconds(path.read_latency_seconds), "-", "-")
 
 
 def hypervisor(saved: Record, every_source: bool) -> Iterator[str]:

@@ -24,7 +24,7 @@ class PodStatus(NamedTuple):
     reasons: list[str]
 
 
-def lot(pod: Pod, found: Situation) -> PodStatus:
+def status_of(pod: Pod, found: Situation) -> PodStatus:
     cluster = found.cluster
     needed = cluster.pools_of(pod)
     pools = [pool for pool in cluster.pools if pool in needed]
@@ -38,10 +38,8 @@ def lot(pod: Pod, found: Situation) -> PodStatus:
     elif any(node.name == pod.node for node in cluster.near(pools)):
         state, reasons = "Near", [f"{pod.node} is near its storage."]
     else:
-        state, reasons = (
-            "Unproven",
-            [f"{pod.node} is not known to be near and well; `explain {pod.node}` says why."],
-        )
+        doubt = f"{pod.node} is not known to be near and well; `explain {pod.node}` says why."
+        state, reasons = "Unproven", [doubt]
     return PodStatus(state, sorted(cluster.storage.class_names(pod.volumes)), pools, reasons)
 
 

@@ -8,6 +8,7 @@ import click
 
 from agent.api import timestamps
 from agent.api.history import KEPT
+from agent.api.output.history import HistoryDocument, HistoryLine, PoolHistoryLine
 from agent.cli.history import timeline
 from agent.cli.history.timeline import Line
 from agent.cli.shared import options, terminal
@@ -45,33 +46,40 @@ def _of_pod(common: options.Common, namespace: str, name: str, since: datetime) 
     )
 
 
-def _entry(moment: Line) -> dict[str, object]:
-    told: dict[str, object] = {
-        "time": timestamps.stamp(moment.at),
-        "node": moment.node,
-        "message": moment.message,
-    }
-    if (entry := moment.entry) is None:
-        return told
-    rates = {"throughput": entry.throughput, "read": entry.read, "write": entry.write}
-    return told | {
-        "pool": moment.pool,
-        "hypervisor": entry.hypervisor or None,
-        "tier": entry.tier or None,
-        "faults": entry.faults,
-        **{f"{name}BitsPerSecond": rate and rate * 1e6 for name, rate in rates.items()},
-    }
+def _bits(megabits: float | None) -> float | None:
+    return None if megabits is None else megabits * 1e6
+
+
+def _shown(line: Line) -> HistoryLine:
+    if (entry := line.entry) is None:
+        return HistoryLine(line.at, line.node, line.message)
+    return PoolHistoryLine(
+        time=line.at,
+        node=line.node,
+        message=line.message,
+        pool=line.pool,
+        hypervisor=entry.hypervisor or None,
+        tier=entry.tier or None,
+        faults=entry.faults,
+        throughput_bits_per_second=_bits(entry.throughput),
+        read_bits_per_second=_bits(entry.read),
+        write_bits_per_second=_bits(entry.write),
+    )
+
+
+def _table(document: HistoryDocument) -> terminal.Block:
+    """A line names its pool only where there are several."""
+    pools = {each.pool for each in document.entries if isinstance(each, PoolHistoryLine)}
+    rows = []
+    for each in document.entries:
+        which = f"Pool {each.pool}: " if isinstance(each, PoolHistoryLine) and len(pools) > 1 else ""
+        rows.append((timestamps.stamp(each.time), which + each.message))
+    return terminal.fields(rows)
 
 
 @click.command("history")
-@click.argument(
-    "words", metavar="NODE|pod/NAME", nargs=-1, required=True, shell_complete=options.subject_names
-)
 @click.option("--since", default="7d", metavar="TIME", help="A span such as 24h, or a date. Default: 7d.")
-@options.pod_namespace
-@options.output
-@options.storage_class
-@options.common
+@options.node_or_pod
 def command(
     common: options.Common,
     words: tuple[str, ...],
@@ -91,24 +99,14 @@ def command(
     """
     (kind, name), start = options.kind_and_name(words), _since(since)
     if kind == "pod":
-        moments = _of_pod(common, namespace or common.api.namespace, name, start)
+        lines = _of_pod(common, namespace or common.api.namespace, name, start)
+        nothing = "It has not run on a node yet."
     else:
         node = options.named_node(common, name)
-        moments = timeline.of_node(node, options.chosen_pools(common, [node], storage_class), start)
+        lines = timeline.of_node(node, options.chosen_pools(common, [node], storage_class), start)
+        nothing = "Nothing is on record. Agents keep a history from 0.2.0."
+    document = HistoryDocument(start, [_shown(line) for line in lines])
     if output in options.DATA:
-        document = {"schemaVersion": 1, "since": timestamps.stamp(start), "entries": [*map(_entry, moments)]}
-        return terminal.show_data(document, output)
-    several = len({each.pool for each in moments} - {""}) > 1
-    lines = terminal.fields(
-        (
-            timestamps.stamp(each.at),
-            f"Pool {each.pool}: {each.message}" if several and each.pool else each.message,
-        )
-        for each in moments
-    )
-    nothing = (
-        "It has not run on a node yet."
-        if kind == "pod"
-        else "Nothing is on record. Agents keep a history from 0.2.0."
-    )
-    return terminal.show(lines or nothing)
+        terminal.show_data(document, output)
+    else:
+        terminal.show(_table(document) or nothing)

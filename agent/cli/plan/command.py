@@ -1,12 +1,12 @@
 """The flags and output of `plan` and its subcommands."""
 
 import difflib
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
 import click
 
 from agent.api import keys
+from agent.api.output.plan import ForeseenStranding, ForeseenTier, PlanDocument, VmMove
 from agent.cli.plan.forecast import Moves
 from agent.cli.plan.planner import Planner, migration_command
 from agent.cli.shared import options, situation, terminal
@@ -93,7 +93,7 @@ def cure(common: options.Common, output: str) -> None:
     _report(*_begin(common), {}, (), output)
 
 
-def _notes(found: Situation, planner: Planner, moves: Moves, fated: bool) -> Iterator[str]:
+def _notes(found: Situation, planner: Planner, moves: Moves, any_stranded: bool) -> Iterator[str]:
     known, nodes = set(planner.where.values()), [found.cluster.node[name] for name in moves]
     unknown = any(each.outlook.tier is None for each in planner.changes(moves))
     for target in sorted(set(moves.values()) - known) if unknown else ():
@@ -109,84 +109,80 @@ def _notes(found: Situation, planner: Planner, moves: Moves, fated: bool) -> Ite
         yield f"{listed(storage)} runs OSDs. A VM with a passed-through disk cannot move live."
     if any(node.hold(keys.PAUSE) for node in found.cluster.nodes):
         yield "Verdicts are paused. This shows what they would be without that."
-    if fated:
+    if any_stranded:
         off = "" if found.steering.rescue.evicts else " Rescues are off, so no pod would move by itself."
         yield f"Disruption budgets are not foreseen.{off}"
     if moves:
         yield "Not known: whether a hypervisor has room for a VM."
 
 
-def _report(found: Situation, planner: Planner, moves: Moves, closed: Collection[str], output: str) -> None:
-    def steps(these: Moves, where: Moves) -> list[dict[str, str | None]]:
-        commands = {name: migration_command(found.cluster.node[name], to) for name, to in these.items()}
-        return [
-            {"node": n, "from": where.get(n), "to": to, "command": commands[n] or None}
-            for n, to in these.items()
-        ]
+def _vm_moves(found: Situation, moves: Moves, where: Moves) -> list[VmMove]:
+    return [
+        VmMove(name, where.get(name), target, migration_command(found.cluster.node[name], target) or None)
+        for name, target in moves.items()
+    ]
 
-    fates = planner.fates(moves)
-    additional = planner.cure(moves, closed) if fates else {}
-    document = {
-        "schemaVersion": 1,
-        "moves": steps(moves, planner.where),
-        "tiers": [
-            {
-                "node": node,
-                "pool": pool,
-                "from": before,
-                "to": after.tier,
-                "basis": after.basis,
-                "why": after.why,
-            }
+
+def _report(found: Situation, planner: Planner, moves: Moves, closed: Collection[str], output: str) -> None:
+    stranded = planner.fates(moves)
+    cure = planner.cure(moves, closed) if stranded else {}
+    document = PlanDocument(
+        moves=_vm_moves(found, moves, planner.where),
+        tiers=[
+            ForeseenTier(node, pool, from_=before, to=after.tier, basis=after.basis, why=after.why)
             for node, pool, before, after in planner.changes(moves)
         ],
-        "stranded": [
-            {
-                "pod": each.pod.title,
-                "node": each.pod.node,
-                "certain": each.certain,
-                "rescueTo": each.target or None,
-                "obstacle": each.obstacle or None,
-            }
-            for each in fates
+        stranded=[
+            ForeseenStranding(
+                pod=each.pod.title,
+                node=each.pod.node,
+                certain=each.certain,
+                rescue_to=each.target or None,
+                obstacle=each.obstacle or None,
+            )
+            for each in stranded
         ],
-        "cure": None if additional is None else steps(additional, {**planner.where, **moves}),
-        "notes": [*_notes(found, planner, moves, bool(fates))],
-    }
+        cure=None if cure is None else _vm_moves(found, cure, {**planner.where, **moves}),
+        notes=[*_notes(found, planner, moves, bool(stranded))],
+    )
     if output in options.DATA:
         terminal.show_data(document, output)
     else:
         _show(document, several=bool(found.cluster.additional))
 
 
-def _steps(title: str, steps: list[dict[str, Any]]) -> terminal.Block:
-    lines = terminal.sections({title: [f"{s['node']} from {s['from'] or '?'} to {s['to']}" for s in steps]})
-    for each in steps:
-        lines += terminal.command(f"{each['command']}  # on {each['from']}" if each["command"] else "")
+def _steps(title: str, moves: Sequence[VmMove]) -> terminal.Block:
+    lines = terminal.sections(
+        {title: [f"{each.node} from {each.from_ or '?'} to {each.to}" for each in moves]}
+    )
+    for each in moves:
+        if each.command:
+            lines += terminal.command(f"{each.command}  # on {each.from_}")
     return lines
 
 
-def _show(document: dict[str, Any], several: bool) -> None:
-    tiers = {}
-    for each in document["tiers"]:
-        verb = "stays" if each["from"] == each["to"] else f"goes from {each['from'] or 'no tier'} to"
-        told = f"{verb} {each['to'] or 'unknown'}. {each['basis'].capitalize()}: {each['why']}."
-        title = f"{each['node']}, {each['pool']}" if several else each["node"]
-        tiers[title] = [told]
-    pods = [
-        f"{each['pod']} on {each['node']}{'' if each['certain'] else ', perhaps'}. "
-        + (
-            f"A rescue could take it to {each['rescueTo']}."
-            if each["rescueTo"]
-            else f"No rescue: {each['obstacle']}."
-        )
-        for each in document["stranded"]
-    ]
-    hopeless = "No moves are known to cure them all." if document["cure"] is None else ""
+def _of_tier(change: ForeseenTier) -> str:
+    verb = "stays" if change.from_ == change.to else f"goes from {change.from_ or 'no tier'} to"
+    return f"{verb} {change.to or 'unknown'}. {change.basis.capitalize()}: {change.why}."
+
+
+def _of_pod(each: ForeseenStranding) -> str:
+    rescue = (
+        f"A rescue could take it to {each.rescue_to}." if each.rescue_to else f"No rescue: {each.obstacle}."
+    )
+    return f"{each.pod} on {each.node}{'' if each.certain else ', perhaps'}. {rescue}"
+
+
+def _show(document: PlanDocument, several: bool) -> None:
+    tiers = {
+        f"{each.node}, {each.pool}" if several else each.node: [_of_tier(each)] for each in document.tiers
+    }
     terminal.show(
-        _steps("Move", document["moves"]),
+        _steps("Move", document.moves),
         terminal.sections(tiers),
-        terminal.sections({"Stranded": pods or ["No storage pod."]}),
-        hopeless or _steps("To cure them, move", document["cure"]),
-        terminal.fields(("*", note) for note in document["notes"]),
+        terminal.sections({"Stranded": [*map(_of_pod, document.stranded)] or ["No storage pod."]}),
+        "No moves are known to cure them all."
+        if document.cure is None
+        else _steps("To cure them, move", document.cure),
+        terminal.fields(("*", note) for note in document.notes),
     )

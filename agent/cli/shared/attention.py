@@ -3,9 +3,9 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import Literal, NamedTuple
 
 from agent.api import keys, timestamps
+from agent.api.output.status import Concern
 from agent.api.record import Record
 from agent.cli.shared.situation import Situation
 from agent.controller.fences.keeper import closed_pools
@@ -17,16 +17,6 @@ from agent.rules.nearness import Tier
 from agent.rules.units import listed
 from probes.hypervisors.names import same_host
 from probes.text import printable
-
-
-class Concern(NamedTuple):
-    """One thing that needs the operator's attention, and the command that deals with it."""
-
-    level: Literal["error", "warning"]
-    topic: str
-    message: str
-    cure: str  # a command
-    nodes: Collection[str] = ()  # none if it is the whole cluster's
 
 
 def _run(*words: str) -> str:

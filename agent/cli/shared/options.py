@@ -111,7 +111,6 @@ DATA = ("json", "yaml")
 output = click.option(
     "-o", "--output", type=choice("table", "wide", *DATA), default="table", help="Default: table."
 )
-pod_namespace = click.option("-n", "--namespace", help="The pod's namespace. Default: the context's.")
 log_format = click.option("--log-format", type=choice("text", "json"), default="text", help="Default: text.")
 log_level = click.option(
     "--log-level",
@@ -128,6 +127,15 @@ storage_class = click.option(
 listen = click.option(
     "--listen", metavar="HOST:PORT", help="Serve metrics and health here, in place of metrics.listen."
 )
+
+
+def node_or_pod(handler: Handler) -> Handler:
+    """Adds the argument and the flags of a command that is about one node or one pod."""
+    subject = click.argument(
+        "words", metavar="NODE|pod/NAME", nargs=-1, required=True, shell_complete=subject_names
+    )
+    namespace = click.option("-n", "--namespace", help="The pod's namespace. Default: the context's.")
+    return subject(namespace(output(storage_class(common(handler)))))
 
 
 def with_listen(config: Config, address: str | None) -> Config:

@@ -11,8 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import yaml
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
+from agent.api.output.document import Document, as_data
 from probes.text import printable
 
 Cell = str | Text
@@ -20,6 +22,7 @@ Block = list[Text]  # its lines
 STYLES = {"ok": "green", "info": "cyan", "warning": "yellow", "error": "red"}
 GAP = "  "
 NARROWEST_NAMES, NARROWEST_VALUES = 12, 24
+UNLIMITED = 100_000  # As a width, so that rich never wraps or cuts a name.
 
 
 @functools.cache
@@ -37,34 +40,41 @@ def indented(value: str, steps: int = 1) -> Text:
     return Text(GAP * steps) + text(value)
 
 
-def _padded(cells: Sequence[Text], widths: Sequence[int]) -> Text:
-    parts = (
-        Text.assemble(cell, " " * (width - cell.cell_len)) for cell, width in zip(cells, widths, strict=False)
-    )
-    return Text(GAP).join(parts)
-
-
 def _wrapped(value: Text, width: int) -> Block:
     lines = textwrap.wrap(value.plain, max(width, 1), break_long_words=False, break_on_hyphens=False)
     return [Text(line, value.style) for line in lines] or [Text()]
 
 
+def _aligned(rows: Sequence[Sequence[Text]]) -> Block:
+    """One line for each row, however broad that is. The caller decides what to do if it does not fit."""
+    grid = Table.grid(padding=(0, len(GAP)))
+    for row in rows:
+        grid.add_row(*(cell or Text(" ") for cell in row))
+    lines = console().render_lines(grid, console().options.update_width(UNLIMITED), pad=False)
+    return [Text.assemble(*((part.text, part.style or "") for part in line)) for line in lines]
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], wide: bool = False) -> Block:
-    """Where it is too broad, long names get a line of their own, or else each row becomes a paragraph."""
-    grid = [[text(each, "bold") for each in headers], *([*map(text, row)] for row in rows)]
-    widths = [max(row[n].cell_len for row in grid if len(row) > max(n, 1)) for n in range(len(headers))]
-    room = console().width - sum(widths[1:]) - len(GAP) * (len(headers) - 1)
-    if room < widths[0] and not (wide and not console().is_terminal):
-        if room < max(NARROWEST_NAMES, len(headers[0])):
-            return [line for row in grid[1:] for line in _paragraph(headers, row)]
-        widths[0] = max(row[0].cell_len for row in grid if row[0].cell_len <= room)
+    """A row of one cell is a heading.
+
+    Where the table is too broad, long names get a line of their own, or else each row becomes a paragraph.
+    """
+    cells = [[text(each, "bold") for each in headers], *([*map(text, row)] for row in rows)]
+    full_rows = [row for row in cells if len(row) > 1]
+    other_columns = [*zip(*full_rows, strict=True)][1:]
+    room = console().width - sum(max(cell.cell_len for cell in column) + len(GAP) for column in other_columns)
+    if wide and not console().is_terminal:
+        room = UNLIMITED
+    if room < max(NARROWEST_NAMES, len(headers[0])) and any(row[0].cell_len > room for row in full_rows):
+        return [line for row in cells[1:] for line in _paragraph(headers, row)]
+
+    aligned = iter(_aligned([[Text() if name.cell_len > room else name, *rest] for name, *rest in full_rows]))
     lines = []
-    for name, *rest in grid:
-        alone = name.cell_len > widths[0] or not rest
-        if alone:
+    for name, *rest in cells:
+        if not rest or name.cell_len > room:
             lines.append(name)
         if rest:
-            lines.append(_padded([Text() if alone else name, *rest], widths))
+            lines.append(next(aligned))
     return lines
 
 
@@ -87,14 +97,20 @@ def _paragraph(headers: Sequence[str], row: Sequence[Text]) -> Iterator[Text]:
 def fields(rows: Iterable[tuple[Cell, Cell]]) -> Block:
     """Names on the left, and their values wrapped beside them, or beneath them if there is no room."""
     pairs = [(text(name, "bold"), text(value)) for name, value in rows]
-    left = max((name.cell_len for name, _ in pairs), default=0)
-    beneath = console().width - left - len(GAP) < NARROWEST_VALUES
-    left, lines = 0 if beneath else left, []
+    room = console().width - max((name.cell_len for name, _ in pairs), default=0) - len(GAP)
+    if room >= NARROWEST_VALUES:
+        return _aligned(
+            [
+                (Text() if number else name, line)
+                for name, value in pairs
+                for number, line in enumerate(_wrapped(value, room))
+            ]
+        )
+    lines = []
     for name, value in pairs:
-        if beneath and name:
+        if name:
             lines.append(name)
-        for number, line in enumerate(_wrapped(value, console().width - left - len(GAP))):
-            lines.append(_padded([Text() if number or beneath else name, line], [left, 0]))
+        lines += (Text(GAP) + line for line in _wrapped(value, console().width - len(GAP)))
     return lines
 
 
@@ -126,9 +142,9 @@ def show(*parts: Block | str) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
-def show_data(document: object, output: str, stream: bool = False) -> None:
+def show_data(document: Document, output: str, stream: bool = False) -> None:
     """In a `stream` of documents, each is one line of JSON, or begins with `---`."""
-    as_json = json.dumps(document, indent=None if stream else 2)
+    as_json = json.dumps(as_data(document), indent=None if stream else 2)
     if output == "yaml":
         print(yaml.safe_dump(json.loads(as_json), sort_keys=False, explicit_start=stream), end="", flush=True)
     else:

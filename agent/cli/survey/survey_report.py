@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
-from typing import Any
 
+from agent.api.output.figures import BoundedPathOutput, VolumeOutput
+from agent.api.output.survey import MeasuredNode, MeasuredPool, SurveyDocument, UnmeasuredNode
 from agent.cli.doctor.context import DoctorContext
 from agent.cli.shared import options, terminal
 from agent.cli.survey import blueprint, findings
@@ -19,19 +20,15 @@ from agent.rules.nearness import Tier
 MAX_PATHS = 3  # for each node, without -o wide
 
 
-def _seat(seat: SurveyedNode, least: float, longest: float) -> dict[str, Any]:
-    return {
-        "name": seat.node,
-        "hypervisor": seat.hypervisor or None,
-        "tier": seat.tier(least, longest),
-        "problem": seat.found.problem or None,
-        "paths": [
-            path.model_dump(mode="json", by_alias=True, exclude={"read_at"}) for path in seat.found.paths
-        ],
-        "volume": seat.found.volume.model_dump(
-            mode="json", by_alias=True, exclude={"measured_at", "problem", "replicas"}
-        ),
-    }
+def _measured(seat: SurveyedNode, least: float, longest: float) -> MeasuredNode:
+    return MeasuredNode(
+        name=seat.node,
+        hypervisor=seat.hypervisor or None,
+        tier=seat.tier(least, longest),
+        problem=seat.found.problem or None,
+        paths=[BoundedPathOutput.of(path) for path in seat.found.paths],
+        volume=VolumeOutput.of(seat.found.volume),
+    )
 
 
 def _notes(pools: Mapping[str, list[SurveyedNode]], config: Config) -> Iterator[str]:
@@ -77,62 +74,73 @@ def report(
             for key, part in zip(("repository", "tag"), blueprint.split(image), strict=True)
             if part
         }
-    document = {
-        "schemaVersion": 1,
-        "pools": [
-            {"name": pool, "nodes": [_seat(seat, least, config.thresholds.max_latency) for seat in seats]}
+    document = SurveyDocument(
+        pools=[
+            MeasuredPool(pool, [_measured(seat, least, config.thresholds.max_latency) for seat in seats])
             for pool, seats in pools.items()
         ],
-        "unmeasured": [
-            {"name": name, "reason": each} for name, each in found.items() if isinstance(each, str)
-        ],
-        "minThroughput": threshold if pools else None,
-        "reason": why if pools else None,
-        "notes": [*_notes(pools, config)],
-        "install": doctor.apply(settings) if pools else None,
-    }
+        unmeasured=[UnmeasuredNode(name, each) for name, each in found.items() if isinstance(each, str)],
+        min_throughput=threshold if pools else None,
+        reason=why if pools else None,
+        notes=[*_notes(pools, config)],
+        install=doctor.apply(settings) if pools else None,
+    )
     if output in options.DATA:
         terminal.show_data(document, output)
     else:
         _show(document, output == "wide")
 
 
-def _tables(nodes: list[dict[str, Any]], wide: bool) -> Iterator[terminal.Block]:
+def _path_rows(node: MeasuredNode, wide: bool) -> Iterator[list[terminal.Cell]]:
+    slowest = sorted(node.paths, key=lambda path: path.throughput_bits_per_second or 0)
+    for number, path in enumerate(slowest if wide else slowest[:MAX_PATHS]):
+        yield [
+            "" if number else terminal.indented(node.name),
+            path.host,
+            units.seconds(path.rtt_seconds),
+            units.rate(path.throughput_bits_per_second),
+            units.rate(path.upload_bits_per_second),
+        ]
+
+
+def _volume_row(node: MeasuredNode) -> list[terminal.Cell]:
+    volume = node.volume
+    return [
+        terminal.indented(node.name),
+        node.tier or "?",
+        units.rate(volume.read_bits_per_second),
+        units.writes(volume.write_bits_per_second, volume.write_at_most_bits_per_second),
+        units.seconds(volume.write_latency_seconds),
+    ]
+
+
+def _tables(pool: MeasuredPool, wide: bool) -> Iterator[terminal.Block]:
     paths: list[list[terminal.Cell]] = []
     volumes: list[list[terminal.Cell]] = []
-    nodes = sorted(nodes, key=lambda node: (not node["hypervisor"], node["hypervisor"] or "", node["name"]))
-    for name, group in groupby(nodes, key=lambda node: node["hypervisor"]):
-        for rows in (paths, volumes):
-            rows.append([terminal.text(name or "(unknown)", "bold")])
+    nodes = sorted(pool.nodes, key=lambda node: (not node.hypervisor, node.hypervisor or "", node.name))
+    for hypervisor, group in groupby(nodes, key=lambda node: node.hypervisor):
+        heading = terminal.text(hypervisor or "(unknown)", "bold")
+        paths.append([heading])
+        volumes.append([heading])
         for node in group:
-            title, volume = terminal.indented(node["name"]), node["volume"]
-            slowest = sorted(node["paths"], key=lambda path: path["throughputBitsPerSecond"] or 0)
-            for number, path in enumerate(slowest[: None if wide else MAX_PATHS]):
-                rates = (units.rate(path[f"{kind}BitsPerSecond"]) for kind in ("throughput", "upload"))
-                paths.append(
-                    ["" if number else title, path["host"], units.seconds(path["rttSeconds"]), *rates]
-                )
-            writes = units.writes(volume["writeBitsPerSecond"], volume["writeAtMostBitsPerSecond"])
-            latency = units.seconds(volume["writeLatencySeconds"])
-            volumes.append(
-                [title, node["tier"] or "?", units.rate(volume["readBitsPerSecond"]), writes, latency]
-            )
+            paths += _path_rows(node, wide)
+            volumes.append(_volume_row(node))
     yield terminal.table(("HYPERVISOR/NODE", "OSD HOST", "RTT", "THROUGHPUT", "UPLOAD"), paths)
     yield terminal.table(("HYPERVISOR/NODE", "WOULD BE", "VOLUME READS", "WRITES", "4K WRITE"), volumes)
 
 
-def _show(document: dict[str, Any], wide: bool) -> None:
+def _show(document: SurveyDocument, wide: bool) -> None:
     parts: list[terminal.Block | str] = []
-    notes = [f"{each['name']} was not measured: {each['reason']}" for each in document["unmeasured"]]
-    for pool in document["pools"]:
-        if len(document["pools"]) > 1:
-            parts.append(f"Pool {pool['name']}:")
-        parts += _tables(pool["nodes"], wide)
-        notes += [f"{node['name']}: {node['problem']}" for node in pool["nodes"] if node["problem"]]
-    parts.append(terminal.fields(("*", note) for note in notes + document["notes"]))
-    if document["install"]:
+    notes = [f"{each.name} was not measured: {each.reason}" for each in document.unmeasured]
+    for pool in document.pools:
+        if len(document.pools) > 1:
+            parts.append(f"Pool {pool.name}:")
+        parts += _tables(pool, wide)
+        notes += [f"{node.name}: {node.problem}" for node in pool.nodes if node.problem]
+    parts.append(terminal.fields(("*", note) for note in (*notes, *document.notes)))
+    if document.install:
         parts.append(
-            f"Those tiers follow from a minThroughput of {document['minThroughput']}, {document['reason']}."
+            f"Those tiers follow from a minThroughput of {document.min_throughput}, {document.reason}."
         )
-        parts.append(terminal.command(document["install"]))
+        parts.append(terminal.command(document.install))
     terminal.show(*parts)

@@ -1,0 +1,1 @@
+"""What each command reports. Its table and its `-o json` both show one of these documents."""
