@@ -147,3 +147,11 @@ def test_a_figure_is_out_of_date_when_it_is_clearly_not_what_the_path_gives():
     figures = [run(own=2000 * M), run(own=900 * M), run(own=500 * M), STARVED]
     assert [speed.contradicts(each, fast, RULES) for each in figures] == [False, False, True, False]
     assert [speed.contradicts(each, slow, RULES) for each in figures] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("sluggish", "quick", "expected"), [(1, 2, Speed.SLOW), (2, 3, Speed.SUSPECT), (2, 4, Speed.SLOW)]
+)
+def test_after_several_checks_that_met_a_stall_it_takes_four_that_did_not(sluggish, quick, expected):
+    reads = slow_reads(sluggish, latency=0.03) + slow_reads(quick, at=30)
+    assert reading(good(reads=reads, fio_reads=())).throughput is expected

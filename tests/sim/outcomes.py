@@ -103,19 +103,24 @@ class Outcomes:
         world, own = self._world, shown[node]
         if world.has("cut", node):
             return self._of_cut(node, shown)
-        if own.probes != self._probes():
-            return f"its probes should say {self._probes()}"
+        if own.probes not in (reasons := self._probes(node)):
+            return f"its probes should say {reasons[0]}"
         if not world.pool:
             return None
         if (tiers := self._tiers(node)) and own.tier not in tiers:
             return f"should be {' or '.join(sorted(tiers))}"
         return self._of_path(node, shown) or self._of_effect(node, shown)
 
-    def _probes(self):
+    def _probes(self, node):
         world = self._world
         if not world.pool or self._up() != world.pool:
-            return "OSDDown"
-        return "OSDSlow" if any(world.has("sluggish", host) for host in world.pool) else "ProbesWorking"
+            return ["OSDDown"]
+        stalling = [host for host in world.pool if world.has("sluggish", host)]
+        if not stalling:
+            return ["ProbesWorking"]
+        # From so far away, a stall of a few round trips cannot be told from the path (docs/limits.md).
+        is_hidden = all(world.way(node, host).is_distant for host in stalling)
+        return ["OSDSlow", "ProbesWorking"] if is_hidden else ["OSDSlow"]
 
     def _tiers(self, node):
         """Empty where a node cannot measure, and so keeps whatever it had."""

@@ -15,7 +15,7 @@ from tests.sim.world import FAST, SLOW, Machine, World
 
 # The seeds past the first eighty have caught a fault.
 SEEDS = [*range(80), 237, 256, 2453, 2507, 2596, 3041, 3212, 3852, 4277, 4899, 5226, 5370, 5932, 6641, 6834]
-SEEDS += [6965]
+SEEDS += [5621, 6965]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
