@@ -78,14 +78,14 @@ class CephConfig(Section):
     def access(self) -> Access:
         conf = self.conf or (None if self.monitors or self.monitors_file else "/etc/ceph/ceph.conf")
         return Access(
-            self.user,
-            self.pool,
-            self.image,
-            conf,
-            self.monitors,
-            self.monitors_file,
-            self.keyring,
-            self.key_file,
+            user=self.user,
+            pool=self.pool,
+            image=self.image,
+            conf=conf,
+            monitors=self.monitors,
+            monitors_file=self.monitors_file,
+            keyring=self.keyring,
+            key_file=self.key_file,
         )
 
 
@@ -174,7 +174,7 @@ class Config(Section):
     steering: SteeringConfig = Field(default_factory=SteeringConfig)
 
     @model_validator(mode="after")
-    def _pools_are_further(self) -> Self:
+    def _pools_are_distinct(self) -> Self:
         if self.ceph.pool in (each.pool for each in self.pools):
             raise ValueError(f"{self.ceph.pool} is both ceph.pool and in pools; give each a pool of its own")
         return self
@@ -191,7 +191,13 @@ class Config(Section):
     def probe_intervals(self) -> ProbeIntervals:
         each = self.intervals
         return ProbeIntervals(
-            each.ping, each.check, each.speed, each.latency, each.map, each.turn, self.probes.budget
+            ping=each.ping,
+            check=each.check,
+            speed=each.speed,
+            latency=each.latency,
+            map=each.map,
+            turn=each.turn,
+            budget=self.probes.budget,
         )
 
     def rules(self, pool: str = MAIN_POOL) -> Rules:

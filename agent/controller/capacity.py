@@ -74,10 +74,8 @@ class RoomReporter(Reconciler):
         for name, near in (by_class(fit) if fit else {}).items():
             for kind in room.SHOWN:
                 if kind not in resources.GPUS or any(kind in each for each in near.free.values()):
-                    labels, unit = (
-                        {"storage_class": name, "resource": kind},
-                        1000 if kind == resources.CPU else 1,
-                    )
+                    labels = {"storage_class": name, "resource": kind}
+                    unit = 1000 if kind == resources.CPU else 1  # CPU is held in millicores.
                     totals.append((labels, near.total(kind) / unit))
                     if kind != resources.PODS:
                         largest.append((labels, best[1][kind] / unit if (best := near.largest(kind)) else 0))

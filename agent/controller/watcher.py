@@ -32,7 +32,9 @@ class ClusterWatcher:
 
         def watch(what: str, path: str, convert: Callable[[Json], T], **query: str) -> Informer[T]:
             changed = self._nodes_changed if path == NODES else self._changed
-            informer = Informer(api, what, path, query, convert, changed, path == NAMESPACES, clock)
+            informer = Informer(
+                api, what, path, query, convert, changed, metadata_only=path == NAMESPACES, clock=clock
+            )
             self.informers.append(informer)
             return informer
 

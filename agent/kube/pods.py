@@ -90,11 +90,8 @@ class Pod:
     @classmethod
     def of(cls, raw: Json) -> "Pod":
         metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
-        namespace, labels, notes = (
-            metadata["namespace"],
-            metadata.get("labels") or {},
-            metadata.get("annotations") or {},
-        )
+        namespace, labels = metadata["namespace"], metadata.get("labels") or {}
+        notes = metadata.get("annotations") or {}
         affinity, volumes = spec.get("affinity") or {}, spec.get("volumes") or ()
         disposable = notes.get(DISPOSABLE, "").split(",")
         conditions = {each["type"]: each for each in status.get("conditions") or ()}

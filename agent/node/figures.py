@@ -35,14 +35,14 @@ def stored_path(figure: PathFigure, now: float) -> PathFigures:
 
 def recalled_path(path: PathFigures, now: float) -> PathFigure:
     return PathFigure(
-        path.host,
-        path.address,
-        path.rtt_seconds,
-        path.loss_ratio,
-        path.read_latency_seconds,
-        path.throughput_bits_per_second,
-        path.at_most_bits_per_second,
-        path.upload_bits_per_second,
+        host=path.host,
+        address=path.address,
+        rtt=path.rtt_seconds,
+        loss=path.loss_ratio,
+        latency=path.read_latency_seconds,
+        throughput=path.throughput_bits_per_second,
+        at_most=path.at_most_bits_per_second,
+        upload=path.upload_bits_per_second,
         read_at=_monotonic(path.read_at, now),
     )
 

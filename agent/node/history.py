@@ -21,15 +21,19 @@ def present(saved: Record, at: datetime) -> Entry:
     def megabits(rate: float | None) -> float | None:
         return float(f"{rate / 1e6:.3g}") if rate else None
 
-    would, volume = saved.unpaused, saved.volume or VolumeFigures()
-    degraded = would.degraded if would else saved.degraded.reason if saved.degraded else ""
+    if saved.unpaused:  # The history shows what was really so.
+        tier, degraded, held = saved.unpaused.tier, saved.unpaused.degraded, "paused"
+    else:
+        tier, held = saved.pinned or saved.tier, "pinned" if saved.pinned else ""
+        degraded = saved.degraded.reason if saved.degraded else ""
+    volume = saved.volume or VolumeFigures()
     rates = [path.throughput_bits_per_second for path in saved.deciding_paths()]
     return Entry(
         at=at,
         hypervisor=saved.place[:MAX_NAME_LENGTH],
-        tier=(would.tier if would else saved.pinned or saved.tier) or "",
+        tier=tier or "",
         faults=tuple(filter(None, (degraded, saved.fault.reason if saved.fault else ""))),
-        held="paused" if would else "pinned" if saved.pinned else "",
+        held=held,
         throughput=megabits(min(filter(None, rates), default=None)),
         read=megabits(volume.read_bits_per_second),
         write=megabits(volume.write_bits_per_second),

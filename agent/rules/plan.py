@@ -151,16 +151,9 @@ def _timings_are_changing(host: HostStatus) -> bool:
 def _ping_as_witness(cross_check: CrossCheck) -> ProbeRequest | None:
     """A check of the very address that the other node complains of, unless one has been made since."""
     incident, reading = cross_check
-    if reading is None:
+    if reading is None or any(witness.bears_on(incident, check) for check in reading.path.checks):
         return None
-    needs_burst = witness.needs_burst(incident)
-    for check in reading.path.checks:
-        is_fitting = check.endpoint.address == incident.endpoint.address and (
-            check.thorough or not needs_burst
-        )
-        if is_fitting and check.at >= incident.seen_at:
-            return None
-    why = f"as a witness of incident {incident.id}"
+    why, needs_burst = f"as a witness of incident {incident.id}", witness.needs_burst(incident)
     return ProbeRequest(why, incident.seen_at, thorough=needs_burst, endpoint=incident.endpoint)
 
 

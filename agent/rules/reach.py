@@ -59,11 +59,16 @@ def can_read(evidence: Evidence, path: Path) -> bool:
     return evidence.has_key and path.readable and evidence.fault is None
 
 
+def greets(path: Path) -> bool:
+    """Whether the OSD sent its banner at the last check, or has not been checked yet."""
+    return not path.checks or path.checks[-1].banner is Banner.ANSWERED
+
+
 def may_check(evidence: Evidence, path: Path) -> bool:
     """Whether to use the session now. It needs no fio and no image header, and works in a full pool."""
-    answering = not path.checks or path.checks[-1].banner is Banner.ANSWERED
+
     allowed = evidence.fault is None or evidence.fault.cause in SPARE_THE_SESSION
-    return path.up and answering and evidence.has_key and path.readable and allowed
+    return path.up and greets(path) and evidence.has_key and path.readable and allowed
 
 
 def may_read(evidence: Evidence, path: Path) -> bool:
@@ -130,7 +135,7 @@ def in_doubt(path: Path, rules: Rules) -> bool:
 
 def is_unwell(path: Path, rules: Rules) -> bool:
     """In doubt, or its OSD does not answer."""
-    return in_doubt(path, rules) or bool(path.checks and path.checks[-1].banner is not Banner.ANSWERED)
+    return in_doubt(path, rules) or not greets(path)
 
 
 def is_sound(path: Path, rules: Rules) -> bool:

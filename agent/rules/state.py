@@ -55,7 +55,9 @@ class OsdTopology:
     @property
     def tier(self) -> Tier | None:
         """The tier that follows from identity alone."""
-        return Tier.ENABLED if self.own_hosts else Tier.LOCAL if self.cohosted_hosts else None
+        if self.own_hosts:
+            return Tier.ENABLED
+        return Tier.LOCAL if self.cohosted_hosts else None
 
 
 class SpeedClass(StrEnum):
@@ -163,6 +165,10 @@ class Degradation(NamedTuple):
     @property
     def tainted(self) -> bool:
         return self.tainted_until > NEVER
+
+    @property
+    def is_slow_now(self) -> bool:
+        return self.symptom.is_slowness and self.phase is not HealthPhase.RECOVERING
 
 
 @dataclass(frozen=True)

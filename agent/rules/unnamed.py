@@ -6,7 +6,7 @@ from dataclasses import replace
 from agent.rules.deadlines import Deadlines
 from agent.rules.inputs import Evidence, Fleet
 from agent.rules.speed import Reading, Speed
-from agent.rules.state import Degradation, HealthPhase, LinkEvents, NodeState, PoolState, SpeedClass
+from agent.rules.state import Degradation, LinkEvents, NodeState, PoolState, SpeedClass
 
 # One migration makes several link events, and each that is counted is a write that every agent hears.
 SAME_EVENT = 10.0
@@ -39,7 +39,7 @@ def outdated(pool: PoolState, node: NodeState, readings: Mapping[str, Reading], 
     found = set()
     for each in pool.health.degradations:
         host_speed, reading = pool.tier_state.speeds.get(each.host), readings.get(each.host)
-        if host_speed and reading and host_speed.current is SpeedClass.FAST and _is_slow_now(each):
+        if host_speed and reading and host_speed.current is SpeedClass.FAST and each.is_slow_now:
             events = node.link_event_at, pool.link_events.get(each.host, LinkEvents(0)).heard_at
             moved = any(at > host_speed.valid_from and _began_with(at, each, reading) for at in events)
             if moved or clock.reached(
@@ -47,10 +47,6 @@ def outdated(pool: PoolState, node: NodeState, readings: Mapping[str, Reading], 
             ):
                 found.add(each.host)
     return found
-
-
-def _is_slow_now(each: Degradation) -> bool:
-    return each.symptom.is_slowness and each.phase is not HealthPhase.RECOVERING
 
 
 def _began_with(event_at: float, each: Degradation, reading: Reading) -> bool:

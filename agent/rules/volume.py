@@ -6,7 +6,7 @@ from agent.rules import reach
 from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Evidence, Fleet, Rules
 from agent.rules.outputs import VolumeRequest
-from agent.rules.state import HealthPhase, PoolState, SpeedClass, TierPhase, VolumeState
+from agent.rules.state import PoolState, SpeedClass, TierPhase, VolumeState
 from probes.results import Fault, VolumeRun
 
 
@@ -32,18 +32,13 @@ def follow(last: PoolState, pool: PoolState, evidence: Evidence, fleet: Fleet, n
 
 
 def _basis(pool: PoolState) -> object:
-    speeds = pool.tier_state.speeds
-    return (
-        pool.topology.host_count,
-        (pool.storage.stalling_hosts, pool.storage.stalling_writes, pool.storage.self_reported_slow),
-        {host: host_speed.valid_from for host, host_speed in speeds.items() if host_speed.valid_from > NEVER},
-        {host for host, host_speed in speeds.items() if host_speed.speed_class is SpeedClass.SLOW},
-        {
-            d.host
-            for d in pool.health.degradations
-            if d.symptom.is_slowness and d.phase is not HealthPhase.RECOVERING
-        },
-    )
+    """Everything whose change outdates a volume's figures."""
+    speeds, storage = pool.tier_state.speeds, pool.storage
+    stalls = storage.stalling_hosts, storage.stalling_writes, storage.self_reported_slow
+    moves = {host: each.valid_from for host, each in speeds.items() if each.valid_from > NEVER}
+    slow_hosts = {host for host, each in speeds.items() if each.speed_class is SpeedClass.SLOW}
+    slowed_hosts = {each.host for each in pool.health.degradations if each.is_slow_now}
+    return pool.topology.host_count, stalls, moves, slow_hosts, slowed_hosts
 
 
 def _replication_limits(run: VolumeRun, pool: PoolState, evidence: Evidence, fleet: Fleet) -> Iterator[float]:

@@ -9,7 +9,7 @@ from agent.rules.inputs import Evidence, Fleet, Incident, Peer, Rules, Symptom
 from agent.rules.nearness import Tier
 from agent.rules.speed import Reading
 from agent.rules.state import Degradation
-from probes.results import Banner
+from probes.results import Banner, Check
 
 WITNESSES = 3
 MAX_CONFIRMATIONS = 64
@@ -134,6 +134,13 @@ def needs_burst(incident: Incident) -> bool:
     return incident.symptom is Symptom.PACKET_LOSS
 
 
+def bears_on(incident: Incident, check: Check) -> bool:
+    """It must be of the same address, since on a pod network one OSD can be gone while another answers."""
+    is_thorough_enough = check.thorough or not needs_burst(incident)
+    is_of_same_osd = check.endpoint.address == incident.endpoint.address
+    return check.at >= incident.seen_at and is_of_same_osd and is_thorough_enough
+
+
 def _good_since(cross_check: CrossCheck, already: bool, evidence: Evidence, rules: Rules) -> bool:
     incident, reading = cross_check
     if reading is None:
@@ -141,15 +148,7 @@ def _good_since(cross_check: CrossCheck, already: bool, evidence: Evidence, rule
     path = reading.path
     if not reach.is_sound(path, rules) or path.checks[-1].banner is not Banner.ANSWERED:
         return False
-    # The same address, since on a pod network one OSD of a host can be gone while another answers.
-    checks = [
-        check
-        for check in path.checks
-        if check.at >= incident.seen_at
-        and check.endpoint.address == incident.endpoint.address
-        and check.banner is Banner.ANSWERED
-        and (check.thorough or not needs_burst(incident))
-    ]
+    checks = [each for each in path.checks if bears_on(incident, each) and each.banner is Banner.ANSWERED]
     if not checks:
         return already  # its check has since left the window, and all is still well
     return faults.is_ruled_out(incident.symptom, checks[-1], reading, incident.seen_at, rules)

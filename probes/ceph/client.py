@@ -76,10 +76,8 @@ def _explain(access: Access, stage: str, number: int, detail: str) -> ProbeError
     user, image = f"client.{access.user}", f"{access.pool}/{access.image}"
     match stage, number:
         case "connect", errno.EACCES | errno.EPERM:
-            cause, text = (
-                Cause.AUTH_FAILED,
-                f"Ceph refused the key of {user}; compare it with `ceph auth get`",
-            )
+            cause = Cause.AUTH_FAILED
+            text = f"Ceph refused the key of {user}; compare it with `ceph auth get`"
         case _, errno.EACCES | errno.EPERM:
             cause = Cause.AUTH_FAILED
             text = f"{user} lacks the caps for {image}; grant those that `storage-proximity prepare` prints"

@@ -42,9 +42,9 @@ def fleet(local, *away):
     ],
 )
 def test_the_threshold_and_the_tiers_that_follow(found, least, tiers):
-    seats = findings.seats(found, {})["default"]
-    assert findings.suggest(seats, 1.5e9).least == least * 1e6
-    assert " ".join(seat.tier(least * 1e6, 0.002) for seat in seats) == tiers
+    nodes = findings.by_pool(found, {})["default"]
+    assert findings.suggest(nodes, 1.5e9).least == least * 1e6
+    assert " ".join(node.tier(least * 1e6, 0.002) for node in nodes) == tiers
 
 
 @pytest.mark.parametrize(("between_osd_hosts", "tier"), [(940, "network"), (9400, "remote")])
@@ -61,14 +61,14 @@ def test_a_slow_path_makes_a_node_remote_only_if_a_nearer_place_exists(between_o
         "s2": reaching("enabled", s1=between_osd_hosts, s2=20000),
         "worker": reaching("network", s1=9400, s2=940),
     }
-    assert findings.seats(found, {})["default"][-1].tier(1.5e9, 0.002) == tier
+    assert findings.by_pool(found, {})["default"][-1].tier(1.5e9, 0.002) == tier
 
 
 def test_an_osd_on_the_pod_network_is_found_by_its_pod():
-    seats = findings.seats(
+    nodes = findings.by_pool(
         {"a": probed(9000, "pve1"), "b": probed(9000, "pve1"), "c": probed(9000, rtt=0.01)}, {"s": "a"}
     )
-    assert [seat.tier(1e9, 0.002) for seat in seats["default"]] == ["enabled", "local", "remote"]
+    assert [node.tier(1e9, 0.002) for node in nodes["default"]] == ["enabled", "local", "remote"]
 
 
 @pytest.mark.parametrize(

@@ -25,18 +25,12 @@ def servers(api: Api) -> list[Prometheus] | None:
     """None where the operator's CRDs are not installed."""
     if api.find(f"{GROUP}/podmonitors?limit=1") is None:
         return None
-    return [
-        Prometheus(
-            raw["metadata"]["namespace"],
-            raw["metadata"]["name"],
-            {
-                field: of_raw(value)
-                for field, value in dig(raw, "spec").items()
-                if field.endswith("Selector") and value is not None
-            },
-        )
-        for raw in (api.find(f"{GROUP}/prometheuses") or {}).get("items") or []
-    ]
+    found = []
+    for raw in (api.find(f"{GROUP}/prometheuses") or {}).get("items") or []:
+        given = {field: value for field, value in dig(raw, "spec").items() if value is not None}
+        selectors = {field: of_raw(value) for field, value in given.items() if field.endswith("Selector")}
+        found.append(Prometheus(raw["metadata"]["namespace"], raw["metadata"]["name"], selectors))
+    return found
 
 
 def our_labels(api: Api, namespace: str, kind: str) -> Labels | None:

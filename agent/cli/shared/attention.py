@@ -62,7 +62,8 @@ def _missing_fences(found: Situation, nodes: Sequence[Node]) -> Iterator[Concern
     if not (found.steering.fence.enabled and found.sees_pods):
         return
     wanted = closed_pools(found.cluster.nodes, found.cluster.pools)
-    if names := [n.name for n in nodes if n.name in wanted and n.name not in found.fenced and not n.cordoned]:
+    missing = {name for name in wanted if name not in found.fenced}
+    if names := [node.name for node in nodes if node.name in missing and not node.cordoned]:
         message = f"No fence stands on {listed(names)}, so storage pods may land there."
         cure = "kubectl get events -n default --field-selector reason=FenceMissing"
         yield Concern("error", "fence", message, cure, names)
@@ -78,9 +79,8 @@ def _pods(found: Situation, among: Collection[str] | None) -> Iterator[Concern]:
             f"Stranded far from storage on {listed(nodes)}{fenced}: {listed([p.title for p in stranded])}."
         )
         yield Concern("warning", "stranded", f"{message} {outlook}", _explain(stranded[0]), nodes)
-    if among is None and (
-        waiting := [pod for pod, _ in cluster.tenants if pod.unschedulable and not pod.node]
-    ):
+    waiting = [pod for pod, _ in cluster.tenants if pod.unschedulable and not pod.node]
+    if waiting and among is None:
         message = f"Storage pods are Pending: {listed([pod.title for pod in waiting])}."
         yield Concern("warning", "pending", message, _explain(waiting[0]))
 

@@ -78,32 +78,39 @@ class SurveyedNode(NamedTuple):
         return Tier.NETWORK if fast and not self.found.problem else None
 
 
-def seats(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[str, list[SurveyedNode]]:
+def by_pool(probed: Mapping[str, Probed], osd_nodes: Mapping[str, str]) -> dict[str, list[SurveyedNode]]:
     """By pool. A lone `probe` cannot know which hypervisors the storage nodes are on, and all together do."""
-    by_pool: dict[str, dict[str, Probed]] = {}
+    views_by_pool: dict[str, dict[str, Probed]] = {}
     for node, found in probed.items():
         for each in (found, *found.pools):
-            by_pool.setdefault(each.name, {})[node] = each
-    result: dict[str, list[SurveyedNode]] = {}
-    for pool, views in by_pool.items():
-        hosts = {path.host for each in views.values() for path in each.paths}
-        storage = {n for n, each in views.items() if each.tier is Tier.ENABLED} | {
-            osd_nodes.get(h) for h in hosts
-        }
-        homes = [name for node, each in probed.items() if node in storage and (name := each.hypervisor)]
-        from_osd_hosts = {
-            host: views[node]
-            for host in hosts
-            for node in storage
-            if node and node in views and (osd_nodes.get(host) == node or same_host(host, node))
-        }
-        result[pool] = []
-        for node, each in views.items():
-            here = probed[node].hypervisor or ""
-            local = each.tier is Tier.LOCAL or any(same_host(here, home) for home in homes)
-            site = Tier.ENABLED if node in storage else Tier.LOCAL if local else None
-            result[pool].append(SurveyedNode(node, here, each, site, from_osd_hosts))
-    return result
+            views_by_pool.setdefault(each.name, {})[node] = each
+    hypervisors = {node: found.hypervisor or "" for node, found in probed.items()}
+    return {pool: _of_pool(views, hypervisors, osd_nodes) for pool, views in views_by_pool.items()}
+
+
+def _of_pool(
+    views: Mapping[str, Probed], hypervisors: Mapping[str, str], osd_nodes: Mapping[str, str]
+) -> list[SurveyedNode]:
+    """`views` has what each node found of this pool, and `osd_nodes` the node of each OSD host's pods."""
+    hosts = {path.host for each in views.values() for path in each.paths}
+    by_pods = {osd_nodes.get(host) for host in hosts}
+    storage_nodes = [node for node, each in views.items() if each.tier is Tier.ENABLED or node in by_pods]
+    storage_hypervisors = [hypervisors[node] for node in storage_nodes if hypervisors[node]]
+    from_osd_hosts: dict[str, Probed] = {}
+    for node in storage_nodes:
+        own_hosts = (host for host in hosts if osd_nodes.get(host) == node or same_host(host, node))
+        from_osd_hosts |= dict.fromkeys(own_hosts, views[node])
+
+    def site(node: str) -> Tier | None:
+        if node in storage_nodes:
+            return Tier.ENABLED
+        is_beside = any(same_host(hypervisors[node], name) for name in storage_hypervisors)
+        return Tier.LOCAL if is_beside or views[node].tier is Tier.LOCAL else None
+
+    return [
+        SurveyedNode(node, hypervisors[node], each, site(node), from_osd_hosts)
+        for node, each in views.items()
+    ]
 
 
 class Suggestion(NamedTuple):
@@ -119,8 +126,8 @@ def _rounded(value: float) -> float:
 
 def suggest(every: Sequence[SurveyedNode], given: float) -> Suggestion:
     """`given` is the threshold that the values would leave in force."""
-    beside = sorted(seat.speed for seat in every if seat.site and seat.speed)
-    away = sorted(seat.speed for seat in every if not seat.site and seat.speed)
+    beside = sorted(node.speed for node in every if node.site and node.speed)
+    away = sorted(node.speed for node in every if not node.site and node.speed)
     gaps = [(fast / slow, slow, fast) for slow, fast in pairwise(away) if fast / slow >= CLEAR_GAP]
     if gaps:
         _, slow, fast = max(gaps)
@@ -129,7 +136,7 @@ def suggest(every: Sequence[SurveyedNode], given: float) -> Suggestion:
         found = given, "since no node was measured across the network"
     elif away[0] >= given * math.sqrt(CLEAR_GAP):
         found = given, f"which every node clears with {rate(away[0])} or more"
-    elif away[-1] * math.sqrt(CLEAR_GAP) <= given and any(seat.site is Tier.LOCAL for seat in every):
+    elif away[-1] * math.sqrt(CLEAR_GAP) <= given and any(node.site is Tier.LOCAL for node in every):
         found = given, f"which keeps storage pods beside storage, off links of {rate(away[-1])}"
     else:
         found = away[0] / CLEAR_GAP, f"since no link stands out, and the slowest gets {rate(away[0])}"

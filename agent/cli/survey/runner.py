@@ -48,7 +48,10 @@ def measure(
         arguments = "probe", "--output=json", f"--wait={listen}", f"--node-name={node.name}"
         ended = scaffold.run(blueprint.pod(node.name, *arguments))
         probed = Probed.in_log(ended.said) if ended.status is not None else None
-        found[node.name] = (probed if probed.paths else probed.problem) if probed else _last_words(ended.said)
+        if probed is None:
+            found[node.name] = _last_words(ended.said)
+        else:
+            found[node.name] = probed if probed.paths else probed.problem
     return found
 
 

@@ -20,30 +20,30 @@ from agent.rules.nearness import Tier
 MAX_PATHS = 3  # for each node, without -o wide
 
 
-def _measured(seat: SurveyedNode, least: float, longest: float) -> MeasuredNode:
+def _measured(node: SurveyedNode, least: float, longest: float) -> MeasuredNode:
     return MeasuredNode(
-        name=seat.node,
-        hypervisor=seat.hypervisor or None,
-        tier=seat.tier(least, longest),
-        problem=seat.found.problem or None,
-        paths=[BoundedPathOutput.of(path) for path in seat.found.paths],
-        volume=VolumeOutput.of(seat.found.volume),
+        name=node.node,
+        hypervisor=node.hypervisor or None,
+        tier=node.tier(least, longest),
+        problem=node.found.problem or None,
+        paths=[BoundedPathOutput.of(path) for path in node.found.paths],
+        volume=VolumeOutput.of(node.found.volume),
     )
 
 
 def _notes(pools: Mapping[str, list[SurveyedNode]], config: Config) -> Iterator[str]:
     default = Config().thresholds
-    for pool, seats in pools.items():
+    for pool, nodes in pools.items():
         workers = [
-            seat.tier(default.min_throughput, default.max_latency)
-            for seat in seats
-            if seat.site is not Tier.ENABLED
+            node.tier(default.min_throughput, default.max_latency)
+            for node in nodes
+            if node.site is not Tier.ENABLED
         ]
         if workers and all(tier is Tier.REMOTE for tier in workers):
             which = f" from pool {pool}" if len(pools) > 1 else ""
             least = units.rate(default.min_throughput)
             yield f"The default threshold, {least}, would make every worker remote{which}."
-    if nameless := [seat.node for seat in pools.get(MAIN_POOL, ()) if not seat.hypervisor]:
+    if nameless := [node.node for node in pools.get(MAIN_POOL, ()) if not node.hypervisor]:
         yield (
             f"The hypervisor of {units.listed(nameless)} is unknown, which is right only for bare metal. "
             "See docs/platforms.md. At lldpd's default period, add --wait 35."
@@ -62,9 +62,9 @@ def report(
         for name, each in found.items()
         if isinstance(each, Probed)
     }
-    pools = findings.seats(probed, rook_cluster.osd_nodes(doctor.api, doctor.namespace))
+    pools = findings.by_pool(probed, rook_cluster.osd_nodes(doctor.api, doctor.namespace))
     least, why = findings.suggest(
-        [seat for seats in pools.values() for seat in seats], config.thresholds.min_throughput
+        [node for nodes in pools.values() for node in nodes], config.thresholds.min_throughput
     )
     threshold = quantities.SHOW[quantities.rate](least)
     settings: dict[tuple[str, ...], str] = {("config", "thresholds", "minThroughput"): threshold}
@@ -76,8 +76,8 @@ def report(
         }
     document = SurveyDocument(
         pools=[
-            MeasuredPool(pool, [_measured(seat, least, config.thresholds.max_latency) for seat in seats])
-            for pool, seats in pools.items()
+            MeasuredPool(pool, [_measured(node, least, config.thresholds.max_latency) for node in nodes])
+            for pool, nodes in pools.items()
         ],
         unmeasured=[UnmeasuredNode(name, each) for name, each in found.items() if isinstance(each, str)],
         min_throughput=threshold if pools else None,

@@ -6,10 +6,10 @@ from agent.config.intervals import ProbeIntervals
 from agent.node.schedule.batch import TaskBatch
 from agent.node.schedule.evidence import EvidenceStore
 from agent.node.schedule.tasks import FindRoutes, MapResult, ReadMap
+from agent.rules import reach
 from agent.rules.backoff import Backoff
 from agent.rules.deadlines import NEVER
 from agent.rules.inputs import Fleet
-from probes.results import Banner
 
 MIN_GAP = 0.5
 RETRY_BACKOFF = Backoff(first=2.0, longest=60.0, factor=1.5)
@@ -86,9 +86,10 @@ class MapScheduler:
         return options
 
     def _is_troubled(self) -> bool:
-        return bool(self._store.fault or self._store.write_fault) or any(
-            path.down or path.uncovered or (path.checks and path.checks[-1].banner is not Banner.ANSWERED)
-            for path in self._store.paths.values()
+        if self._store.fault or self._store.write_fault:
+            return True
+        return any(
+            path.down or path.uncovered or not reach.greets(path) for path in self._store.paths.values()
         )
 
     def finish(self, mapped: MapResult, now: float) -> None:
