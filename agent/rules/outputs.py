@@ -38,7 +38,7 @@ class ProbeRequest(NamedTuple):
     why: str
     after: float = NEVER
     urgent: bool = False  # for a speed check: a tier waits, so repeats follow closely
-    shared: bool = False  # for a speed check: every node may have the same reason for one
+    shared: bool = False  # other nodes may be measuring the same link for the same reason
     patient: bool = False  # for a speed check: leave a gap after the last
     thorough: bool = False  # for a check
     endpoint: Endpoint | None = None  # for a check: this OSD and no other

@@ -152,8 +152,11 @@ def for_fio(host: HostStatus, rules: Rules) -> ProbeRequest | None:
     runs = reading.fio_runs
     if not runs:
         # A speed check goes first, since a verdict waits for it and it tells how much to read.
-        ready = host.standing and (reading.reads or path.failed_checks)
-        return ProbeRequest("there is no figure from this place", reading.valid_from) if ready else None
+        if not host.standing or not (reading.reads or path.failed_checks):
+            return None
+        # On a slow link fio makes a queue, behind which no other node can prove that link slow.
+        fills_the_link = bool(reading.slow_reads) and not reading.stays_unclear
+        return ProbeRequest("there is no figure from this place", reading.valid_from, shared=fills_the_link)
     if path.failed_reads:
         return ProbeRequest("the last run failed")
     if queue := host.queue:

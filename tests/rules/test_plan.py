@@ -237,6 +237,12 @@ def test_speed_checks(of, around, expected):
 
 
 FIRST_RUN = ProbeRequest("there is no figure from this place", 1)
+
+
+def test_the_first_run_of_fio_on_a_slow_path_gives_way_to_other_nodes_checks():
+    assert planned(far(fio_reads=()), host_speed=SLOW).reads == {"a": FIRST_RUN._replace(shared=True)}
+
+
 DESPITE = "to learn what the path carries despite the queue"
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
+from agent.api.checkpoint import Checkpoint
 from agent.rules.nearness import Tier
 from tests.sim.fleet import PACE, RULES, Fleet
 from tests.sim.oracle import Oracle, Settings, Wrong, check_taints
@@ -119,7 +120,8 @@ def shown_by(node):
 
 def shown_for(node, pool):
     """With several pools, each is judged by the taints that it would call for alone."""
-    shown, record = shown_by(node.for_pool(pool)), node.for_pool(pool).record
+    shown = shown_by(node.for_pool(pool))
+    record = Checkpoint.of(node.name, node.annotations).by_pool()[pool]
     earned = {"remote": shown.tier == "remote", "degraded": record.degraded and record.degraded.confirmed}
     taints = {key: str(record.effect) for key, due in earned.items() if due and record.effect != "None"}
     if "degraded" in taints and not record.degraded.closes:

@@ -233,7 +233,7 @@ def test_h9_h10_a_stalling_osd_is_reported_and_the_volume_is_measured_again():
         assert "OSD host s2 takes" in scene.message("w", "StorageProbeFailed")
         assert scene.record("w").volume is None
         assert scene.run(400).restart("w").run(400).ever("w", "probes") == {"ProbesWorking", "OSDSlow"}
-        assert scene.record("w").volume
+        scene.until(lambda: scene.record("w").volume, 300)
     scene.until(lambda: scene["w"].probes == "ProbesWorking" and scene.record("w").volume is None, 60)
     scene.until(lambda: scene.record("w").volume, 200)
     assert scene.steady() and scene.ever("w", "path") == {"PathHealthy"}

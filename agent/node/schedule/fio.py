@@ -63,6 +63,7 @@ class FioScheduler:
         self._started_at = NEVER
         self.running: HostFio | None = None
         self.wanted = False  # a run that the plan asks for is due
+        self.crowded_until = NEVER  # a run that would spoil other nodes' speed checks waits until then
         self.runs = self.bytes = 0
         self.map_prompt = ""
 
@@ -85,7 +86,7 @@ class FioScheduler:
     def _due(self, name: str, request: ProbeRequest) -> float:
         past = self._past[name]
         if past.started is None or past.started < request.after or past.repeats < FREE_REPEATS:
-            return request.after
+            return max(request.after, self.crowded_until) if request.shared else request.after
         return past.ended + REPEAT_BACKOFF.pause(past.repeats - FREE_REPEATS)
 
     def _routine(self, plan: Plan, nodes: int, batch: TaskBatch) -> str | None:

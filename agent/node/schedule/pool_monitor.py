@@ -96,6 +96,7 @@ class PoolMonitor:
         self.speed.step(plan, nodes, is_free(), batch)
         self.timings.step(plan, is_free(), batch)
         no_verdict_waits = not (self.speed.wanted or others.checks_wanted)
+        self.fio.crowded_until = self.speed.crowded_until
         self.fio.step(plan, nodes, hosts, no_verdict_waits and is_free(), batch, wall_offset)
         allowance = budget.bytes_per_second(self._intervals, self.rules, nodes, len(self.store.paths))
         self.volume.step(plan.volume, allowance, hosts, no_verdict_waits and is_free(), batch, wall_offset)

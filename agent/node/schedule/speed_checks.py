@@ -21,10 +21,22 @@ GLANCES_PER_ROUND = 4  # in each intervals.speed, and the last is long in one di
 ROUNDS_PER_RECHECK = 10
 # The least seconds between two checks of one host, which must not meet the same hiccup.
 APART, APART_IF_URGENT, PATIENT_PAUSE = 1.0, 0.3, 15.0
-# Repeats get further and further apart, and after the first few they wait for the budget too.
-FREE_REPEATS = 5
+# Repeats get further and further apart, and after about a minute they wait for the budget too.
+REPEAT_FACTOR, FREE_REPEATS = 1.4, 9
 # When every node has the same reason to check, each waits at random, for up to this long.
 SPREAD_PER_NODE, MAX_SPREAD = 0.15, 40.0
+# A check that meets another's queue proves nothing. So each node past the first few adds as long as so many
+# long transfers take at the threshold.
+FEW_NODES, TRANSFERS_PER_NODE = 6, 21
+# With the repeats of those that collide, all the checks are taken to last so many times the spread.
+CROWDED_SPREADS, MAX_CROWDED = 4, 60.0
+
+
+def _spread(nodes: int, rules: Rules) -> float:
+    transfer = LONG * 8 / rules.min_throughput
+    return min(
+        max((nodes - 1) * SPREAD_PER_NODE, (nodes - FEW_NODES) * TRANSFERS_PER_NODE * transfer), MAX_SPREAD
+    )
 
 
 @dataclass
@@ -58,6 +70,7 @@ class SpeedScheduler:
         self.wanted = False  # a verdict waits for a check that is due, or soon will be
         self.has_news = False  # one is due that must not even wait for fio to end
         self._is_free = False  # the running check is not charged to the budget
+        self.crowded_until = NEVER  # until then, other nodes may be making the same checks
         self.runs = 0
         self.map_prompt = ""
 
@@ -97,14 +110,15 @@ class SpeedScheduler:
         past = self._past[name]
         if request.shared and past.shared_after != request.after:
             past.shared_after = request.after
+            spread = _spread(nodes, self._rules)
+            self.crowded_until = now + min(CROWDED_SPREADS * spread, MAX_CROWDED)
             if self._spread_until < now:
-                self._spread_until = now + self._random.uniform(
-                    0, min((nodes - 1) * SPREAD_PER_NODE, MAX_SPREAD)
-                )
+                self._spread_until = now + self._random.uniform(0, spread)
         if self._is_news(name, request):
             at = max(request.after, past.ended + PATIENT_PAUSE if request.patient else NEVER)
             return max(at, self._spread_until) if request.shared else at
-        backoff = Backoff(APART_IF_URGENT if request.urgent else APART, max(self._intervals.speed / 2, APART))
+        first = APART_IF_URGENT if request.urgent else APART
+        backoff = Backoff(first, longest=max(self._intervals.speed / 2, APART), factor=REPEAT_FACTOR)
         at = past.ended + backoff.pause(past.repeats) * past.jitter
         return at if past.repeats < FREE_REPEATS else max(at, self._account.open_to_repeats_at)
 

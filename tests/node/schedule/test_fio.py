@@ -121,3 +121,10 @@ def test_a_run_that_gives_no_figure_prompts_the_map(gives, prompt):
     runs = Runs()
     runs.run(0, gives, a=ASK)
     assert runs.scheduler.map_prompt == prompt
+
+
+def test_a_run_that_would_spoil_other_nodes_checks_waits_until_they_are_over():
+    runs = Runs("a", "b")
+    runs.scheduler.crowded_until = 20
+    assert runs.run(0, b=ASK) == ("b", 0)
+    assert runs.run(1, a=ASK._replace(shared=True)) == ("a", 20)

@@ -64,9 +64,9 @@ def test_other_hosts_get_a_full_check_each_round_or_each_tenth_beside_routine_on
 
 @pytest.mark.parametrize(("urgent", "first"), [(False, 1.25), (True, 0.375)])
 def test_repeats_are_taken_apart_and_further_each_time(urgent, first):
-    times = Checks().times(10, speed_checks={"a": ASK._replace(urgent=urgent)})
+    times = Checks().times(18, speed_checks={"a": ASK._replace(urgent=urgent)})
     pauses = [later - earlier for earlier, later in pairwise(times)]
-    assert (times[0], pauses[:3], pauses[-1]) == (0, [first, 2 * first, 4 * first], 50)
+    assert (times[0], *pauses[:3], pauses[-1]) == pytest.approx((0, first, 1.4 * first, 1.96 * first, 50))
 
 
 def test_news_cuts_a_pause_short_and_does_not_wait_for_fio():
@@ -77,10 +77,12 @@ def test_news_cuts_a_pause_short_and_does_not_wait_for_fio():
     assert checks.step(may_start=False, speed_checks={"a": ASK._replace(after=checks.now)})
 
 
-@pytest.mark.parametrize(("nodes", "waits"), [(1, 0), (21, 1.5), (1000, 20)])
+@pytest.mark.parametrize(("nodes", "waits"), [(1, 0), (5, 0.3), (21, 2.64), (1000, 20)])
 def test_nodes_that_all_have_the_same_reason_spread_their_checks(nodes, waits):
     shared = dict.fromkeys("ab", ASK._replace(shared=True))
-    assert Checks("ab", nodes=nodes).times(2, speed_checks=shared) == [waits, waits]
+    checks = Checks("ab", nodes=nodes)
+    assert checks.times(2, speed_checks=shared) == pytest.approx([waits, waits], abs=0.01)
+    assert checks.scheduler.crowded_until == pytest.approx(min(8 * waits, 60), abs=0.1)
 
 
 def test_lasting_repeats_keep_to_the_budget():
