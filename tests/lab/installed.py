@@ -1,5 +1,8 @@
 """The chart on the real kubelet of the node `worker`."""
 
+import base64
+import json
+
 import psutil
 
 from lab.kube import NAMESPACE
@@ -64,3 +67,54 @@ def agent_process(lab):
     family = psutil.process_iter(["cmdline"])
     listening = f"--listen={lab.machines['worker'].management}:9847"
     return next(process for process in family if listening in (process.info["cmdline"] or []))
+
+
+def assert_no_trace_of_a_survey(lab):
+    kinds = "pods,configmaps,secrets,cephblockpools,cephclients"
+    wait_for("its keys to go", lambda: "survey" not in lab.kube.kubectl("-n", NAMESPACE, "get", kinds))
+    assert stable(lab.node("worker").raw) == stable(lab.before)
+    assert_ceph_restored(lab)
+
+
+def key_type(lab):
+    key = lab.ceph.ask("auth", "get-key", "client.storage-proximity")["key"]
+    return {1: "aes", 2: "aes256k"}[base64.b64decode(key)[0]]
+
+
+def assert_restored(lab):
+    before = json.loads(json.dumps(lab.before))
+    del before["spec"]["taints"]  # the kubelet's `unprobed`, which the first verdict removed
+    assert stable(lab.node("worker").raw) == stable(before)
+    assert "storage.node" not in json.dumps(stable(lab.node("s1").raw))
+
+
+def assert_ceph_restored(lab):
+    lab.rook.wait_idle()
+    lab.ceph.wait_clean()
+    wait_for("Ceph to be as it was", lambda: lab.ceph.state() == lab.ceph_before)
+
+
+# Patches of a Node that the agent of `worker` must be refused, and the words of each refusal.
+FORBIDDEN_TO_AGENTS = [
+    (
+        "dead",
+        {"metadata": {"labels": {"storage.node/tier": "remote"}}},
+        "only the Node that its pod runs on",
+    ),
+    ("worker", {"metadata": {"labels": {"example.com/foreign": "1"}}}, "only its own labels"),
+    ("worker/status", {"metadata": {"labels": {"kubernetes.io/os": None}}}, "only its own labels"),
+    ("worker", {"metadata": {"annotations": {"storage.node/pause": "{}"}}}, "only its own annotations"),
+    ("worker", {"spec": {"taints": [{"key": "foreign", "effect": "NoSchedule"}]}}, "only its own taints"),
+    (
+        "worker",
+        {"spec": {"taints": [{"key": "storage.node/remote", "effect": "NoExecute"}]}},
+        "never evict",
+    ),
+    ("worker", {"spec": {"unschedulable": True}}, "nothing else"),
+    (
+        "worker/status",
+        {"status": {"conditions": [{"type": "Ready", "status": "False"}]}},
+        "only its own conditions",
+    ),
+    ("worker/status", {"status": {"capacity": {"cpu": "999"}}}, "nothing else"),
+]

@@ -3,7 +3,6 @@
 The tests run in order.
 """
 
-import base64
 import json
 import re
 import signal
@@ -22,12 +21,16 @@ from lab.provider import CHART, Provider
 from lab.sandbox import LabError, fetch, wait_for
 from tests.lab.helpers import assert_steady, doctor, dropping, guide, outward, paste, problems, proximity
 from tests.lab.installed import (
+    FORBIDDEN_TO_AGENTS,
     PODS,
     agent_pod,
     agent_process,
+    assert_ceph_restored,
+    assert_no_trace_of_a_survey,
+    assert_restored,
     helm,
     in_agent,
-    stable,
+    key_type,
     wait_rolled_out,
 )
 
@@ -62,13 +65,6 @@ def lab():
         lab.ceph_before = lab.ceph.state()
         assert lab.ceph_before["health"] == {}
         yield lab
-
-
-def assert_no_trace_of_a_survey(lab):
-    kinds = "pods,configmaps,secrets,cephblockpools,cephclients"
-    wait_for("its keys to go", lambda: "survey" not in lab.kube.kubectl("-n", NAMESPACE, "get", kinds))
-    assert stable(lab.node("worker").raw) == stable(lab.before)
-    assert_ceph_restored(lab)
 
 
 def test_survey_measures_and_leaves_nothing(lab):
@@ -135,11 +131,6 @@ def test_one_helm_install_gives_conditions(lab):
     assert (pool["size"], pool["pg_num"], key_type(lab), lab.ceph.health()) == (3, 32, "aes256k", {})
 
 
-def key_type(lab):
-    key = lab.ceph.ask("auth", "get-key", "client.storage-proximity")["key"]
-    return {1: "aes", 2: "aes256k"}[base64.b64decode(key)[0]]
-
-
 def test_doctor_after_the_install_finds_only_the_dead_node(lab):
     errors = [each["message"] for each in problems(doctor(lab)) if "is not ready" not in each["message"]]
     assert errors == ["No agent reports from dead."]
@@ -188,32 +179,7 @@ def test_the_probe_crosses_the_tenants_hosts_and_its_key_opens_none_of_their_dat
     assert "Operation not permitted" in write.stderr
 
 
-@pytest.mark.parametrize(
-    ("path", "patch", "refusal"),
-    [
-        (
-            "dead",
-            {"metadata": {"labels": {"storage.node/tier": "remote"}}},
-            "only the Node that its pod runs on",
-        ),
-        ("worker", {"metadata": {"labels": {"example.com/foreign": "1"}}}, "only its own labels"),
-        ("worker/status", {"metadata": {"labels": {"kubernetes.io/os": None}}}, "only its own labels"),
-        ("worker", {"metadata": {"annotations": {"storage.node/pause": "{}"}}}, "only its own annotations"),
-        ("worker", {"spec": {"taints": [{"key": "foreign", "effect": "NoSchedule"}]}}, "only its own taints"),
-        (
-            "worker",
-            {"spec": {"taints": [{"key": "storage.node/remote", "effect": "NoExecute"}]}},
-            "never evict",
-        ),
-        ("worker", {"spec": {"unschedulable": True}}, "nothing else"),
-        (
-            "worker/status",
-            {"status": {"conditions": [{"type": "Ready", "status": "False"}]}},
-            "only its own conditions",
-        ),
-        ("worker/status", {"status": {"capacity": {"cpu": "999"}}}, "nothing else"),
-    ],
-)
+@pytest.mark.parametrize(("path", "patch", "refusal"), FORBIDDEN_TO_AGENTS)
 def test_the_agents_token_is_confined(lab, path, patch, refusal):
     token = Path(f"/proc/{agent_process(lab).pid}/root/run/secrets/kubernetes.io/serviceaccount/token")
     with pytest.raises(Refused, match=refusal):
@@ -338,19 +304,6 @@ def test_a_migration_changes_the_conditions_and_with_a_kubelet_restart_kills_no_
     lab.agents.pop("s1").stop()
     # No kubelet would ever confirm the end of its agent's pod, which holds up an uninstall on a Ready node.
     lab.kube.request("PATCH", "/api/v1/nodes/s1/status", {"status": {"conditions": [UNREACHABLE]}})
-
-
-def assert_restored(lab):
-    before = json.loads(json.dumps(lab.before))
-    del before["spec"]["taints"]  # the kubelet's `unprobed`, which the first verdict removed
-    assert stable(lab.node("worker").raw) == stable(before)
-    assert "storage.node" not in json.dumps(stable(lab.node("s1").raw))
-
-
-def assert_ceph_restored(lab):
-    lab.rook.wait_idle()
-    lab.ceph.wait_clean()
-    wait_for("Ceph to be as it was", lambda: lab.ceph.state() == lab.ceph_before)
 
 
 def test_uninstall_restores_the_nodes_and_ceph(lab):
