@@ -66,7 +66,6 @@ def greets(path: Path) -> bool:
 
 def may_check(evidence: Evidence, path: Path) -> bool:
     """Whether to use the session now. It needs no fio and no image header, and works in a full pool."""
-
     allowed = evidence.fault is None or evidence.fault.cause in SPARE_THE_SESSION
     return path.up and greets(path) and evidence.has_key and path.readable and allowed
 
