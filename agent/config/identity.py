@@ -5,7 +5,7 @@ To add a source, name it in `SourceName`. The type checker then asks for its cas
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, NamedTuple, Self, get_args
+from typing import Annotated, Literal, NamedTuple, Self, assert_never, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -103,6 +103,8 @@ class IdentityConfig(Section):
                 vsphere = self.vsphere
                 login = {"vsphere.user": vsphere.user, "vsphere.passwordFile": vsphere.password_file}
                 return SourceNeeds({"vsphere.url": vsphere.url, **login})
+            case _:
+                assert_never(name)
 
     def build(self, name: SourceName) -> Source:
         """Make one source. Its module is imported only now, since some need large libraries."""
@@ -142,6 +144,8 @@ class IdentityConfig(Section):
                 return Vsphere(
                     vsphere.url, vsphere.user, vsphere.password_file, vsphere.ca_file, vsphere.interval
                 )
+            case _:
+                assert_never(name)
 
 
 def migration_command(machine: Machine, guest: str, target: str) -> list[str] | None:

@@ -1,7 +1,7 @@
 """What is wrong with this node's paths right now, and what is seen to be right again."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from agent.rules import reach
 from agent.rules.deadlines import Deadlines
@@ -106,6 +106,8 @@ def good_at(symptom: Symptom, reading: Reading, rules: Rules) -> float | None:
             return reading.timed_checks[-1].at if reading.latency is Speed.FAST else None
         case Symptom.UNREACHABLE | Symptom.PACKET_LOSS | Symptom.MTU_BLACK_HOLE:
             return path.checks[-1].at if reach.is_free_of(symptom, path, rules) else None
+        case _:
+            assert_never(symptom)
 
 
 def is_ruled_out(symptom: Symptom, check: Check, reading: Reading, since: float, rules: Rules) -> bool:
@@ -123,6 +125,8 @@ def is_ruled_out(symptom: Symptom, check: Check, reading: Reading, since: float,
             return (
                 reading.carries and reading.throughput is not Speed.OSD_SLOW and reading.last_read_at >= since
             )
+        case _:
+            assert_never(symptom)
 
 
 def shown_healthy(

@@ -6,7 +6,7 @@ Times are monotonic seconds on this node, and no rule compares two nodes' clocks
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from agent.rules.deadlines import NEVER
 from agent.rules.nearness import Nearness, Tier
@@ -53,6 +53,8 @@ class Symptom(StrEnum):
                 return True
             case Symptom.UNREACHABLE | Symptom.PACKET_LOSS | Symptom.MTU_BLACK_HOLE:
                 return False
+            case _:
+                assert_never(self)
 
     def cure(self, address: str) -> str:
         """What `explain` advises for a path to that address."""
@@ -67,6 +69,8 @@ class Symptom(StrEnum):
                 return f"Look for a detour or a full queue on the way to {address}."
             case Symptom.LOW_THROUGHPUT:
                 return f"Check the negotiated speed of each link to {address}, and who else fills it."
+            case _:
+                assert_never(self)
 
 
 @dataclass(frozen=True)
