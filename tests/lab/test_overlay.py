@@ -38,6 +38,9 @@ def lab():
 
 def test_b8_a_node_that_only_shares_a_crush_hosts_name_is_not_storage(lab):
     lab.wait_tiers(TIERS)
+    # With no storage node to watch, a taint is soft until its agent has listed an eligible node.
+    for name in ("node1", "next-door"):
+        lab.wait(name, lambda view: view.taints == {"remote": "NoSchedule"})
 
 
 def test_b6_the_nodes_own_traffic_beneath_the_overlay_changes_nothing(lab, history):
