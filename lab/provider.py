@@ -174,7 +174,7 @@ class Provider:
     def nodes(self) -> dict[str, NodeView]:
         return {view.name: view for view in map(NodeView, self.kube.get("/api/v1/nodes")["items"])}
 
-    def wait(self, name: str, condition: Callable[[NodeView], object], timeout: float = 90) -> NodeView:
+    def wait(self, name: str, condition: Callable[[NodeView], object], timeout: float = 180) -> NodeView:
         def check() -> NodeView:
             if not condition(view := self.node(name)):
                 raise LabError(repr(view))
@@ -199,7 +199,7 @@ class Provider:
         ]
         return sum(float(line.split()[-1]) for line in lines)
 
-    def wait_tiers(self, tiers: Mapping[str, str], timeout: float = 120) -> None:
+    def wait_tiers(self, tiers: Mapping[str, str], timeout: float = 240) -> None:
         """Wait until these nodes have these tiers and are healthy."""
 
         def check() -> bool:

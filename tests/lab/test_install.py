@@ -327,6 +327,7 @@ def test_plain_yaml_installs_and_uninstalls(lab):
             if manifest.name != "kustomization.yaml":
                 lab.box.write(f"{name}/{manifest.name}", manifest.read_text())
     lab.kube.kubectl("apply", "-k", overlays["install"])
+    wait_rolled_out(lab)
     lab.wait("worker", lambda view: view.taints == {"remote": "PreferNoSchedule"} and view.healthy)
     lab.kube.kubectl("apply", "-k", overlays["uninstall"])
     lab.kube.kubectl(
