@@ -87,7 +87,7 @@ def for_speed(host: HostStatus, rules: Rules) -> ProbeRequest | None:
     for fault in host.faults:
         if fault.symptom is Symptom.LOW_THROUGHPUT:
             return _while_degraded(fault, host.reading.last_read_at, rules)
-    return _for_proof(host)
+    return _for_proof(host, rules)
 
 
 def _queue_has_gone(reading: Reading, rules: Rules) -> bool:
@@ -126,7 +126,7 @@ def _while_degraded(fault: Degradation, last_read: float, rules: Rules) -> Probe
     return ProbeRequest("to learn when the path is fast again")
 
 
-def _for_proof(host: HostStatus) -> ProbeRequest | None:
+def _for_proof(host: HostStatus, rules: Rules) -> ProbeRequest | None:
     reading, host_speed = host.reading, host.host_speed
     if (
         host_speed.speed_class is SpeedClass.SLOW
@@ -138,6 +138,8 @@ def _for_proof(host: HostStatus) -> ProbeRequest | None:
         return ProbeRequest("to confirm a slow read", urgent=host.hurried)
     if reading.throughput is Speed.UNCLEAR and not reading.stays_unclear:
         return ProbeRequest("the last read proved nothing", urgent=host.hurried)
+    if host_speed.current is SpeedClass.SLOW and speed.may_be_fast(reading, rules):
+        return ProbeRequest("it may no longer be slow")
     if reading.throughput is Speed.OSD_SLOW:
         return ProbeRequest("to learn when the OSD is fast again")
     if host.unproven and host_speed.current is None and reading.throughput is not Speed.FAST:

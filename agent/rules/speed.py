@@ -176,8 +176,18 @@ def hints_slow(glanced_rate: float, rules: Rules) -> bool:
     return glanced_rate < clearly_slow(rules)
 
 
+def may_be_fast(reading: Reading, rules: Rules) -> bool:
+    """Whether only our own wait for a CPU kept the last read from meeting the threshold."""
+    if reading.throughput is not Speed.UNCLEAR:
+        return False
+    return reading.reads[-1].slower.own < rules.min_throughput <= reading.reads[-1].slower.most
+
+
 def contradicts(read: Read, reading: Reading, rules: Rules) -> bool:
     """Whether an earlier read is clearly not what the path gives now."""
     if reading.throughput is Speed.SLOW:
         return read.slower.own >= rules.min_throughput
+    # Either a deep bucket flatters the speed check, or the path has been repaired. Only fio can tell.
+    if reading.throughput is Speed.UNCLEAR and reading.reads[-1].slower.own >= rules.min_throughput:
+        return read.slower.most < rules.min_throughput
     return reading.throughput is Speed.FAST and read.slower.most < clearly_slow(rules)

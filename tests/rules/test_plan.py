@@ -239,6 +239,13 @@ def test_speed_checks(of, around, expected):
 FIRST_RUN = ProbeRequest("there is no figure from this place", 1)
 
 
+def test_a_slow_path_that_may_have_been_repaired_is_measured_again_at_once():
+    starved = far(reads=(*slow_reads(3), read(25, 300 * M, most=2000 * M)))
+    assert planned(starved, host_speed=SLOW).speed_checks["a"].why == "it may no longer be slow"
+    fast_or_flattered = far(reads=(run(21, 900 * M), read(25, 1100 * M)), fio_reads=(run(21, 900 * M),))
+    assert planned(fast_or_flattered, host_speed=SLOW).reads["a"].why.endswith("the figure is out of date")
+
+
 def test_the_first_run_of_fio_on_a_slow_path_gives_way_to_other_nodes_checks():
     assert planned(far(fio_reads=()), host_speed=SLOW).reads == {"a": FIRST_RUN._replace(shared=True)}
 
