@@ -114,6 +114,9 @@ class Kube:
     def get(self, path: str) -> Any:
         return self.request("GET", path)
 
+    def wait_for_phase(self, path: str, *phases: str) -> None:
+        wait_for(f"{path} to be {phases[0]}", lambda: self.get(path)["status"]["phase"] in phases, every=0.01)
+
     def merge(self, path: str, patch: object) -> None:
         """A JSON merge patch, since custom resources take no strategic one."""
         self.request("PATCH", path, patch, kind="merge-patch+json")

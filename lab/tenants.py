@@ -71,7 +71,7 @@ class Tenant:
         }
         self.kube.request("POST", VOLUMES, {"metadata": {"name": name}, "spec": spec})
         # A claim that the controller sees before its volume stays unbound until the next resync, in 15 s.
-        wait_for("the volume", lambda: self.kube.get(f"{VOLUMES}/{name}")["status"]["phase"] != "Pending")
+        self.kube.wait_for_phase(f"{VOLUMES}/{name}", "Available", "Bound")
 
     def claim(self, name: str, storage_class: str = CEPH, provisioned: bool = True, **volume: Any) -> None:
         if provisioned:
@@ -80,8 +80,7 @@ class Tenant:
         body = {"metadata": {"name": name}, "spec": spec}
         self.kube.request("POST", f"{self.api}/persistentvolumeclaims", body)
         if provisioned:
-            claim = f"{self.api}/persistentvolumeclaims/{name}"
-            wait_for("the claim to be bound", lambda: self.kube.get(claim)["status"]["phase"] == "Bound")
+            self.kube.wait_for_phase(f"{self.api}/persistentvolumeclaims/{name}", "Bound")
 
     def pod(self, name: str, metadata: Json | None = None, dry_run: bool = False, **spec: Any) -> Any:
         body = {"metadata": {"name": name, **(metadata or {})}, "spec": pod_spec(**spec)}

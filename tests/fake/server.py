@@ -156,6 +156,9 @@ class FakeKube:
             self.create("serviceaccounts", name, {"metadata": {"name": "default"}})
         return raw if dry_run else self.put(resource, raw)
 
+    def wait_for_phase(self, path, *phases):
+        """There is nothing to wait for, since the controllers all run before `steer` next looks."""
+
     def _admit(self, pod):
         namespace, spec = pod["metadata"]["namespace"], dict(pod["spec"])
         labels = self.find("namespaces", None, namespace)["metadata"].get("labels", {})
