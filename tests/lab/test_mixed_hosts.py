@@ -8,7 +8,7 @@ from lab.provider import Provider
 from lab.sandbox import wait_for
 from tests.lab.helpers import BRISK, assert_steady, assert_untroubled, more_reads, proximity
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.alone]
 
 MACHINES = {"s1": "pve1", "s2": "pve3", "near": "pve1", "w1": "pve2", "w2": "pve2"}
 WORKERS = ("w1", "w2")
