@@ -41,10 +41,10 @@ def follow(
     followed = {}
     for host, speed in speeds.items():
         if speed.speed_class is not SpeedClass.SLOW or not is_nearer_elsewhere(host, fast_hosts, reached):
-            followed[host] = speed._replace(is_far=False, recheck_after=NEVER)
+            followed[host] = speed._replace(has_nearer_place=False, recheck_after=NEVER)
         else:
             recheck_after = _recheck_after(last, host, speed, bool(fast_hosts), host in up, now)
-            followed[host] = speed._replace(is_far=True, recheck_after=recheck_after)
+            followed[host] = speed._replace(has_nearer_place=True, recheck_after=recheck_after)
     return followed
 
 
@@ -60,7 +60,7 @@ def _recheck_after(
         return speed.recheck_after if is_waiting else now + CLAIM_LAG
     # No host is fast any more, so a path that was slow without making the node remote now decides.
     was_slow = last.speeds.get(host, HostSpeed()).current is SpeedClass.SLOW
-    was_tolerated = was_slow and (is_waiting or not speed.is_far)
+    was_tolerated = was_slow and (is_waiting or not speed.has_nearer_place)
     if last.tier is Tier.NETWORK and was_tolerated and is_up:
         return min(speed.recheck_after, now) if is_waiting else now
     return NEVER
@@ -81,4 +81,6 @@ def _without_outdated(
 
 def far_hosts(speeds: Mapping[str, HostSpeed]) -> list[str]:
     """The slow hosts that make this node remote."""
-    return [host for host, each in speeds.items() if each.is_far and each.slow_at >= each.recheck_after]
+    return [
+        host for host, each in speeds.items() if each.has_nearer_place and each.slow_at >= each.recheck_after
+    ]

@@ -144,7 +144,7 @@ def _for_proof(host: HostStatus, rules: Rules) -> ProbeRequest | None:
         return ProbeRequest("to learn when the OSD is fast again")
     if host.unproven and host_speed.current is None and reading.throughput is not Speed.FAST:
         return ProbeRequest("load or a queue spoilt the last read")
-    if host_speed.is_far and host_speed.slow_at < host_speed.recheck_after:
+    if host_speed.has_nearer_place and host_speed.slow_at < host_speed.recheck_after:
         return ProbeRequest("to confirm that the path is still slow", host_speed.recheck_after)
     return None
 

@@ -152,8 +152,8 @@ def _by_slow_reads(path: Path, slow: Sequence[Read], needed: int, limit: float, 
 
     recent = [judged(each) for each in slow if each.at >= slow[-1].at - CONFIRMING_WINDOW]
     # A stalling OSD lets a 4k read through now and then, so the count starts again after each sluggish one.
-    # After several of those it must go further.
     since_sluggish = list(takewhile(lambda each: each is not Speed.SUSPECT, reversed(recent)))
+    # An OSD that has been sluggish several times is likely to be stalling, so more slow reads are needed.
     if recent.count(Speed.SUSPECT) >= stalls.LASTS_AT:
         needed += CONFIRMING_READS
     if recent[-1] is Speed.SLOW and since_sluggish.count(Speed.SLOW) < needed:

@@ -75,8 +75,8 @@ class HostSpeed(NamedTuple):
     stale: bool = False  # it stands, and must be shown again
     valid_from: float = NEVER  # earlier measurements say nothing
     slow_at: float = NEVER  # the latest sign of slowness; a promotion needs a newer read
-    is_far: bool = False  # it is slow, and some other place is nearer to this host
-    recheck_after: float = NEVER  # a far host makes the node remote only once it has measured slow after this
+    has_nearer_place: bool = False  # it is slow, and some other place is nearer to this host
+    recheck_after: float = NEVER  # such a host makes the node remote only if it measures slow after this
     clouded_since: float | None = None  # load or a queue has kept it from being shown
     newcomer: bool = False  # it is measured even where it is not in this node's sample
 

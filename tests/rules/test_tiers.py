@@ -172,7 +172,9 @@ def test_remote_needs_every_host_slow_that_can_be_measured_and_network_needs_eac
 
 
 def test_a_slow_host_counts_if_the_fast_ones_agent_has_been_fast_to_it_for_five_minutes_more():
-    before = placed(Tier.NETWORK, a=FAST, b=HostSpeed(SpeedClass.SLOW, is_far=True, recheck_after=400))
+    before = placed(
+        Tier.NETWORK, a=FAST, b=HostSpeed(SpeedClass.SLOW, has_nearer_place=True, recheck_after=400)
+    )
 
     def tier(read_at, **facts):
         slow = far("b", reads=(read(read_at - 1, 90e6), read(read_at, 90e6)))

@@ -75,7 +75,7 @@ class AgentCore:
             )
             batches[name] = pool_monitor.step(overrides[name], now, wall_offset, others)
             pinged |= pool_monitor.pings.healthy()
-        # A speed check that a verdict waits for does not wait for fio, which would spoil it.
+        # fio would spoil a speed check, and a verdict may hang on that check, so fio gives way.
         if any(each.speed.running for each in self.pool_monitors.values()):
             for name, pool_monitor in self.pool_monitors.items():
                 pool_monitor.fio.stop(batches[name])

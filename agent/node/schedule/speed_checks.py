@@ -25,10 +25,10 @@ APART, APART_IF_URGENT, PATIENT_PAUSE = 1.0, 0.3, 15.0
 REPEAT_FACTOR, FREE_REPEATS = 1.4, 9
 # When every node has the same reason to check, each waits at random, for up to this long.
 SPREAD_PER_NODE, MAX_SPREAD = 0.15, 40.0
-# A check that meets another's queue proves nothing. So each node past the first few adds as long as so many
-# long transfers take at the threshold.
+# A check that meets another's queue proves nothing. So each node past FEW_NODES widens the spread by the time
+# that TRANSFERS_PER_NODE long transfers take at the threshold.
 FEW_NODES, TRANSFERS_PER_NODE = 6, 21
-# With the repeats of those that collide, all the checks are taken to last so many times the spread.
+# With the repeats of those that collide, the checks are taken to last CROWDED_SPREADS times the spread.
 CROWDED_SPREADS, MAX_CROWDED = 4, 60.0
 
 
