@@ -107,12 +107,13 @@ def sweep() -> None:
 
 
 class Process:
-    def __init__(self, popen: subprocess.Popen[bytes], log: Path) -> None:
-        self.popen, self.log = popen, log
+    def __init__(self, popen: subprocess.Popen[bytes], log: Path, log_start: int) -> None:
+        self.popen, self.log, self._log_start = popen, log, log_start
         self.handle = psutil.Process(popen.pid)
 
     def output(self) -> str:
-        return self.log.read_text(errors="replace")
+        """What this process has printed. The log also holds that of earlier ones with its name."""
+        return self.log.read_bytes()[self._log_start :].decode(errors="replace")
 
     def stop(self) -> int:
         self.popen.terminate()
@@ -148,12 +149,13 @@ class Sandbox:
         log = self.dir / f"{name}.log"
         argv = ["setpriv", "--pdeathsig", "KILL", *map(str, args)]
         with log.open("ab") as out:
+            log_start = out.tell()
             popen = subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=out, stderr=out, env=env, start_new_session=True
             )
         with (self.dir / "pids").open("a") as pids:
             print(popen.pid, _start_ticks(popen.pid), file=pids)
-        self._processes.append(Process(popen, log))
+        self._processes.append(Process(popen, log, log_start))
         return self._processes[-1]
 
     def cgroups(self, name: str) -> list[Path]:

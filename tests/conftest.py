@@ -24,7 +24,7 @@ def pytest_runtest_makereport(item, call):
         lab = getattr(item, "funcargs", {}).get("lab")
         for name, agent in list(lab.agents.items())[-6:] if isinstance(lab, Provider) else ():
             if agent.log.exists():
-                report.sections.append((f"agent {name}", "\n".join(agent.output().splitlines()[-8:])))
+                report.sections.append((f"agent {name}", "\n".join(agent.log.read_text().splitlines()[-8:])))
     return report
 
 

@@ -223,7 +223,7 @@ def test_key_rotated(lab, history):
     lab.ceph.add_client("storage-proximity", client["caps"]["mon"], client["caps"]["osd"])
     lab.wait_tiers(TIERS)
     assert_untroubled(history, TIERS)
-    seen = [agent.output() for agent in lab.agents.values()] + [str(lab.kube.get("/api/v1/nodes"))]
+    seen = [agent.log.read_text() for agent in lab.agents.values()] + [str(lab.kube.get("/api/v1/nodes"))]
     assert not any(client["key"] in text for text in seen)
 
 
