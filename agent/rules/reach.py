@@ -11,7 +11,8 @@ TIMEOUTS = (Cause.MONITORS_UNREACHABLE, Cause.READ_FAILED)
 SPARE_THE_SESSION = (Cause.FIO_MISSING, Cause.POOL_FULL, Cause.READ_FAILED)
 # An address that falls silent may only be out of date, so Ceph's map is read first. When other hosts fall
 # silent too, the monitors are likely to be cut off as well, and are not waited for as long.
-MAP_TIMEOUT, MAP_TIMEOUT_IN_A_CUT = 8.0, 1.6
+# A reading that was under way when the OSD stopped hangs on it for 10 s, and only the next one has the news.
+MAP_TIMEOUT, MAP_TIMEOUT_IN_A_CUT = 15.0, 1.6
 # Ceph takes up to 25 s to mark down an OSD whose address vanished with its pod.
 RESTART_GRACE = 45.0
 

@@ -119,7 +119,7 @@ def test_silence_after_an_osd_stopped_is_the_paths_only_once_ceph_has_had_time()
 
 @pytest.mark.parametrize(
     ("others", "timeout"),
-    [((), 1.6), ((down("b"),), 1.6), ((good("b"),), 8), ((good("b"), path("c", silent_since=10)), 1.6)],
+    [((), 1.6), ((down("b"),), 1.6), ((good("b"),), 15), ((good("b"), path("c", silent_since=10)), 1.6)],
 )
 def test_silence_waits_for_cephs_map_but_not_for_long(others, timeout):
     of = path(checks=(silence(),), silent_since=10)
