@@ -136,7 +136,7 @@ def _path_health(
 ) -> Health:
     """Move each fault of a path one step on. `pool` has the new tier and the old health."""
     old, degradations = pool.health, pool.health.degradations
-    held = faults.held_to_speed(pool.tier_state, pool.topology, clock)
+    held = faults.held_to_speed(pool.tier_state, pool.topology, fleet, clock)
     changed_at = old.others_changed_at if fleet.others_degraded == old.others_degraded else clock.now
     inputs = health.HealthInputs(evidence.node, fleet, changed_at, rules, clock)
     if evidence.paths:

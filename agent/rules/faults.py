@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple, assert_never
 
-from agent.rules import reach
+from agent.rules import nearer, reach
 from agent.rules.deadlines import Deadlines
-from agent.rules.inputs import Evidence, Path, Rules, Symptom
+from agent.rules.inputs import Evidence, Fleet, Path, Rules, Symptom
 from agent.rules.nearness import Tier
 from agent.rules.speed import Reading, Speed
 from agent.rules.state import OsdTopology, SpeedClass, TierState
@@ -26,21 +26,21 @@ class ObservedFault(NamedTuple):
     queue_seen: bool = False  # the round trip varies, as it does only behind a queue
 
 
-def held_to_speed(tier_state: TierState, topology: OsdTopology, clock: Deadlines) -> list[str]:
+def held_to_speed(tier_state: TierState, topology: OsdTopology, fleet: Fleet, clock: Deadlines) -> list[str]:
     """The hosts to which slowness is a fault. To any other it only tells where this node is."""
     if topology.tier:
         return list(topology.cohosted_hosts)
     if tier_state.tier is Tier.REMOTE:
         return []
-    return [
+    speeds, reached = tier_state.speeds, nearer.hosts_reached(fleet)
+    fast = [host for host, each in speeds.items() if each.current is SpeedClass.FAST]
+    queued = [
         host
-        for host, host_speed in tier_state.speeds.items()
-        if host_speed.current is SpeedClass.FAST
-        or (
-            host_speed.clouded_since is not None
-            and clock.reached(host_speed.clouded_since + QUEUE_REPORTED_AFTER)
-        )
+        for host, each in speeds.items()
+        if each.clouded_since is not None and clock.reached(each.clouded_since + QUEUE_REPORTED_AFTER)
     ]
+    # A link that is slow between the OSD hosts queues under any load, and that is no fault of this node.
+    return fast + [host for host in queued if nearer.is_nearer_elsewhere(host, fast, reached)]
 
 
 def find(

@@ -22,6 +22,11 @@ def is_nearer_elsewhere(
     return all(slow_host in reached.get(host, ()) for host in fast_hosts)
 
 
+def hosts_reached(fleet: Fleet) -> dict[str, tuple[str, ...]]:
+    """For each OSD host, the hosts that its own node reaches at storage speed."""
+    return {host: peer.fast_hosts for peer in fleet.peers if peer.alive for host in peer.osd_hosts}
+
+
 def follow(
     last: TierState, speeds: Mapping[str, HostSpeed], up: Container[str], fleet: Fleet, now: float
 ) -> dict[str, HostSpeed]:
@@ -36,7 +41,7 @@ def follow(
     fast_hosts = [
         host for host, each in classes.items() if each in (SpeedClass.FAST, SpeedClass.ASSUMED_FAST)
     ]
-    reached = {host: peer.fast_hosts for peer in fleet.peers if peer.alive for host in peer.osd_hosts}
+    reached = hosts_reached(fleet)
 
     followed = {}
     for host, speed in speeds.items():

@@ -2,7 +2,7 @@ import pytest
 
 from agent.rules import faults
 from agent.rules.deadlines import Deadlines
-from agent.rules.inputs import Symptom
+from agent.rules.inputs import Fleet, Symptom
 from agent.rules.nearness import Tier
 from agent.rules.state import HostSpeed, OsdTopology, SpeedClass, TierState
 from probes.results import Transfer
@@ -23,6 +23,7 @@ from tests.rules.given import (
     readings,
     silence,
     slow_reads,
+    storage_node,
     twice,
 )
 
@@ -45,10 +46,12 @@ def test_slowness_is_a_fault_beside_storage_on_a_proven_path_or_behind_a_lasting
     }
     speeds |= {"d": HostSpeed(clouded_since=70), "e": HostSpeed(clouded_since=71)}
 
-    def held(tier, topology):
-        return faults.held_to_speed(TierState(tier, speeds=speeds), topology, Deadlines(100))
+    def held(tier, topology, fast_from_a=("d",)):
+        fleet = Fleet(peers=(storage_node("a", fast_hosts=fast_from_a),))
+        return faults.held_to_speed(TierState(tier, speeds=speeds), topology, fleet, Deadlines(100))
 
     assert held(Tier.NETWORK, OsdTopology()) == ["a", "d"]
+    assert held(Tier.NETWORK, OsdTopology(), fast_from_a=()) == ["a"]
     assert held(Tier.REMOTE, OsdTopology()) == []
     assert held(Tier.LOCAL, OsdTopology(cohosted_hosts=("c",))) == ["c"]
 
