@@ -149,6 +149,7 @@ class CrushTake:
     count: int
     per_domain: int
     domains: tuple[tuple[tuple[str, ...], ...], ...]  # Each domain's parts, and each part's OSD hosts.
+    down: tuple[int, ...] = ()  # For each domain with an OSD that is down, how many of its parts have one.
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,7 @@ class Link:
     local: bool  # the address is this host's own
     nics: tuple[str, ...] = ()  # where its traffic and the node's other traffic meet, beneath any tunnel
     leaves_machine: bool = True  # False where the route may end in one of this machine's pods
+    other_nics: tuple[tuple[str, int | None], ...] = ()  # Those that are up, each with its speed.
 
 
 @dataclass(frozen=True)

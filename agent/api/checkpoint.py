@@ -35,6 +35,8 @@ class Checkpoint(Record):
                 "also_degraded": {"__all__": {"message"}},
                 "conditions": {"__all__": {"message"}},
                 "volume": True,
+                "route": True,
+                "stall_seconds": True,
                 "pools": True,
             }
         )

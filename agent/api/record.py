@@ -75,6 +75,14 @@ class VolumeFigures(Stored):
     local_read_share: float | None = None
 
 
+class Route(Stored):
+    """The interface that leads to the slowest OSD host, and the NICs that the node could use instead."""
+
+    interface: str
+    bits_per_second: float | None = None  # As the driver reports it. A virtual NIC often reports none.
+    other_nics: dict[str, float | None] = Field(default={})
+
+
 class StoredCondition(Stored):
     """One of an additional pool's conditions. Only the first pool's are real Node conditions."""
 
@@ -160,6 +168,7 @@ class Record(Stored):
     # Where the node is.
     hypervisor: StoredHypervisor | None = None
     guest: str = ""
+    bare_metal: bool = False
     source: str = ""
     sources: dict[str, str] = Field(default={})
     conflict: str = ""
@@ -179,6 +188,7 @@ class Record(Stored):
     slow_links: tuple[str, ...] = ()
     cluster_network: bool = False
     volume: VolumeFigures | None = None
+    route: Route | None = None
 
     # What is faulty, and which faults of other nodes this one has confirmed as a witness.
     degraded: Degraded | None = None
@@ -186,6 +196,8 @@ class Record(Stored):
     fault: ProbeFault | None = None
     probes_known: bool = False
     slow_osd_hosts: tuple[str, ...] = ()
+    blocked_pools: tuple[str, ...] = ()  # Tenants' Ceph pools that have fewer copies up than min_size.
+    stall_seconds: float | None = None  # The slowest recent 4k read from an OSD host that stalls.
     vouches: tuple[str, ...] = ()
 
     # The first pool's record holds those of the additional pools, and only they have the last two fields.
@@ -222,6 +234,17 @@ class Record(Stored):
         """The OSD hosts that are beside the node, or proven fast from it."""
         proven = (host for host, proof in self.proofs.items() if proof.grade == "fast" and not proof.stale)
         return *self.local_osd_hosts, *proven
+
+    @property
+    def actual_tier(self) -> Tier | None:
+        """The tier that the node would show, if no pause held its verdict."""
+        return self.unpaused.tier if self.unpaused else self.pinned or self.tier
+
+    @property
+    def spans_a_slow_link(self) -> bool:
+        """Whether the node is near storage, and yet some OSD host is a slow link away."""
+        is_near = self.actual_tier not in (None, Tier.REMOTE) and self.actual_tier is self.tier
+        return is_near and any(proof.grade == "slow" and not proof.stale for proof in self.proofs.values())
 
     def deciding_paths(self) -> list[PathFigures]:
         """Those whose speed the tier rests on."""

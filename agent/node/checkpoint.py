@@ -9,6 +9,7 @@ from agent.api.record import (
     Degraded,
     Limits,
     ProbeFault,
+    Route,
     StoredCondition,
     StoredHypervisor,
     StoredProof,
@@ -16,6 +17,7 @@ from agent.api.record import (
 )
 from agent.node import figures
 from agent.node.schedule.pool_monitor import PoolMonitor
+from agent.rules import copies, report
 from agent.rules.inputs import MAIN_POOL, Evidence, Override, Rules
 from agent.rules.nearness import Tier
 from agent.rules.outputs import Verdict
@@ -23,13 +25,15 @@ from agent.rules.state import (
     Degradation,
     HealthPhase,
     HostSpeed,
+    PathFigure,
+    PoolState,
     SpeedClass,
     TierPhase,
 )
-from probes.results import Hypervisor
+from probes.results import Cause, Hypervisor
 from probes.text import printable
 
-MAX_FIGURES, MAX_PROOFS = 8, 24
+MAX_FIGURES, MAX_PROOFS, MAX_BLOCKED_POOLS = 8, 24, 32
 STORED_ONCE: dict[str, object] = {"sources": {}, "durability": None}
 PLACING: dict[TierPhase, Literal["open", "left"]] = {
     TierPhase.OPEN: "open",
@@ -132,6 +136,8 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
         fault=ProbeFault(reason=storage.fault.cause, message=storage.fault.message)
         if storage.fault
         else None,
+        blocked_pools=_blocked_pools(pool),
+        stall_seconds=_stall_seconds(evidence, storage.stalling_hosts),
         vouches=pool.witnessed_incidents,
         effect=pool.effect,
         held_back=verdict.taint_withheld_reason,
@@ -143,11 +149,33 @@ def _record(verdict: Verdict, evidence: Evidence, override: Override, rules: Rul
             effect=rules.effect,
         ),
         volume=figures.stored_volume(pool.volume, now),
+        route=_route(evidence, pool.figures),
         slow_links=pool.slow_links[:MAX_FIGURES],
         cluster_network=pool.cluster_network,
         durability=pool.durability if topology.cohosted_hosts else None,
         guest=max((s.hypervisor.guest for s in evidence.hypervisor_reports if s.hypervisor), default=""),
     )
+
+
+def _blocked_pools(pool: PoolState) -> tuple[str, ...]:
+    fault = pool.storage.fault
+    if pool.durability is None or fault is None or fault.cause is not Cause.OSD_DOWN:
+        return ()
+    return copies.blocked_pools(pool.durability)[:MAX_BLOCKED_POOLS]
+
+
+def _stall_seconds(evidence: Evidence, hosts: tuple[str, ...]) -> float | None:
+    timings = (each for path in evidence.paths if path.host in hosts for each in path.timings)
+    return max((round(each.seconds - each.waited, 4) for each in timings), default=None)
+
+
+def _route(evidence: Evidence, known: tuple[PathFigure, ...]) -> Route | None:
+    slowest = report.slowest(known)
+    link = next((path.link for path in evidence.paths if slowest and path.host == slowest.host), None)
+    if link is None or not link.leaves_machine:
+        return None
+    others: dict[str, float | None] = dict(link.other_nics[:MAX_FIGURES])
+    return Route(interface=link.interface, bits_per_second=link.speed, other_nics=others)
 
 
 def _stored(each: Degradation) -> Degraded:

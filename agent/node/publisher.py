@@ -61,7 +61,9 @@ class Desired:
         have = {kind: (c.status, c.reason) for kind, c in node.conditions.items()}
         want = {c.type: (c.status, c.reason) for c in self.conditions}
         stored = Checkpoint.of(node.name, node.annotations)
-        return have != want or stored is None or stored.gist() != self.record.gist()
+        if have != want or stored is None:
+            return True
+        return stored.gist() != self.record.gist() or self.record.guest not in ("", stored.guest)
 
     def differs(self, node: Node) -> bool:
         return bool(
@@ -162,7 +164,9 @@ class Publisher:
     def _write(self, node: Node) -> None:
         assert self._desired
         desired, now = self._desired, self._clock.now()
-        annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": now}).text()}
+        # After a restart it takes a source's next answer to learn again what the hypervisor calls this VM.
+        guest = desired.record.guest or (node.record.guest if node.record else "")
+        annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": now, "guest": guest}).text()}
         past = history.extended(node, desired.record, now, keys.SILENT_BEATS * self._heartbeat).text()
         if past != node.annotations.get(keys.HISTORY):
             annotations[keys.HISTORY] = past

@@ -21,6 +21,7 @@ from agent.node.publisher import Desired, Publisher
 from agent.node.recall import recall
 from agent.rules.inputs import MAIN_POOL
 from agent.serving import Endpoints
+from probes.hypervisors import platform
 
 log = logging.getLogger(__name__)
 MAX_SLEEP = 20.0  # well within the time after which /healthz calls the loop stalled
@@ -84,6 +85,7 @@ class AgentService:
         self._endpoints.ready = True
         tier = setups[MAIN_POOL].state.pool.tier_state.tier
         log.info("watching node %s, whose tier is %s", self._name, tier or "not known yet")
+        is_bare_metal = platform.detect() is None
         shown: list[object] = []
         ignored: list[str] = []
         while True:
@@ -100,6 +102,7 @@ class AgentService:
                 saved = checkpoint.remember(
                     engine.core.pool_monitors, overrides, config.classes(), time.monotonic()
                 )
+                saved = saved.model_copy(update={"bare_metal": is_bare_metal})
                 self._publisher.submit(Desired.of(verdicts, saved))
                 self._metrics.update(verdicts, node, self._publisher, engine.core)
             self._endpoints.beat()

@@ -89,7 +89,7 @@ def _understood(access: Access, found: dict[str, Any], error: ProbeError | None)
 def durability_of(raw: dict[str, Any]) -> Durability:
     def take(each: dict[str, Any]) -> CrushTake:
         domains = tuple(tuple(map(tuple, parts)) for parts in each["domains"])
-        return CrushTake(each["count"], each["per_domain"], domains)
+        return CrushTake(each["count"], each["per_domain"], domains, tuple(each["down"]))
 
     pools = (
         PoolCopies(tuple(each["names"]), each["size"], each["min_size"], tuple(map(take, each["takes"])))

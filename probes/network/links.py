@@ -25,18 +25,23 @@ def routes(addresses: Iterable[str]) -> dict[str, Link]:
             try:
                 route = netlink.route("get", dst=address)[0]
                 interface = socket.if_indextoname(route.get("oif"))
-                mtu, megabits = stats[interface].mtu, stats[interface].speed
+                mtu, speed = stats[interface].mtu, _speed(stats[interface].speed)
             except (NetlinkError, OSError, KeyError):
                 continue
-            speed = megabits * 10**6 if 0 < megabits != 0xFFFF else None
             if route["type"] == RTN_LOCAL:
                 found[address] = Link(interface, mtu, speed, True, (interface,), leaves_machine=False)
                 continue
             beneath, tunnelled = devices.beneath(route.get("oif"))
             # Beneath a tunnel or eBPF any NIC may be on the way, and the speed checks show which is.
             names = tuple(sorted(beneath or devices.nics.values()))
-            found[address] = Link(interface, mtu, speed, False, names, bool(beneath) or tunnelled)
+            unused = sorted(name for name in devices.nics.values() if name in stats and name not in names)
+            others = tuple((name, _speed(stats[name].speed)) for name in unused if stats[name].isup)
+            found[address] = Link(interface, mtu, speed, False, names, bool(beneath) or tunnelled, others)
     return found
+
+
+def _speed(megabits: int) -> int | None:
+    return megabits * 10**6 if 0 < megabits != 0xFFFF else None
 
 
 class _Devices:

@@ -8,9 +8,9 @@ from agent.cli.plan import hypervisor_rules
 from agent.cli.plan.planner import Planner
 from agent.cli.shared import attention
 from agent.cli.shared.situation import Situation
-from agent.controller.redundancy import copies
 from agent.controller.redundancy.exposure import Daemons
 from agent.kube.node import Node
+from agent.rules import copies
 from lab.kube import NAMESPACE
 from lab.tenants import pod_spec
 from lab.verdicts import patch_for

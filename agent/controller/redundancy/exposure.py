@@ -6,9 +6,9 @@ from itertools import combinations, islice, product
 from typing import NamedTuple
 
 from agent.api.history import History
-from agent.controller.redundancy import copies
 from agent.kube.node import Node, hypervisors
 from agent.kube.pods import Pod
+from agent.rules import copies
 from agent.rules.units import listed
 from probes.hypervisors.names import same_host
 from probes.results import Durability

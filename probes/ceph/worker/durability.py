@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,18 +27,19 @@ def pools(dump: Any, crush: Any, probe_pool: str) -> list[dict[str, Any]]:
     """Pools that are placed alike share one entry."""
     rules = {rule["rule_id"]: rule for rule in crush["rules"]}
     marked_in = {osd["osd"] for osd in dump["osds"] if osd["in"]}
+    down = {osd["osd"] for osd in dump["osds"] if osd["in"] and not osd["up"]}
     found: dict[str, dict[str, Any]] = {}
     for pool in dump["pools"]:
         is_ours = pool["pool_name"].startswith((probe_pool, "storage-proximity"))
         if is_ours or TENANTS_APPLICATIONS.isdisjoint(pool["application_metadata"]):
             continue
-        takes = list(_takes(rules[pool["crush_rule"]], pool["size"], crush, marked_in))
+        takes = list(_takes(rules[pool["crush_rule"]], pool["size"], crush, marked_in, down))
         placed = {"size": pool["size"], "min_size": pool["min_size"], "takes": takes}
         found.setdefault(json.dumps(placed), {**placed, "names": []})["names"].append(pool["pool_name"])
     return list(found.values())
 
 
-def _takes(rule: Any, size: int, crush: Any, marked_in: set[int]) -> Iterator[dict[str, Any]]:
+def _takes(rule: Any, size: int, crush: Any, marked_in: set[int], down: set[int]) -> Iterator[dict[str, Any]]:
     top = 0
     levels: list[tuple[int, str]] = []
     for step in rule["steps"]:
@@ -47,10 +49,12 @@ def _takes(rule: Any, size: int, crush: Any, marked_in: set[int]) -> Iterator[di
             # A number of 0 or less counts back from the pool's size.
             levels.append((step["num"] if step["num"] > 0 else size + step["num"], step["type"]))
         elif step["op"] == "emit" and levels:
-            yield _take(crush, top, levels, marked_in)
+            yield _take(crush, top, levels, marked_in, down)
 
 
-def _take(crush: Any, top: int, levels: list[tuple[int, str]], marked_in: set[int]) -> dict[str, Any]:
+def _take(
+    crush: Any, top: int, levels: list[tuple[int, str]], marked_in: set[int], down: set[int]
+) -> dict[str, Any]:
     """A rule picks some failure domains, and may then pick several smaller ones within each."""
     count, outer = levels[0]
     per_domain, inner = levels[1] if len(levels) > 1 else (1, outer)
@@ -65,4 +69,6 @@ def _take(crush: Any, top: int, levels: list[tuple[int, str]], marked_in: set[in
     listed = sorted([sorted(each) for each in parts.values()] for parts in domains.values())
     # Where each OSD is a domain, no host can give more of them than are picked.
     kept = [each for number, each in enumerate(listed) if listed[:number].count(each) < count]
-    return {"count": count, "per_domain": per_domain, "domains": kept}
+    stricken = {(outers[osd], inners[osd]) for osd in down.intersection(hosts)}
+    parts_down = sorted(Counter(domain for domain, _ in stricken).values())
+    return {"count": count, "per_domain": per_domain, "domains": kept, "down": parts_down}
