@@ -1,6 +1,6 @@
-"""The pods that have been stranded on a node, in the annotation storage.node/stays.
+"""The storage pods that have run on a node, in the annotation storage.node/stays.
 
-By these a pod's history reaches back to the node that it was moved from.
+By these a tenant's history reaches back past a restart. 0.2.0 noted only the pods that were stranded.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from agent.api.timestamps import Moment
 
 
 class Stay(Stored):
-    """The time that one pod spent on a node where it was stranded."""
+    """The time that one storage pod spent on a node, or that several did which replaced each other."""
 
     pod: str  # its namespace and name
     uid: str
@@ -20,6 +20,12 @@ class Stay(Stored):
     until: Moment | None = None
     owner: str = ""  # the uid of a controller that gives each replacement a new name
     pools: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()  # Their names, in the pod's namespace.
+    restarts: int = 0  # How many earlier pods it also stands for.
+
+    @property
+    def namespace(self) -> str:
+        return self.pod.partition("/")[0]
 
 
 class Stays(Stored):

@@ -76,6 +76,7 @@ def _show_table(document: CapacityDocument, with_nodes: bool) -> None:
 @click.argument("names", metavar="[NODE]...", nargs=-1, shell_complete=options.node_names)
 @options.output
 @click.option("--class", "storage_class", metavar="NAME", help="Default: every Ceph storage class.")
+@options.any_namespace
 @options.common
 def command(common: options.Common, names: tuple[str, ...], output: str, storage_class: str | None) -> None:
     """Show what is free near each storage class.

@@ -9,9 +9,12 @@ from agent.kube.errors import ApiError
 
 @click.command("pause")
 @overrides.hold_options
+@options.any_namespace
 @options.common
 def command(common: options.Common, reason: str | None, duration: str, undo: bool) -> None:
-    """Hold every node's verdict, for maintenance.
+    """Freeze every node's labels and taints, and stop rescues, for a time.
+
+    Agents go on measuring, and `status` shows where each node really is.
 
     \b
     Example:
@@ -29,5 +32,7 @@ def command(common: options.Common, reason: str | None, duration: str, undo: boo
             if error.status != 404:
                 raise ApiError(error.status, f"stopped at {node.name}, so run it again: {error}") from error
     click.echo(
-        f"Verdicts are paused until {timestamps.stamp(hold.until)}." if hold else "Verdicts are not paused."
+        f"Labels and taints stay as they are until {timestamps.stamp(hold.until)}, and no pod is rescued."
+        if hold
+        else "The pause is over. Labels and taints follow the measurements again."
     )

@@ -12,6 +12,7 @@ from agent.rules.nearness import Tier
 @click.argument("tier", required=False, metavar="[TIER]", type=options.choice("local", "network", "remote"))
 @overrides.hold_options
 @options.storage_class
+@options.any_namespace
 @options.common
 def command(
     common: options.Common,
@@ -22,7 +23,7 @@ def command(
     undo: bool,
     storage_class: str | None,
 ) -> None:
-    """Hold a node at a tier, whatever the evidence says.
+    """Hold a node at a tier, whatever its agent measures.
 
     TIER is local, network or remote. The enabled tier is how other nodes find storage, so it can be neither
     given nor taken away. A node has one pin, which a new one replaces.
@@ -46,6 +47,6 @@ def command(
         which = f" for pool {hold.pool}" if hold.pool else ""
         click.echo(f"{name} is pinned to {tier}{which} until {timestamps.stamp(hold.until)}.")
     else:
-        click.echo(f"{name} is not pinned.")
+        click.echo(f"The pin of {name} is removed. Its tier follows the measurements again.")
     if not node.record or node.silent:
         click.echo("Its agent is not reporting, so this takes effect when it does.", err=True)

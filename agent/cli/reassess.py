@@ -21,12 +21,13 @@ if TYPE_CHECKING:
 @click.command("reassess")
 @click.argument("name", metavar="[NODE]", required=False, shell_complete=options.node_names)
 @options.output
+@options.any_namespace
 @options.common
 def command(common: options.Common, name: str | None, output: str) -> None:
-    """Have one node, or every node, placed afresh.
+    """Make one node, or every node, measure its tier again.
 
-    Each keeps its tier, taints, fence and pin until it has measured again. Use it when a path is slow for
-    good, and the node should be remote and not degraded.
+    Each keeps its tier, taints, fence and pin until it has measured again. Use it when a path has
+    become slow and will stay so: the node then becomes remote, and is no longer degraded.
 
     \b
     Example:

@@ -3,13 +3,14 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NoReturn
 
 import click
 
+from agent.api import timestamps
 from agent.api.output.document import as_data
 from agent.api.output.status import NodeSummary, NodeWithPools, StatusDocument
 from agent.cli.shared import attention, options, process, situation, summary, terminal
@@ -22,14 +23,14 @@ from agent.rules import units
 from agent.rules.nearness import Tier
 
 log = logging.getLogger(__name__)
-HEADERS = ("HYPERVISOR/NODE", "TIER", "HEALTH", "RTT", "THROUGHPUT", "AGE", "STRANDED")
-WIDE_HEADERS = ("UPLOAD", "VOLUME-READ", "LOCAL-READS", "VOLUME-WRITE", "TAINTS")
+HEADERS = ("HYPERVISOR/NODE", "TIER", "HEALTH", "VOLUME-READ", "VOLUME-WRITE", "MEASURED")
+WIDE_HEADERS = ("LOCAL-READS", "PATH-READ", "PATH-UPLOAD", "ROUND-TRIP", "LAST-REPORT", "STRANDED", "TAINTS")
 # Under --watch: how often a terminal's ages are drawn again, and how often pods and fences are looked at.
 REDRAW, LOOK_AGAIN = 1.0, 5.0
 FIGURES = ("rttSeconds", "throughputBitsPerSecond", "uploadBitsPerSecond", "volume", "evidenceAgeSeconds")
 
 
-def document_of(found: Situation, pools: Sequence[str], names: Sequence[str]) -> StatusDocument:
+def document_of(found: Situation, pools: Sequence[str], names: Collection[str]) -> StatusDocument:
     """For the named nodes, or with no names for all."""
     chosen, nodes = set(names), []
     for node in found.cluster.nodes:
@@ -44,47 +45,42 @@ def document_of(found: Situation, pools: Sequence[str], names: Sequence[str]) ->
     return StatusDocument(attention.concerns(found, chosen or None), nodes)
 
 
-def _health_cell(node: NodeSummary) -> terminal.Cell:
-    """A fault if there is one, and otherwise the most notable thing about the node."""
-    if node.health != "ok":
-        return terminal.text(node.health, "red")
-    for is_so, word, colour in (
-        (node.stranded_pods, "Stranded", "red"),
-        (node.pause, "Paused", "yellow"),
-        (node.pin, "Pinned", "yellow"),
-        (node.fenced, "Fenced", "green"),
-        (node.reserved, "Reserved", "green"),
-    ):
-        if is_so:
-            return terminal.text(word, colour)
-    return terminal.text("ok", "green")
+def _ago(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{units.age(seconds)} ago"
 
 
 def _row(title: terminal.Cell, node: NodeSummary, wide: bool) -> list[terminal.Cell]:
-    tier = node.tier or "-"
+    tier, volume, health = node.tier or "-", node.volume, summary.health_word(node)
     if node.unpaused and node.unpaused.tier != node.tier:
         tier = f"{tier}>{node.unpaused.tier or '?'}"
     cells = [
         title,
         tier,
-        _health_cell(node),
-        units.seconds(node.rtt_seconds),
-        units.rate(node.throughput_bits_per_second),
-        "-" if node.evidence_age_seconds is None else units.age(node.evidence_age_seconds),
-        "?" if node.stranded_pods is None else str(len(node.stranded_pods)),
+        terminal.text(health, "green" if health == "ok" else "red"),
+        units.rate(volume.read_bits_per_second),
+        units.writes(volume.write_bits_per_second, volume.write_at_most_bits_per_second),
+        _ago((timestamps.now() - volume.measured_at).total_seconds() if volume.measured_at else None),
     ]
     if wide:
         cells += [
+            units.percent(volume.local_read_share),
+            units.rate(node.throughput_bits_per_second),
             units.rate(node.upload_bits_per_second),
-            units.rate(node.volume.read_bits_per_second),
-            units.percent(node.volume.local_read_share),
-            units.writes(node.volume.write_bits_per_second, node.volume.write_at_most_bits_per_second),
+            units.seconds(node.rtt_seconds),
+            _ago(node.evidence_age_seconds),
+            "?" if node.stranded_pods is None else str(len(node.stranded_pods)),
             ",".join(f"{key}:{effect}" for key, effect in node.taints.items()) or "-",
         ]
     return cells
 
 
 def _notes(node: NodeWithPools) -> Iterator[str]:
+    if node.tier and node.health == "ok" and node.volume.measured_at is None:
+        yield "a volume is not measured yet, which takes a minute or two after a start or a move"
+    if node.unpaused and node.unpaused.tier != node.tier:
+        yield f"really {node.unpaused.tier or 'unknown'}, but a pause holds the tier at {node.tier or 'none'}"
+    if node.pin:
+        yield "the tier is pinned"
     yield from (f"tainted {key}:{effect}" for key, effect in node.taints.items())
     if node.fenced and all(pool.fenced for pool in node.pools):
         yield "fenced against storage pods"
@@ -157,29 +153,31 @@ def show(common: options.Common) -> None:
 
 
 @click.command("status")
-@click.argument("names", metavar="[NODE]...", nargs=-1, shell_complete=options.node_names)
+@click.argument("names", metavar="[NODE|HYPERVISOR]...", nargs=-1, shell_complete=options.subject_names)
 @options.output
 @click.option("-w", "--watch", is_flag=True, help="Print again whenever something changes.")
 @options.storage_class
+@options.any_namespace
 @options.common
 def command(
     common: options.Common, names: tuple[str, ...], output: str, watch: bool, storage_class: str | None
 ) -> None:
-    """Show what needs attention, and the nodes by hypervisor.
+    """Show what hurts tenants, and what a volume gets on each node.
 
-    During a pause, `local>remote` is a node that is held at local and would be remote.
+    Each finding has a command beneath it, which cures or explains it. MEASURED says when fio last measured
+    the volume figures. With -o wide, the PATH columns show the slowest path that the tier rests on.
 
     \b
     Example:
       kubectl proximity status -w
-      kubectl proximity status worker-1 -o wide
+      kubectl proximity status pve1 -o wide
     """
     nodes = fetch_all(common.api)
-    options.named_nodes(nodes, names)
+    named = options.nodes_or_vms(nodes, names)
     chosen = options.chosen_pools(common, nodes, storage_class) if storage_class else None
 
     def build(found: Situation) -> StatusDocument:
-        return document_of(found, chosen or found.cluster.pools, names)
+        return document_of(found, chosen or found.cluster.pools, named)
 
     if watch:
         _watch(common, build, output)

@@ -11,8 +11,9 @@ from agent.cli.shared import options, process
 @options.log_format
 @options.common
 def command(common: options.Common, listen: str | None, webhook_listen: str | None, log_format: str) -> None:
-    """Run the controller: the webhook, fences, the reserve, rescues, bids and GPU nodes.
+    """Run the controller that keeps storage pods near storage.
 
+    It serves the webhook, and keeps whichever of fences, the reserve, rescues, bids and GPU nodes are on.
     It also reports stranded pods, and marks the nodes whose agents have gone silent. Of
     several copies, one is elected to write.
 

@@ -4,11 +4,12 @@ There is a new entry only when something has changed. When there are too many, c
 node that flaps loses detail and no days.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from agent.api.history import GAP, KEPT, Entry, History
+from agent.api.history import GAP, IO_BLOCKED, KEPT, SLOW_LINK, Entry, History
 from agent.api.record import Record, VolumeFigures
 from agent.kube.node import Node
 
@@ -28,16 +29,29 @@ def present(saved: Record, at: datetime) -> Entry:
         degraded = saved.degraded.reason if saved.degraded else ""
     volume = saved.volume or VolumeFigures()
     rates = [path.throughput_bits_per_second for path in saved.deciding_paths()]
+    latency = _worst(saved.stall_seconds, *(path.read_latency_seconds for path in saved.paths))
     return Entry(
         at=at,
         hypervisor=saved.place[:MAX_NAME_LENGTH],
         tier=tier or "",
         faults=tuple(filter(None, (degraded, saved.fault.reason if saved.fault else ""))),
         held=held,
+        storage=_storage_trouble(saved),
+        latency=float(f"{latency * 1000:.2g}") if latency else None,
         throughput=megabits(min(filter(None, rates), default=None)),
         read=megabits(volume.read_bits_per_second),
         write=megabits(volume.write_bits_per_second),
     )
+
+
+def _storage_trouble(saved: Record) -> str:
+    if saved.blocked_pools:
+        return IO_BLOCKED
+    return SLOW_LINK if saved.spans_a_slow_link else ""
+
+
+def _worst(*latencies: float | None) -> float | None:
+    return max(filter(None, latencies), default=None)
 
 
 def extended(node: Node, saved: Record, now: datetime, longest_silence: float) -> History:
@@ -62,7 +76,8 @@ def _with(entries: list[Entry], new: Entry) -> list[Entry]:
         # A clock that was set back must not reorder the past.
         return [*entries, new.model_copy(update={"at": max(new.at, last.settled or last.at)})]
     # Figures come a little after the change that calls for them.
-    return [*entries[:-1], last.model_copy(update={name: old or now for name, (old, now) in pairs.items()})]
+    figures = {name: old or now for name, (old, now) in pairs.items()}
+    return [*entries[:-1], last.model_copy(update=figures | {"latency": _worst(last.latency, new.latency)})]
 
 
 def _trimmed(entries: list[Entry], now: datetime) -> tuple[Entry, ...]:
@@ -86,11 +101,15 @@ def _merge_costs(entries: Sequence[Entry], now: datetime) -> Iterator[tuple[bool
 def _merged(first: Entry, second: Entry) -> Entry:
     earlier = (*first.seen, *first.standing, *second.seen)
     seen = [word for word in dict.fromkeys(earlier) if word and word not in second.standing]
+    seconds = Counter(first.earlier_seconds) + Counter(second.earlier_seconds)
+    seconds[first.experience] += int((second.at - (first.settled or first.at)).total_seconds())
     return second.model_copy(
         update={
             "at": first.at,
             "merged": first.merged + second.merged + 1,
             "settled": second.settled or second.at,
             "seen": tuple(seen[:MAX_SEEN]),
+            "earlier_seconds": dict(+seconds),
+            "earlier_latency": _worst(first.earlier_latency, first.latency, second.earlier_latency),
         }
     )

@@ -1,6 +1,7 @@
 """Figures as people read them."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 
 def rate(bits_per_second: float | None) -> str:
@@ -10,6 +11,25 @@ def rate(bits_per_second: float | None) -> str:
     if megabits >= 10_000:
         return f"{megabits / 1000:.1f} Gbit/s"
     return f"{megabits:.0f} Mbit/s" if megabits >= 10 else f"{megabits:.2g} Mbit/s"
+
+
+def rates(least: float, most: float) -> str:
+    return rate(most) if rate(least) == rate(most) else f"{rate(least)} to {rate(most)}"
+
+
+def span(total_seconds: float) -> str:
+    """A length of time in its two largest units, such as 3h 20m."""
+    minutes, whole_seconds = divmod(round(total_seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = list(
+        dropwhile(lambda part: not part[0], zip((days, hours, minutes, whole_seconds), "dhms", strict=True))
+    )
+    return " ".join(f"{count}{unit}" for count, unit in parts[:2] if count) or "0s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def writes(measured: float | None, at_most: float | None) -> str:

@@ -1,4 +1,4 @@
-"""What `explain` reports, for a node or a pod."""
+"""What `explain` reports, for a node, a hypervisor or a pod."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from datetime import datetime
 
 from agent.api.output.document import Document
 from agent.api.output.figures import BoundedPathOutput, ConditionOutput, DatedVolumeOutput
+from agent.api.output.map import LinkOutput
 from agent.api.output.status import Concern, NodeSummary, UnpausedOutput
 from agent.rules.inputs import Effect
 from agent.rules.nearness import Tier
@@ -72,6 +73,26 @@ class NodeDocument(Document):
 
 
 @dataclass(frozen=True)
+class PoolOfHypervisor:
+    """How a hypervisor stands to one pool."""
+
+    pool: str
+    osd_hosts: Sequence[str]
+    nodes: Sequence[NodeSummary]
+    links: Sequence[LinkOutput]
+
+
+@dataclass(frozen=True)
+class HypervisorDocument(Document):
+    """`explain HYPERVISOR`."""
+
+    hypervisor: str
+    attention: Sequence[Concern]
+    loss_stops_io: str | None  # Why losing the hypervisor would stop I/O, if it would.
+    pools: Sequence[PoolOfHypervisor]
+
+
+@dataclass(frozen=True)
 class PoolOfPod:
     """How a pod's node stands to one pool that the pod needs."""
 
@@ -91,7 +112,7 @@ class PodDocument(Document):
     namespace: str
     name: str
     node: str | None
-    state: str  # Near, Stranded, Unproven, Pending or NoStorage.
+    state: str  # Near, Stranded, Blocked, Unproven, Pending or NoStorage.
     reasons: Sequence[str]
     storage_classes: Sequence[str]
     pools: Sequence[PoolOfPod]

@@ -12,7 +12,7 @@ class HistoryLine:
     """Something that happened, in a sentence."""
 
     time: datetime
-    node: str
+    node: str | None  # None with --for-tenant.
     message: str
 
 
@@ -30,8 +30,32 @@ class PoolHistoryLine(HistoryLine):
 
 
 @dataclass(frozen=True)
+class CauseOutput:
+    """One reason for which volumes were far or slow, with the time that it cost in all."""
+
+    experience: str  # "far" or "slowStorage".
+    message: str
+    seconds: int
+    first_at: datetime
+
+
+@dataclass(frozen=True)
+class SummaryOutput:
+    """How the time was spent. With several pods or VMs, their times add up."""
+
+    near_seconds: int
+    far_seconds: int
+    slow_storage_seconds: int
+    unknown_seconds: int
+    worst_read_latency_seconds: float | None
+    causes: Sequence[CauseOutput]  # The costliest first.
+
+
+@dataclass(frozen=True)
 class HistoryDocument(Document):
-    """A node's or a pod's past, the oldest first."""
+    """A summary of the past, and its changes, the oldest first."""
 
     since: datetime
+    until: datetime
+    summary: SummaryOutput
     entries: Sequence[HistoryLine]

@@ -45,6 +45,8 @@ class NodeSummary:
     hypervisor: str | None
     tier: Tier | None
     health: str  # "ok", or the reason of a condition.
+    io_blocked: bool  # Too many OSDs are down for some tenants' pool.
+    slow_link: bool  # The node is near storage, and its volumes still cross a slow link between OSD hosts.
     taints: Mapping[str, str]
     fenced: bool | None  # None if the user may not list pods.
     reserved: bool

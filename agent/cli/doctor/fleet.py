@@ -1,12 +1,12 @@
 """What the agents report, and what follows from it."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
 from agent.api import keys
+from agent.api.output.status import Concern
 from agent.cli.doctor.context import DoctorContext, Finding
-from agent.cli.shared import attention
+from agent.cli.shared import attention, cures, slow_links, verdicts
 from agent.controller.fences.keeper import closed_pools
 from agent.kube.node import Node
 from agent.rules.units import listed
@@ -20,7 +20,11 @@ OF_THE_CLIENT = (Cause.CONFIG_INVALID, Cause.CLIENT_MISSING, Cause.FIO_MISSING, 
 
 
 def _explain(node: str) -> str:
-    return shlex.join(["kubectl", "proximity", "explain", node])
+    return cures.run("explain", node)
+
+
+def _finding(concern: Concern) -> Finding:
+    return Finding(concern.level, concern.message, concern.cure)
 
 
 def agents(doctor: DoctorContext) -> Iterator[Finding]:
@@ -41,8 +45,8 @@ def present(doctor: DoctorContext) -> Iterator[Finding]:
         return
     found = doctor.situation
     for each in attention.concerns(found):
-        if each.topic not in ("agents", "ceph"):
-            yield Finding(each.level, each.message, each.cure)
+        if each.topic not in ("agents", "ceph", "links", "identity", "eligible"):
+            yield _finding(each)
     if found.fenced:
         yield Finding("ok", f"Fences keep storage pods off {listed(sorted(found.fenced), 20)}.")
     if reserved := [node.name for node in doctor.nodes if keys.RESERVED in node.taints]:
@@ -96,31 +100,24 @@ def identity(doctor: DoctorContext) -> Iterator[Finding]:
             yield Finding(
                 "error", f"On {name}, {saved.conflict}. Repair or drop the stale source.", _explain(name)
             )
-    if unknown := [name for name, saved in records.items() if not saved.hypervisor and not saved.conflict]:
-        yield Finding(
-            "warning",
-            f"The hypervisor of {listed(unknown)} is unknown, which is right only for bare metal. "
-            "Set up a source from docs/platforms.md.",
-            _explain(unknown[0]),
-        )
-    elif records and all(saved.hypervisor for saved in records.values()):
+    yield from map(_finding, verdicts.unknown_hypervisors(doctor.nodes))
+    if records and all(saved.hypervisor for saved in records.values()):
         yield Finding("ok", "Every agent knows its hypervisor.")
+
+
+def links(doctor: DoctorContext) -> Iterator[Finding]:
+    for which, nodes in doctor.by_pool():
+        yield from map(_finding, slow_links.concerns(which, nodes))
 
 
 def under_no_schedule(doctor: DoctorContext) -> Iterator[Finding]:
     for which, nodes in doctor.by_pool():
-        if any(node.tier for node in nodes):
+        yield from map(_finding, verdicts.no_eligible_node(which, nodes))
+        if any(node.peer().eligible for node in nodes):
             yield _closed(which, nodes)
 
 
 def _closed(which: str, nodes: list[Node]) -> Finding:
-    if not any(node.peer().eligible for node in nodes):
-        cordoned = [node.name for node in nodes if node.cordoned and node.nearness.is_near]
-        return Finding(
-            "error",
-            f"{which}No node is eligible for storage pods, so no taint is harder than PreferNoSchedule.",
-            shlex.join(["kubectl", "uncordon", cordoned[0]]) if cordoned else "kubectl proximity status",
-        )
     names = listed(sorted(closed_pools(nodes, [nodes[0].pool])), 20) or "no node"
     near = sum(node.peer().eligible for node in nodes)
     means = "A preset would keep its tenants off" if which else "NoSchedule would taint"

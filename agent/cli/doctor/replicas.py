@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agent.api import keys
 from agent.api.record import VolumeFigures
 from agent.cli.doctor.context import DoctorContext, Finding
-from agent.cli.shared import attention, read_affinity, situation
+from agent.cli.shared import cures, read_affinity, situation
 from agent.cli.shared.read_affinity import Reader
 from agent.cli.shared.situation import Situation
 from agent.controller.locality import outdated
@@ -70,7 +70,7 @@ def _restarts(found: Situation) -> tuple[list[str], list[str]]:
             if obstacle := outdated.restart_obstacle(pod, node, cluster):
                 obstacles.append(f"The one on {name} cannot restart safely: {obstacle}.")
             else:
-                commands.append(attention.deletion(pod))
+                commands.append(cures.deletion(pod))
     return commands, obstacles
 
 

@@ -1,4 +1,4 @@
-"""The flags and output of `explain`, for a node or a pod."""
+"""The flags and output of `explain`, for a node, a hypervisor or a pod."""
 
 import click
 
@@ -12,15 +12,15 @@ from agent.api.output.explain import (
     ThresholdsOutput,
 )
 from agent.api.output.figures import ConditionOutput
-from agent.cli.explain import explanation, tenant
-from agent.cli.shared import attention, options, situation, summary, terminal
+from agent.cli.explain import explanation, hypervisor, tenant
+from agent.cli.shared import attention, options, situation, summary, terminal, verdicts
 from agent.cli.shared.situation import Situation
 from agent.kube.node import Node, fetch_all
 from agent.rules import units
 
 
 @click.command("explain")
-@options.node_or_pod
+@options.subject("NODE|HYPERVISOR|pod/NAME")
 def command(
     common: options.Common,
     words: tuple[str, ...],
@@ -28,28 +28,34 @@ def command(
     output: str,
     storage_class: str | None,
 ) -> None:
-    """Say why a node has its verdict, or what a pod gets.
+    """Say why a node has its tier, or what a pod's volume gets.
 
-    For a pod it also says why it is Pending or stranded.
+    For a pod it also says why it is Pending or far from its storage. For a hypervisor it says what runs on
+    it, and what its links carry.
 
     \b
     Example:
       kubectl proximity explain worker-1
+      kubectl proximity explain pve1
       kubectl proximity explain pod/db-0 -n shop
     """
-    kind, name = options.kind_and_name(words)
+    kind, name = options.kind_and_name(words, ("node", "hypervisor", "pod"))
     if kind == "pod":
         _explain_pod(common, namespace or common.api.namespace, name, output)
+        return
+    nodes = fetch_all(common.api)
+    names = options.nodes_or_vms(nodes, [f"{kind}/{name}"])
+    found = situation.look(common.api, common.config, nodes)
+    pools = options.chosen_pools(common, [node for node in nodes if node.name in names], storage_class)
+    if kind == "node" and name in found.cluster.node:
+        _explain_node(found.cluster.node[name], found, pools, output)
     else:
-        _explain_node(common, name, storage_class, output)
+        hypervisor.show(hypervisor.document_of(found, pools, names), output)
 
 
-def _explain_node(common: options.Common, name: str, storage_class: str | None, output: str) -> None:
-    node = options.named_node(common, name)
-    found = situation.look(common.api, common.config, [node])
-    pools = options.chosen_pools(common, [node], storage_class)
+def _explain_node(node: Node, found: Situation, pools: list[str], output: str) -> None:
     document = NodeDocument(
-        attention=attention.concerns(found, {name}),
+        attention=attention.concerns(found, {node.name}),
         pools=[of_node(node.for_pool(pool), found, output == "wide") for pool in pools],
     )
     if output in options.DATA:
@@ -76,7 +82,7 @@ def of_node(node: Node, found: Situation, wide: bool) -> ExplainedPool:
         thresholds=ThresholdsOutput(**saved.limits.model_dump()),
         words=Sentences(
             hypervisor=[*explanation.hypervisor(saved, wide)],
-            unpaused=attention.paused_verdict(saved),
+            unpaused=verdicts.paused_verdict(saved),
             volume=[*explanation.volume(saved)],
             taints=[*explanation.taints(node, saved, several_pools, found.is_fenced(node))],
             next=[*explanation.outlook(node, saved, saved.limits)],
@@ -86,7 +92,7 @@ def of_node(node: Node, found: Situation, wide: bool) -> ExplainedPool:
 
 def _tier_text(tier: str | None, without_pause: str) -> str:
     shown = tier or "unknown"
-    return f"{shown}, held by a pause. It would be {without_pause}." if without_pause else shown
+    return f"Really {without_pause}. A pause holds its label at {shown}." if without_pause else shown
 
 
 def _parts(pool: ExplainedPool, several: bool) -> list[terminal.Block]:
@@ -95,7 +101,7 @@ def _parts(pool: ExplainedPool, several: bool) -> list[terminal.Block]:
         "Node": [pool.name],
         "Pool": [f"{pool.pool}, for {classes}"] if several else [],
         "Tier": [_tier_text(pool.tier, words.unpaused)],
-        "Evidence": [f"{units.age(pool.evidence_age_seconds or 0)} old"],
+        "Last report": [f"{units.age(pool.evidence_age_seconds or 0)} ago"],
         "Hypervisor": words.hypervisor,
     }
     figures = [
@@ -160,10 +166,11 @@ def _pod_sections(
         "Class": [", ".join(document.storage_classes) or "none"],
     }
     if node:
-        hypervisor = node.record.place if node.record else ""
-        sections["Node"] = [f"{node.name}, on {hypervisor}" if hypervisor else node.name]
+        place = node.record.place if node.record else ""
+        sections["Node"] = [f"{node.name}, on {place}" if place else node.name]
     for view in views:
         which, saved = f", {view.pool}" if several else "", view.record
-        sections[f"Tier{which}"] = [_tier_text(view.tier, attention.paused_verdict(saved) if saved else "")]
-        sections[f"Volume{which}"] = [*explanation.volume(saved)] if saved else ["Not measured yet."]
+        sections[f"Tier{which}"] = [_tier_text(view.tier, verdicts.paused_verdict(saved) if saved else "")]
+        if document.state != "Blocked":
+            sections[f"Volume{which}"] = [*explanation.volume(saved)] if saved else ["Not measured yet."]
     return sections

@@ -53,6 +53,8 @@ def hypervisor(saved: Record, every_source: bool) -> Iterator[str]:
 
 def volume(saved: Record) -> Iterator[str]:
     found = saved.volume
+    if saved.blocked_pools:
+        yield f"I/O is blocked in Ceph pool {units.listed(saved.blocked_pools)}, whatever the figures say."
     if found and found.measured_at:
         writes = found.write_bits_per_second, found.write_at_most_bits_per_second, found.write_latency_seconds
         age = units.age((timestamps.now() - found.measured_at).total_seconds())
@@ -64,8 +66,38 @@ def volume(saved: Record) -> Iterator[str]:
         yield "Not measured yet."
     if found and found.problem:
         yield f"The last run failed: {found.problem}."
-    if saved.slow_links:
-        yield f"The link to {units.listed(saved.slow_links)} is slow, which holds back every volume."
+    slow_hosts = [host for host, proof in saved.proofs.items() if proof.grade == "slow"]
+    if saved.slow_links or saved.spans_a_slow_link:
+        hosts = units.listed(saved.slow_links or slow_hosts)
+        yield f"The link to {hosts} is slow, which holds back every volume."
+
+
+def route(saved: Record) -> Iterator[str]:
+    """A slow path may only mean that the route takes the wrong NIC."""
+    used = saved.route
+    is_slow = saved.actual_tier is Tier.REMOTE or any(
+        each.reason == Symptom.LOW_THROUGHPUT for each in saved.degradations
+    )
+    if used is None or not is_slow:
+        return
+    leaves = f"Storage traffic leaves by {_nic(used.interface, used.bits_per_second)}."
+    # A NIC that reports no speed, or the same one, may still lead to a faster network.
+    others = [
+        _nic(name, speed)
+        for name, speed in used.other_nics.items()
+        if not (speed and used.bits_per_second and speed < used.bits_per_second)
+    ]
+    if others:
+        yield (
+            f"{leaves} The node also has {units.listed(others)}. If Ceph can be reached faster that way, "
+            "change the route before you move the VM."
+        )
+    else:
+        yield leaves
+
+
+def _nic(name: str, speed: float | None) -> str:
+    return f"{name} (link speed {units.rate(speed)})" if speed else name
 
 
 def taints(node: Node, saved: Record, several_pools: bool, fenced: bool) -> Iterator[str]:
@@ -81,13 +113,13 @@ def taints(node: Node, saved: Record, several_pools: bool, fenced: bool) -> Iter
     if fenced:
         yield "A fence keeps new storage pods off this node. Other pods may use it."
     elif saved.held_back:
-        yield f"Held back: {saved.held_back}."
+        yield f"The taint is missing or soft, because {saved.held_back}."
     elif saved.limits and saved.limits.effect is Effect.NONE and (node.tier is Tier.REMOTE or node.degraded):
-        yield "None, since taints.effect is None, and there is no fence."
+        yield "No taint, since taints.effect is None. There is no fence either."
     elif several_pools and not node.taints and (node.tier is Tier.REMOTE or node.degraded):
-        yield "None, since another pool is usable here. A preset's fence keeps this pool's tenants away."
+        yield "No taint, since another pool is usable here. A preset's fence keeps this pool's tenants away."
     elif not node.taints:
-        yield "None is called for."
+        yield "No taint or fence is needed."
 
 
 def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
@@ -99,9 +131,9 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
     if node.silent:
         yield "Its agent has stopped reporting, so nothing changes until that pod runs again."
     if node.hold(keys.PAUSE):
-        yield "Verdicts are paused. `pause --undo` resumes them."
+        yield "A pause holds its labels and taints as they are. `pause --undo` ends the pause."
     if node.hold(keys.PIN):
-        yield f"`pin {node.name} --undo` returns it to its evidence: {saved.tier or 'no tier yet'}."
+        yield f"`pin {node.name} --undo` returns it to the measured tier: {saved.tier or 'none yet'}."
     if saved.waiting_for:
         yield f"A new verdict waits for {saved.waiting_for}."
     if saved.degraded:
@@ -112,13 +144,14 @@ def outlook(node: Node, saved: Record, limits: Limits) -> Iterator[str]:
         )
         yield f"{cure} It recovers after {limits.recovery_delay_seconds:g} s of good probes."
     if saved.fault:
-        yield "The probe failure keeps the tier as it is; its message above has the cure."
+        yield "The tier stays as it is while storage has a fault. StorageProbeFailed, above, has the cure."
+    yield from route(saved)
     yield {
         None: f"It gets a tier when it is found beside storage, or is measured against {fast}.",
         Tier.ENABLED: "It stays enabled for as long as it runs an OSD of the pool.",
         Tier.LOCAL: "It is measured afresh if it or its storage VM migrates.",
-        Tier.NETWORK: f"It becomes local on {homes}. If all its paths miss {fast} it becomes "
-        "remote after a migration, a change of link speed, `reassess` or six hours, and degraded until then.",
+        Tier.NETWORK: f"It would be local on {homes}. If all its paths fall below {fast}, it is degraded at "
+        "first. It is remote after a migration, a change of link speed, `reassess` or six hours.",
         Tier.REMOTE: f"Migrate it to {homes} to make it local, or have its paths meet {fast}. "
         "Run `plan move` first, which warns if that would put too much of Ceph on one hypervisor.",
     }[saved.tier]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agent.api import timestamps
+from agent.cli.shared import verdicts
 from agent.cli.shared.situation import Situation
 from agent.controller import room
 from agent.controller.admission.treatment import successor
@@ -20,14 +21,14 @@ from agent.rules.units import listed
 class PodStatus(NamedTuple):
     """Where a pod stands to its storage, with the reasons in sentences."""
 
-    state: str  # Near, Stranded, Unproven, Pending or NoStorage
+    state: str  # Near, Stranded, Blocked, Unproven, Pending or NoStorage
     classes: list[str]
     pools: list[str]
     reasons: list[str]
 
 
 def status_of(pod: Pod, found: Situation) -> PodStatus:
-    cluster = found.cluster
+    cluster = found.unpaused
     needed = cluster.pools_of(pod)
     pools = [pool for pool in cluster.pools if pool in needed]
     if not pod.node:
@@ -35,6 +36,8 @@ def status_of(pod: Pod, found: Situation) -> PodStatus:
     elif not pools:
         tied = "It belongs to its node, and is never moved."
         state, reasons = "NoStorage", [tied if pod.tied_to_its_node else "It has no Ceph volume."]
+    elif blockage := _blockage(pod, pools, found):
+        state, reasons = "Blocked", [blockage]
     elif far := [pool for pool in pools if pod.node in cluster.far[pool]]:
         state, reasons = "Stranded", [*_far(pod, far, found), _prospect(pod, pools, found)]
     elif any(node.name == pod.node for node in cluster.near(pools)):
@@ -42,6 +45,8 @@ def status_of(pod: Pod, found: Situation) -> PodStatus:
     else:
         doubt = f"{pod.node} is not known to be near and well; `explain {pod.node}` says why."
         state, reasons = "Unproven", [doubt]
+    if state in ("Near", "Stranded"):
+        reasons += _storage_faults(pod, pools, found)
     if pod in outdated.pods(cluster):
         reasons.append(
             "Its volume prefers a replica that is on another hypervisor now, so every read crosses the "
@@ -50,15 +55,42 @@ def status_of(pod: Pod, found: Situation) -> PodStatus:
     return PodStatus(state, sorted(cluster.storage.class_names(pod.volumes)), pools, reasons)
 
 
+def _blockage(pod: Pod, pools: list[str], found: Situation) -> str:
+    """Why the pod's reads and writes do not complete, or nothing."""
+    storage, blocked = found.cluster.storage, verdicts.blocked_pools(found.cluster.nodes)
+    node = found.cluster.node.get(pod.node)
+    records = [saved for pool in pools if node and (saved := node.for_pool(pool).record)]
+    classes = (storage.classes.get(name) for name in storage.class_names(pod.volumes))
+    own_pools = {each.rbd_pool for each in storage.volumes_of(pod.volumes) if each.rbd_pool}
+    own_pools.update(name for each in classes if each for name in each.rbd_pools)
+    if not own_pools:  # The volume names no Ceph pool, so we go by the OSDs that its probe pool has.
+        own_pools = {name for saved in records for name in saved.blocked_pools}
+    if stopped := sorted(own_pools.intersection(blocked)):
+        return (
+            f"I/O is blocked. So many OSDs are down that data in Ceph pool {listed(stopped)} has fewer "
+            "copies than min_size. `ceph osd tree down` lists them."
+        )
+    return ""
+
+
+def _storage_faults(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
+    for pool in pools:
+        saved = found.cluster.node[pod.node].for_pool(pool).record
+        if saved and saved.fault:
+            yield f"Storage has a fault, so the figures may not hold: {saved.fault.message}."
+
+
 def _far(pod: Pod, pools: list[str], found: Situation) -> Iterator[str]:
     for pool in pools:
         node = found.cluster.node[pod.node].for_pool(pool)
-        how = (
-            f"degraded ({node.record.degraded.reason})" if node.record and node.record.degraded else "remote"
-        )
+        fault = node.record.degraded if node.record else None
+        how = f"degraded ({fault.reason})" if fault else "remote"
         which = f" for pool {pool}" if found.cluster.additional else ""
-        fence = " Its fence keeps new pods off, and moves none that runs." if found.is_fenced(node) else ""
-        yield f"{pod.node} is {how}{which}.{fence}"
+        yield f"It is far from its storage, since {pod.node} is {how}{which}."
+        if fault and fault.reason in route.CUT:
+            yield f"Its I/O to OSD host {fault.host} is blocked."
+        if found.is_fenced(node):
+            yield "The node's fence keeps new pods off, and moves none that runs."
 
 
 def _prospect(pod: Pod, pools: list[str], found: Situation) -> str:

@@ -1,1 +1,1 @@
-"""`history`: what a node or a pod has been through in the last 30 days."""
+"""`history`: what a node, a hypervisor or a tenant has been through in the last 30 days."""

@@ -1,16 +1,16 @@
-"""A node's or a pod's past, in sentences that can be handed to a tenant. They name no other tenant."""
+"""A history's lines: one sentence for each change. Pure."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
-from agent.api import timestamps
-from agent.api.history import GAP, Entry, History
-from agent.api.stays import Stay, Stays
-from agent.kube.node import Node
+from agent.api.history import GAP, Entry
+from agent.cli.history.causes import TROUBLES, Past, troubles
+from agent.cli.history.visits import Visit
+from agent.cli.shared import times
 from agent.rules import units
+from agent.rules.nearness import Tier
 
-HANDOVER = timedelta(minutes=10)
 TIERS = {
     "enabled": "Runs storage itself (enabled)",
     "local": "On the same hypervisor as storage (local)",
@@ -29,9 +29,15 @@ class Line(NamedTuple):
     entry: Entry | None = None
 
 
-def _changes(old: Entry, new: Entry) -> Iterator[str]:
+def _figures(new: Entry, with_path: bool) -> Iterator[str]:
+    rates = {"The path carries": new.throughput} if with_path else {}
+    rates |= {"A volume reads at": new.read, "It writes at": new.write}
+    yield from (f"{words} {units.rate(rate * 1e6)}." for words, rate in rates.items() if rate)
+
+
+def _for_operator(old: Entry, new: Entry) -> Iterator[str]:
     if new.merged and new.seen and new.settled:
-        count = f"{new.merged + 1} changes until {timestamps.stamp(new.settled)}"
+        count = f"{new.merged + 1} changes until {times.local(new.settled)}"
         yield f"{count}, by way of {', '.join(new.seen)}. Then:"
     if GAP in new.faults:
         yield "The node stops reporting."
@@ -44,60 +50,69 @@ def _changes(old: Entry, new: Entry) -> Iterator[str]:
         yield f"On hypervisor {new.hypervisor}."
     if new.tier != old.tier or new.seen:
         yield f"{TIERS.get(new.tier, new.tier or 'Its distance from storage is not known')}."
-    yield from (f"Fault: {each}." for each in new.faults if each not in old.faults or new.seen)
-    yield from (f"Over: {each}." for each in old.faults if each not in (GAP, *new.faults))
+    before, after = ([*each.faults, *filter(None, [each.storage])] for each in (old, new))
+    yield from (f"Fault: {each}." for each in after if each not in before or new.seen)
+    yield from (f"Over: {each}." for each in before if each not in (GAP, *after))
     if new.held != old.held:
         yield f"The verdict is {new.held} by the operator." if new.held else f"No longer {old.held}."
-    rates = {"The path carries": new.throughput, "A volume reads at": new.read, "It writes at": new.write}
-    yield from (f"{words} {units.rate(rate * 1e6)}." for words, rate in rates.items() if rate)
+    yield from _figures(new, with_path=True)
 
 
-def of_node(node: Node, pools: Sequence[str], since: datetime, until: datetime | None = None) -> list[Line]:
+def _distance(entry: Entry) -> str:
+    if not entry.tier:
+        return "The distance from storage is not known."
+    return "Far from storage, behind a slow network." if entry.tier == Tier.REMOTE else "Near storage."
+
+
+def _for_tenant(old: Entry, new: Entry) -> Iterator[str]:
+    """Only what a volume can feel, and no name of ours."""
+    if new.merged and new.seen and new.settled:
+        yield f"Several short changes until {times.local(new.settled)}. Then:"
+    if _distance(new) != _distance(old) or new.seen:
+        yield _distance(new)
+    yield from (TROUBLES[each] for each in troubles(new) if each not in troubles(old) or new.seen)
+    if new.tier and troubles(old) and not troubles(new):
+        yield "That trouble is over."
+    if (new.read, new.write) != (old.read, old.write):
+        yield from _figures(new, with_path=False)
+
+
+def _of_node(past: Past, visit: Visit, since: datetime, until: datetime) -> Iterator[Line]:
     """It begins with how things stood at `since`, where that is known."""
-    moments = []
-    for pool, entries in History.of(node.name, node.annotations).pools.items():
+    name = visit.node.name
+    for pool, entries in past.entries(name, visit.pools).items():
         earlier = [each for each in entries if each.at <= since][-1:]
-        later = [each for each in entries if each.at > since and (until is None or each.at <= until)]
         old = Entry(at=since)
-        for new in earlier + later if not pools or pool in pools else ():
-            told = " ".join(_changes(old, new)) or "No change."
-            moments.append(Line(max(new.at, since), node.name, pool, told, new))
+        for new in (*earlier, *(each for each in entries if since < each.at <= until)):
+            sentences = [*(_for_tenant if past.for_tenant else _for_operator)(old, new)]
+            has_changed = _distance(new) != _distance(old) if past.for_tenant else new.tier != old.tier
+            move = past.move_behind(name, pool, new) if has_changed and new.at > since else None
+            if move and (move.node != name or past.for_tenant):
+                sentences.insert(0, past.told(move, name))
+            if sentences or not past.for_tenant:
+                yield Line(max(new.at, since), name, pool, " ".join(sentences) or "No change.", new)
             old = new
-    return sorted(moments, key=lambda each: each.at)
 
 
-def earlier_stays(nodes: Sequence[Node], title: str, present: Stay | None) -> list[tuple[Node, Stay]]:
-    """Where pods of that name were stranded, or the one that the present pod replaced."""
-    found = [
-        (node, each)
-        for node in nodes
-        for each in Stays.on(node.name, node.annotations)
-        if not present or each.uid != present.uid
-    ]
-    named = [each for each in found if each[1].pod == title]
-    if named or not present or not present.owner:
-        return named
-    # A ReplicaSet makes the replacement as the old pod begins to stop.
-    akin = [
-        (abs(stay.until - present.since), number)
-        for number, (_, stay) in enumerate(found)
-        if stay.owner == present.owner and stay.until and stay.since < present.since
-    ]
-    return [found[min(akin)[1]]] if akin and min(akin)[0] < HANDOVER else []
-
-
-def of_pod(places: Sequence[tuple[Node, Stay]], since: datetime) -> list[Line]:
-    moments = []
-    places = sorted(places, key=lambda each: each[1].since)
-    for number, (node, stay) in enumerate(places):
-        # `steer` notes an end a moment late, or much later if it was down.
-        ends = [stay.until, *(later.since for _, later in places[number + 1 : number + 2])]
-        stay = stay.model_copy(update={"until": min(filter(None, ends), default=None)})
-        if stay.until is None or stay.until >= since:
-            began = max(stay.since, since)
-            verb = "starts" if stay.since >= since else "runs"
-            moments.append(Line(began, node.name, "", f"The pod {verb} on {node.name}."))
-            moments += of_node(node, stay.pools, began, stay.until)
-            if stay.until:
-                moments.append(Line(stay.until, node.name, "", f"The pod has left {node.name}."))
-    return moments
+def lines_of(past: Past, visits: Sequence[Visit], since: datetime, until: datetime) -> list[Line]:
+    """The oldest first. What several pods went through on one node stands once."""
+    lines, stays = [], [each.stay for each in visits if each.stay]
+    has_several = len({each.pod for each in stays}) > 1
+    for visit in visits:
+        start, end = max(visit.since, since), min(visit.until or until, until)
+        if start > end:
+            continue
+        node, changes = visit.node.name, sorted(_of_node(past, visit, start, end), key=lambda each: each.at)
+        if visit.stay is None:
+            lines += changes
+            continue
+        pod = f"Pod {visit.stay.pod.partition('/')[2]}" if has_several else "The pod"
+        verb = "starts" if visit.since >= since else "runs"
+        where = "" if past.for_tenant else f" on {node}"
+        count = visit.stay.restarts
+        restarts = f" It is restarted there {units.counted(count, 'time')}." if count else ""
+        lines += [Line(start, node, "", f"{pod} {verb}{where}.{restarts}"), *changes]
+        if visit.until and visit.until <= until:
+            lines.append(Line(end, node, "", f"{pod} {'stops' if past.for_tenant else f'has left {node}'}."))
+    once = {line[:4] if line.entry else number: line for number, line in enumerate(lines)}
+    return sorted(once.values(), key=lambda each: each.at)

@@ -136,7 +136,7 @@ def command(
     wait: int,
     timeout: int,
 ) -> None:
-    """Check and survey the cluster, choose the values, and install with Helm.
+    """Measure the cluster, and install or upgrade with Helm.
 
     It asks once before it installs. Run it again at any time: it then upgrades, keeps the values that are
     installed, and does not survey.

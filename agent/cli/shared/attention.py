@@ -3,10 +3,12 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from datetime import timedelta
 
 from agent.api import keys, timestamps
 from agent.api.output.status import Concern
-from agent.api.record import Record
+from agent.cli.shared import slow_links, verdicts
+from agent.cli.shared.cures import deletion, explain_pod, run
 from agent.cli.shared.situation import Situation
 from agent.controller.fences.keeper import closed_pools
 from agent.controller.locality import outdated
@@ -17,31 +19,31 @@ from agent.kube.pods import Pod
 from agent.rules import units
 from agent.rules.nearness import Tier
 from agent.rules.units import listed
-from probes.hypervisors.names import same_host
 from probes.text import printable
 
-
-def _run(*words: str) -> str:
-    return shlex.join(["kubectl", "proximity", *words])
-
-
-def _explain(pod: Pod) -> str:
-    return _run("explain", f"pod/{pod.name}", "-n", pod.namespace)
+LEADERLESS_AFTER = timedelta(minutes=5)  # As in the alert StorageSteerHasNoLeader.
 
 
 def concerns(found: Situation, among: Collection[str] | None = None) -> list[Concern]:
-    """With `among`, only those of these nodes, and of the whole cluster."""
-    nodes = [node for node in found.cluster.nodes if among is None or node.name in among]
-    every = [
-        *_shared_hypervisors(found),
-        *_rescue(found),
-        *_missing_fences(found, nodes),
-        *_pods(found, among),
-        *_outdated_locations(found, nodes),
-        *(each for pool in found.cluster.pools for each in _of_pool(found, pool, nodes)),
-        *_holds(nodes),
-        *(_all_remote(found) if among is None else ()),
-    ]
+    """With `among`, only those of these nodes, and those that bear on every node.
+
+    Errors come first. Within each level, what hurts tenants now comes before what may hurt them later.
+    """
+    cluster = found.cluster
+    nodes = [node for node in cluster.nodes if among is None or node.name in among]
+    every = [*verdicts.blocked_io(cluster.nodes), *_shared_hypervisors(found)]
+    for which, views in found.by_pool():
+        every += verdicts.shared_outage(which, views)
+        every += verdicts.no_eligible_node(which, views)
+        every += slow_links.concerns(which, views)
+    every += [*_rescue(found), *_missing_fences(found, nodes), *_pods(found, among)]
+    every += _outdated_locations(found, nodes)
+    for which, views in found.by_pool():
+        every += verdicts.of_nodes(which, [node for node in views if among is None or node.name in among])
+    every += [*verdicts.missing_agents(nodes), *_no_leader(found), *verdicts.unknown_hypervisors(nodes)]
+    every += _holds(nodes)
+    if among is None:
+        every += _all_remote(found)
     return sorted(every, key=lambda each: each.level != "error")
 
 
@@ -49,7 +51,7 @@ def _shared_hypervisors(found: Situation) -> Iterator[Concern]:
     for alarm in alarms(found.daemons, found.cluster.nodes):
         if alarm.is_urgent:
             first_move = next(iter((alarm.cure or {}).items()), None)
-            cure = _run("plan", "move", *first_move) if first_move else _run("plan", "rules")
+            cure = run("plan", "move", *first_move) if first_move else run("plan", "rules")
             yield Concern("error", "redundancy", alarm.message, cure, alarm.exposure.nodes)
 
 
@@ -69,7 +71,7 @@ def _outdated_locations(found: Situation, nodes: Sequence[Node]) -> Iterator[Con
             told = f"On {node.name}, every read of {listed([pod.title for pod in pods])} crosses the network."
             advice = f"{'Then restart' if drivers else 'Restart'} each, so that its volume is mapped again."
             yield Concern(
-                "warning", "read-location", f"{told} {advice}{mends}", _explain(pods[0]), [node.name]
+                "warning", "read-location", f"{told} {advice}{mends}", explain_pod(pods[0]), [node.name]
             )
 
 
@@ -77,12 +79,8 @@ def _restart_advice(found: Situation, node: Node, plugins: Sequence[Pod]) -> tup
     """What to say about restarting these CSI plug-ins, and the command to run."""
     for pod in plugins:
         if obstacle := outdated.restart_obstacle(pod, node, found.cluster):
-            return f"Its CSI plug-in cannot restart safely: {obstacle}.", _run("explain", node.name)
-    return "Restart its CSI plug-in.", " &&\n".join(map(deletion, plugins)) or _run("doctor")
-
-
-def deletion(pod: Pod) -> str:
-    return shlex.join(["kubectl", "-n", pod.namespace, "delete", "pod", pod.name])
+            return f"Its CSI plug-in cannot restart safely: {obstacle}.", run("explain", node.name)
+    return "Restart its CSI plug-in.", " &&\n".join(map(deletion, plugins)) or run("doctor")
 
 
 def _rescue(found: Situation) -> Iterator[Concern]:
@@ -99,7 +97,7 @@ def _rescue(found: Situation) -> Iterator[Concern]:
         yield Concern("error", "rescue", message, resume)
     for each in lease.in_hand:
         message = f"{each.namespace}/{each.pod} is being rescued, from {each.source} to {each.target}."
-        yield Concern("warning", "rescue", message, _run("explain", f"pod/{each.pod}", "-n", each.namespace))
+        yield Concern("warning", "rescue", message, run("explain", f"pod/{each.pod}", "-n", each.namespace))
 
 
 def _missing_fences(found: Situation, nodes: Sequence[Node]) -> Iterator[Concern]:
@@ -115,41 +113,27 @@ def _missing_fences(found: Situation, nodes: Sequence[Node]) -> Iterator[Concern
 
 def _pods(found: Situation, among: Collection[str] | None) -> Iterator[Concern]:
     cluster, rescue = found.cluster, found.steering.rescue
-    if stranded := [pod for pod, _ in cluster.stranded if among is None or pod.node in among]:
+    if stranded := [pod for pod, _ in found.unpaused.stranded if among is None or pod.node in among]:
         nodes = sorted({pod.node for pod in stranded})
         fenced = ", behind a fence" if all(name in found.fenced for name in nodes) else ""
         outlook = "Rescues are on." if rescue.evicts else "Rescues are off, so nothing will move."
+        if any(node.hold(keys.PAUSE) for node in cluster.nodes):
+            outlook = "Nothing will move during the pause."
         message = (
             f"Stranded far from storage on {listed(nodes)}{fenced}: {listed([p.title for p in stranded])}."
         )
-        yield Concern("warning", "stranded", f"{message} {outlook}", _explain(stranded[0]), nodes)
+        yield Concern("warning", "stranded", f"{message} {outlook}", explain_pod(stranded[0]), nodes)
     waiting = [pod for pod, _ in cluster.tenants if pod.unschedulable and not pod.node]
     if waiting and among is None:
         message = f"Storage pods are Pending: {listed([pod.title for pod in waiting])}."
-        yield Concern("warning", "pending", message, _explain(waiting[0]))
+        yield Concern("warning", "pending", message, explain_pod(waiting[0]))
 
 
-def _of_pool(found: Situation, pool: str, nodes: Sequence[Node]) -> Iterator[Concern]:
-    which = f"Pool {pool}: " if found.cluster.additional else ""
-    ailing: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for node in (each.for_pool(pool) for each in nodes):
-        saved = node.record
-        if node.silent or saved is None:
-            ailing["agents", "No agent reports from {}."].append(node.name)
-            continue
-        if saved.degraded:
-            ailing["degraded", f"The path to storage is degraded on {{}}: {saved.degraded.reason}."].append(
-                node.name
-            )
-        if saved.fault:
-            ailing["ceph", f"Probes fail on {{}}: {saved.fault.reason}."].append(node.name)
-        if change := paused_verdict(saved):
-            ailing["pause", f"But for the pause, {{}} would be {change}."].append(node.name)
-    for (topic, message), names in ailing.items():
-        if topic != "agents" or not which or pool == found.cluster.pools[0]:
-            cure = _run("doctor") if topic == "agents" else _run("explain", names[0])
-            told = ("" if topic == "agents" else which) + message.replace("{}", listed(names), 1)
-            yield Concern("error" if topic in ("agents", "ceph") else "warning", topic, told, cure, names)
+def _no_leader(found: Situation) -> Iterator[Concern]:
+    if found.leader_seen_at and timestamps.now() > found.leader_seen_at + LEADERLESS_AFTER:
+        message = "No copy of steer leads, so fences, the reserve and rescues do not follow a migration."
+        logs = ["kubectl", "-n", found.steering.namespace, "logs", f"deployment/{found.steering.deployment}"]
+        yield Concern("warning", "steer", message, shlex.join(logs))
 
 
 def _all_remote(found: Situation) -> Iterator[Concern]:
@@ -165,21 +149,7 @@ def _all_remote(found: Situation) -> Iterator[Concern]:
                 f"Every worker is remote{which}. The fastest gets {units.rate(best)}, "
                 f"and thresholds.minThroughput is {units.rate(thresholds.min_throughput_bits_per_second)}."
             )
-            yield Concern("warning", "threshold", message, _run("survey", "-n", found.steering.namespace))
-
-
-def paused_verdict(saved: Record) -> str:
-    """What a pause keeps a node from showing, if that differs from what it shows."""
-    would = saved.unpaused
-    if would is None:
-        return ""
-    moved = would.hypervisor and saved.hypervisor and not same_host(saved.place, saved.hypervisor.name)
-    shown = saved.pinned or saved.tier, saved.degraded.reason if saved.degraded else ""
-    if not moved and (would.tier, would.degraded) == shown:
-        return ""
-    health = f" and degraded ({would.degraded})" if would.degraded else ""
-    where = f", now that it is on {saved.place}" if moved else ""
-    return f"{would.tier or 'without a tier'}{health}{where}"
+            yield Concern("warning", "threshold", message, run("survey", "-n", found.steering.namespace))
 
 
 def _holds(nodes: Sequence[Node]) -> Iterator[Concern]:
@@ -191,7 +161,7 @@ def _holds(nodes: Sequence[Node]) -> Iterator[Concern]:
             )
     for note, names in paused.items():
         whose = "Verdicts are" if len(names) == len(nodes) else f"Verdicts of {listed(names)} are"
-        yield Concern("warning", "pause", f"{whose} {note}.", _run("pause", "--undo"), names)
+        yield Concern("warning", "pause", f"{whose} {note}.", run("pause", "--undo"), names)
     for node in nodes:
         for key in node.ignored_holds():
             needs = "schemaVersion 1, reason, until"
@@ -208,4 +178,4 @@ def _holds(nodes: Sequence[Node]) -> Iterator[Concern]:
                 which = f" for pool {printable(pin.pool, 40)}" if pin.pool else ""
                 until = f"until {timestamps.stamp(pin.until)}: {printable(pin.reason, 200)}"
                 message = f"{node.name} is pinned to {pin.tier}{which} {until}."
-                yield Concern("warning", "pin", message, _run("pin", node.name, "--undo"), [node.name])
+                yield Concern("warning", "pin", message, run("pin", node.name, "--undo"), [node.name])

@@ -13,6 +13,7 @@ from agent.config.load import DEFAULT_PATH, load
 from agent.config.schema import Config
 from agent.kube.errors import ApiError
 from agent.rules.inputs import MAIN_POOL
+from probes.hypervisors.names import same_host
 from probes.text import printable
 
 if TYPE_CHECKING:
@@ -21,7 +22,15 @@ if TYPE_CHECKING:
 
 Handler = Callable[..., None]
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
-KINDS = {**dict.fromkeys(("", "no", "node", "nodes"), "node"), **dict.fromkeys(("po", "pod", "pods"), "pod")}
+# What a command can be about, and how each may be written before the slash. A bare name is a node's, or else
+# a hypervisor's.
+SPELLINGS = {
+    "node": ("", "no", "node", "nodes"),
+    "hypervisor": ("hv", "hypervisor", "hypervisors"),
+    "pod": ("po", "pod", "pods"),
+    "pvc": ("pvc", "claim", "persistentvolumeclaim", "persistentvolumeclaims"),
+    "namespace": ("ns", "namespace", "namespaces"),
+}
 GLOBAL_FLAGS = ("--config", "--kubeconfig", "--context", "--namespace", "--output", "-n", "-o")
 
 
@@ -93,10 +102,16 @@ def _names(api: "Api", path: str) -> list[str]:
 
 
 def _subjects(api: "Api", context: click.Context, typed: str) -> list[str]:
-    if not typed.startswith("pod/"):
-        return _names(api, "/api/v1/nodes")
-    namespace = context.params.get("namespace") or api.namespace
-    return [f"pod/{name}" for name in _names(api, f"/api/v1/namespaces/{namespace}/pods")]
+    within = f"/api/v1/namespaces/{context.params.get('namespace') or api.namespace}"
+    paths = {
+        "pod": f"{within}/pods",
+        "pvc": f"{within}/persistentvolumeclaims",
+        "namespace": "/api/v1/namespaces",
+    }
+    kind = typed.partition("/")[0]
+    if "/" in typed and kind in paths:
+        return [f"{kind}/{name}" for name in _names(api, paths[kind])]
+    return [*_names(api, "/api/v1/nodes"), *_hypervisors(api)]
 
 
 def _hypervisors(api: "Api", *_: object) -> list[str]:
@@ -131,18 +146,20 @@ lldp_wait = click.option(
     metavar="SECONDS",
     help="How long the survey listens for LLDP on each node. Default: 5.",
 )
+# As with `kubectl get nodes`. People pass it from habit, and aliases add it to every command.
+any_namespace = click.option(
+    "-n", "--namespace", expose_value=False, help="Has no effect, since this covers the whole cluster."
+)
 listen = click.option(
     "--listen", metavar="HOST:PORT", help="Serve metrics and health here, in place of metrics.listen."
 )
 
 
-def node_or_pod(handler: Handler) -> Handler:
-    """Adds the argument and the flags of a command that is about one node or one pod."""
-    subject = click.argument(
-        "words", metavar="NODE|pod/NAME", nargs=-1, required=True, shell_complete=subject_names
-    )
-    namespace = click.option("-n", "--namespace", help="The pod's namespace. Default: the context's.")
-    return subject(namespace(output(storage_class(common(handler)))))
+def subject(metavar: str) -> Callable[[Handler], Handler]:
+    """Adds the argument and the flags of a command that is about one node, hypervisor or tenant's object."""
+    words = click.argument("words", metavar=metavar, nargs=-1, required=True, shell_complete=subject_names)
+    namespace = click.option("-n", "--namespace", help="That of a pod or a claim. Default: the context's.")
+    return lambda handler: words(namespace(output(storage_class(common(handler)))))
 
 
 def listen_address(given: str, flag: str) -> str:
@@ -204,15 +221,35 @@ def unknown(
 ) -> click.BadParameter:
     near = difflib.get_close_matches(name[:300], list(known), n=1)
     cure = f"did you mean {near[0]}?" if near else cure
-    return click.BadParameter(printable(f"there is no {kind} {name}; {cure}"), param_hint=kind.upper())
+    return click.BadParameter(
+        printable(f"there is no {kind} {name}; {cure}"), param_hint=kind.split()[0].upper()
+    )
 
 
-def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
-    """`worker-1`, `node/worker-1`, `pod/db-0` or `pod db-0`."""
-    kind, _, name = "/".join(words).rpartition("/")
-    if kind.lower() not in KINDS:
-        raise click.BadParameter("write a node's name, or pod/NAME", param_hint="NODE")
-    return KINDS[kind.lower()], name
+def nodes_or_vms(nodes: "Sequence[Node]", names: Sequence[str]) -> set[str]:
+    """The nodes of those names, and the nodes on hypervisors of those names."""
+    from agent.kube.node import hypervisors
+
+    known, where, chosen = {node.name for node in nodes}, hypervisors(nodes), set()
+    for word in names:
+        kind, name = kind_and_name([word], ("node", "hypervisor"))
+        if kind == "node" and name in known:
+            chosen.add(name)
+        elif vms := [node for node, hypervisor in where.items() if same_host(hypervisor, name)]:
+            chosen.update(vms)
+        else:
+            raise unknown("node or hypervisor", name, {*known, *where.values()})
+    return chosen
+
+
+def kind_and_name(words: Sequence[str], kinds: Sequence[str]) -> tuple[str, str]:
+    """Such as `worker-1`, `node/worker-1`, `pod/db-0` or `pod db-0`."""
+    written, _, name = "/".join(words).rpartition("/")
+    for kind in kinds:
+        if written.lower() in SPELLINGS[kind]:
+            return kind, name
+    others = "".join(f", or {kind}/NAME" for kind in kinds if kind not in ("node", "hypervisor"))
+    raise click.BadParameter(f"write the name of a node or a hypervisor{others}", param_hint="NAME")
 
 
 def unknown_pod(common: Common, namespace: str, name: str) -> click.BadParameter:

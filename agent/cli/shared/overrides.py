@@ -6,6 +6,7 @@ import click
 
 from agent.api import timestamps
 from agent.api.overrides import StoredOverride
+from agent.cli.shared import times
 from agent.cli.shared.options import Common, Handler
 from agent.config import quantities
 from agent.rules.nearness import Tier
@@ -25,6 +26,7 @@ def hold_options(handler: Handler) -> Handler:
 def new_hold(reason: str | None, duration: str, tier: Tier | None = None) -> StoredOverride:
     if not reason or not reason.strip():
         raise click.UsageError("say why with --reason")
+    times.refuse_months(duration, "--for")
     try:
         seconds = quantities.interval(duration)
     except ValueError as error:

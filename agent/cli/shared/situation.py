@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
@@ -18,7 +19,8 @@ from agent.controller.locality import outdated
 from agent.controller.redundancy.exposure import MONITOR_PODS, Daemons, monitor_nodes
 from agent.controller.rescue import rescue_lease
 from agent.controller.rescue.rescue_lease import Lease
-from agent.kube.api import AT_ONCE, Api
+from agent.kube import leadership
+from agent.kube.api import AT_ONCE, Api, dig
 from agent.kube.errors import ApiError
 from agent.kube.node import Node, classes_by_pool
 from agent.kube.pods import UNFINISHED, Pod
@@ -36,6 +38,19 @@ class Situation:
     lease: Lease = field(default_factory=Lease)
     sees_pods: bool = True
     rook_monitors: Mapping[str, str] = field(default_factory=dict)  # The node of each.
+    leader_seen_at: datetime | None = None  # When a copy of `steer` last renewed its lead.
+
+    def by_pool(self) -> list[tuple[str, list[Node]]]:
+        """The nodes as they stand to each pool, with the words that name it if there are several."""
+        several = bool(self.cluster.additional)
+        return [(f"Pool {pool}: " if several else "", nodes) for pool, nodes in self.cluster.views.items()]
+
+    @cached_property
+    def unpaused(self) -> Cluster:
+        """With the tiers that the nodes really have, where a pause holds others."""
+        if not any(node.record and node.record.unpaused for node in self.cluster.nodes):
+            return self.cluster
+        return replace(self.cluster, nodes=[_unpaused(node) for node in self.cluster.nodes])
 
     @cached_property
     def daemons(self) -> Daemons:
@@ -51,7 +66,7 @@ class Situation:
     @cached_property
     def _stranded(self) -> dict[str, list[tuple[Pod, set[str]]]]:
         found: dict[str, list[tuple[Pod, set[str]]]] = {}
-        for pod, pools in self.cluster.stranded:
+        for pod, pools in self.unpaused.stranded:
             found.setdefault(pod.node, []).append((pod, pools))
         return found
 
@@ -61,6 +76,22 @@ class Situation:
 
     def is_fenced(self, node: Node) -> bool:
         return node.pool in self.fenced.get(node.name, ())
+
+
+def _unpaused(node: Node) -> Node:
+    if node.record is None:
+        return node
+    records = {
+        pool: each.model_copy(update={"tier": each.actual_tier, "pinned": None})
+        for pool, each in node.record.by_pool().items()
+    }
+    return replace(node, record=node.record.of_pools(records))
+
+
+def _leader_seen_at(api: Api, namespace: str) -> datetime | None:
+    lease = api.find(f"{rescue_lease.leases(namespace)}/{leadership.LEASE}")
+    renewed = dig(lease, "spec").get("renewTime")
+    return datetime.fromisoformat(renewed) if renewed else None
 
 
 def _if_allowed(read: Callable[[], T]) -> T | None:
@@ -96,6 +127,7 @@ def look(api: Api, config: Config, nodes: Sequence[Node], whole: bool = False) -
     without_pods = of_nodes(api, config, nodes)
     bare, steering = without_pods.cluster, without_pods.steering
     also = [node.name for node in nodes if outdated.may_have_pods(node)]
+    also += [name for far in without_pods.unpaused.far.values() for name in far]
     found = cluster.whole(api, bare) if whole else _if_allowed(lambda: cluster.with_far_pods(api, bare, also))
     if found is None:
         return without_pods
@@ -107,4 +139,11 @@ def look(api: Api, config: Config, nodes: Sequence[Node], whole: bool = False) -
 
     lease = _if_allowed(lambda: rescue_lease.fetch(api, steering.namespace))
     monitors = monitor_nodes(own_pods(MONITOR_PODS), steering.namespace)
-    return Situation(found, steering, own_pods(fence_pods.SELECTOR), lease or Lease(), rook_monitors=monitors)
+    return Situation(
+        cluster=found,
+        steering=steering,
+        fences=own_pods(fence_pods.SELECTOR),
+        lease=lease or Lease(),
+        rook_monitors=monitors,
+        leader_seen_at=_if_allowed(lambda: _leader_seen_at(api, steering.namespace)),
+    )

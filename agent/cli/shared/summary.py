@@ -9,6 +9,7 @@ from agent.api.record import VolumeFigures
 from agent.cli.shared import terminal
 from agent.cli.shared.situation import Situation
 from agent.kube.node import Node
+from agent.rules.nearness import Tier
 from agent.rules.outputs import DEGRADED, PROBE_FAILED, Status
 
 
@@ -21,6 +22,8 @@ def of_node(node: Node, found: Situation) -> NodeSummary:
         hypervisor=(saved.place or None) if saved else None,
         tier=node.tier,
         health=_health(node),
+        io_blocked=bool(saved and saved.blocked_pools),
+        slow_link=bool(saved and saved.spans_a_slow_link),
         taints=dict(node.taints),
         fenced=found.is_fenced(node) if found.sees_pods else None,
         reserved=keys.RESERVED in node.taints,
@@ -55,5 +58,21 @@ def _override(node: Node, key: str) -> OverrideOutput | None:
     return OverrideOutput(stored.reason, stored.until) if stored else None
 
 
+def actual_tier(node: NodeSummary) -> Tier | None:
+    """Whatever a pause holds."""
+    return node.unpaused.tier if node.unpaused else node.tier
+
+
+def health_word(node: NodeSummary) -> str:
+    """The worst thing that a volume on the node meets."""
+    if node.io_blocked:
+        return "IOBlocked"
+    return "SlowLink" if node.slow_link and node.health == "ok" else node.health
+
+
 def leading(concerns: Sequence[Concern]) -> terminal.Block:
-    return [line for each in concerns for line in terminal.leveled(each.level, each.message)]
+    """Each finding, with the command that cures or explains it beneath."""
+    lines = []
+    for each in concerns:
+        lines += [*terminal.leveled(each.level, each.message), *terminal.command(each.cure)]
+    return lines

@@ -31,7 +31,7 @@ def command(
     remove: bool,
     output: str,
 ) -> None:
-    """Measure every node, say what tenants would gain, and suggest a threshold.
+    """Measure each node and what tenants would gain, with no install.
 
     It runs a short-lived pod on each node in turn, against a Ceph pool of its own. It changes no Node, and
     removes what it made, also after Ctrl-C. Exits 1 if no node could be measured.

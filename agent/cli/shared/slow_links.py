@@ -1,20 +1,13 @@
 """Slow links between OSD hosts. Every volume spans them, so no placement of a pod avoids their cost."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
+from agent.api.output.status import Concern
 from agent.api.record import Record
-from agent.cli.doctor.context import DoctorContext, Finding
+from agent.cli.shared.cures import run
 from agent.kube.node import Node
 from agent.rules import units
 from agent.rules.links import near_end
-
-
-def between_osd_hosts(doctor: DoctorContext) -> Iterator[Finding]:
-    for which, nodes in doctor.by_pool():
-        reports = [(node.name, node.record) for node in nodes if node.record and not node.silent]
-        if links := _slow_links(reports):
-            yield from _costs(doctor, which, nodes, links)
 
 
 def _slow_links(reports: Sequence[tuple[str, Record]]) -> list[tuple[float, str, str]]:
@@ -29,10 +22,13 @@ def _slow_links(reports: Sequence[tuple[str, Record]]) -> list[tuple[float, str,
     return sorted(found.values())
 
 
-def _costs(
-    doctor: DoctorContext, which: str, nodes: Sequence[Node], links: list[tuple[float, str, str]]
-) -> Iterator[Finding]:
-    records = [node.record for node in nodes if node.record]
+def concerns(which: str, nodes: Sequence[Node]) -> Iterator[Concern]:
+    """`nodes` are as they stand to one pool, and `which` names that pool if there are several."""
+    reports = [(node.name, node.record) for node in nodes if node.record and not node.silent]
+    links = _slow_links(reports)
+    if not links:
+        return
+    records = [saved for _, saved in reports]
     volumes = [saved.volume for saved in records if saved.volume and saved.volume.read_bits_per_second]
     writes = max(
         (v.write_bits_per_second or v.write_at_most_bits_per_second or 0 for v in volumes), default=None
@@ -42,11 +38,12 @@ def _costs(
     cost = (
         f"no tenant writes at more than {units.rate(writes)}" if writes else "every tenant's writes are slow"
     )
+    reads = [each.read_bits_per_second or 0 for each in volumes]
+    reading = f" A volume reads at {units.rates(min(reads), max(reads))}." if reads else ""
     where = units.listed([told for _, told, _ in links], separator="; ")
-    yield Finding(
-        "warning",
-        f"{which}{crossing} crosses a slow link, between OSD hosts {where}, so {cost}, on any node. "
+    message = (
+        f"{which}{crossing} crosses a slow link, between OSD hosts {where}, so {cost}, on any node.{reading} "
         "No placement of pods can help: speed the link up. Do not move the storage VMs together, since "
-        "losing their hypervisor would then stop I/O.",
-        shlex.join(["kubectl", "proximity", "explain", links[0][2]]),
+        "losing their hypervisor would then stop I/O."
     )
+    yield Concern("warning", "links", message, run("explain", links[0][2]))
