@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agent.config import quantities
 from agent.config.fields import Names, Section, as_list, in_any_case, quantity
-from probes.hypervisors.source import Machine, Source
+from probes.hypervisors.source import Mover, Source
 
 
 def _https(url: str) -> str:
@@ -148,11 +148,8 @@ class IdentityConfig(Section):
                 assert_never(name)
 
 
-def migration_command(machine: Machine, guest: str, target: str) -> list[str] | None:
-    """The words of the command that moves a VM to a hypervisor, from the first platform that knows the VM."""
+def movers() -> list[Mover]:
+    """The platforms whose VMs `plan` can say how to move."""
     from probes.hypervisors import libvirt, proxmox, vsphere
 
-    for command_of in (proxmox.migration_command, vsphere.migration_command, libvirt.migration_command):
-        if words := command_of(machine, guest, target):
-            return words
-    return None
+    return [proxmox.MOVER, vsphere.MOVER, libvirt.MOVER]

@@ -162,6 +162,11 @@ class Node:
             read_location=self.reads.rbd_location if self.reads else "",
         )
 
+    @property
+    def guest(self) -> str:
+        """What the hypervisor calls this VM, such as proxmox:104, if a source has said."""
+        return self.record.guest if self.record else ""
+
     def machine(self) -> Machine:
         return Machine(self.name, self.uuid, self.provider_id, self.labels)
 

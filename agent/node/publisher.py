@@ -165,7 +165,7 @@ class Publisher:
         assert self._desired
         desired, now = self._desired, self._clock.now()
         # After a restart it takes a source's next answer to learn again what the hypervisor calls this VM.
-        guest = desired.record.guest or (node.record.guest if node.record else "")
+        guest = desired.record.guest or node.guest
         annotations = {keys.EVIDENCE: desired.record.model_copy(update={"time": now, "guest": guest}).text()}
         past = history.extended(node, desired.record, now, keys.SILENT_BEATS * self._heartbeat).text()
         if past != node.annotations.get(keys.HISTORY):

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from probes.hypervisors import names
 from probes.hypervisors.api import TIMEOUT, ApiSource, read_secret, uuid_spellings
-from probes.hypervisors.source import Machine, NoAnswer, named
+from probes.hypervisors.source import Machine, Mover, NoAnswer, checked_uuid, named
 from probes.results import Hypervisor
 
 MAX_REPLY = 8 << 20
@@ -102,9 +102,22 @@ def vm_id(machine: Machine, guest: str) -> str | None:
     return found[1] if found else None
 
 
-def migration_command(machine: Machine, guest: str, target: str) -> list[str] | None:
-    number = vm_id(machine, guest)
-    return ["qm", "migrate", number, target.partition(".")[0], "--online"] if number else None
+def _migration_command(machine: Machine, guest: str, target: str) -> str | None:
+    """Where no source has named the VM's id, the command looks it up by the UUID in the VM's config."""
+    number, uuid = vm_id(machine, guest), checked_uuid(machine)
+    if number is None and uuid:
+        number = f'"$(basename -s .conf "$(grep -il uuid={uuid} /etc/pve/qemu-server/*.conf)")"'
+    return number and f"qm migrate {number} {target.partition('.')[0]} --online --with-local-disks"
+
+
+MOVER = Mover(
+    name="proxmox",
+    knows=lambda machine, guest: vm_id(machine, guest) is not None,
+    command=_migration_command,
+    runs_on_source=True,
+    caveat="If a VM has local disks, Proxmox copies them during its move. On a 1G link that takes about "
+    "90 s for each 10 GB, and fills the link for every tenant meanwhile.",
+)
 
 
 def rule_commands(name: str, ids: Sequence[str], hosts: Sequence[str]) -> list[str]:

@@ -1,7 +1,8 @@
-"""The interface that every identity source implements."""
+"""The interface that every identity source implements, and how a platform says that its VMs are moved."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from probes.hypervisors import names
@@ -25,6 +26,22 @@ class Machine:
     uuid: str = ""
     provider_id: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Mover:
+    """How one platform live-migrates a VM. The functions take the VM and its `Hypervisor.guest`."""
+
+    name: str
+    knows: Callable[[Machine, str], bool]  # Whether the VM is known to run on this platform.
+    command: Callable[[Machine, str, str], str | None]  # A line of shell that moves it to a hypervisor.
+    runs_on_source: bool  # Otherwise that line runs on the operator's machine.
+    caveat: str
+
+
+def checked_uuid(machine: Machine) -> str | None:
+    """The system UUID, unless it holds anything that a shell would not take as it is."""
+    return machine.uuid if re.fullmatch(r"[0-9a-fA-F][0-9a-fA-F-]+", machine.uuid) else None
 
 
 class Source(ABC):

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from probes.hypervisors.api import TIMEOUT, ApiSource, read_secret, uuid_spellings
-from probes.hypervisors.source import Machine, NoAnswer, named
+from probes.hypervisors.source import Machine, Mover, NoAnswer, checked_uuid, named
 from probes.results import Hypervisor
 
 
@@ -22,6 +22,7 @@ class Vsphere(ApiSource):
         # One session is kept, since vCenter limits their number and logs every login.
         self._session: Any = None
         self._vm: Any = None
+        self._uuid = ""  # As vCenter spells it.
 
     def look(self, machine: Machine) -> Hypervisor:
         try:
@@ -66,10 +67,11 @@ class Vsphere(ApiSource):
             )
         if self._vm is None:
             index = self._session.content.searchIndex
-            self._vm = next(filter(None, (index.FindByUuid(None, uuid, True, False) for uuid in uuids)), None)
+            found = ((index.FindByUuid(None, uuid, True, False), uuid) for uuid in uuids)
+            self._vm, self._uuid = next((each for each in found if each[0]), (None, ""))
         if self._vm is None:
             raise NoAnswer(f"no visible VM has UUID {uuids[0]}; give the user Read-only on this VM")
-        return named(self._vm.runtime.host.name)
+        return named(self._vm.runtime.host.name, guest=f"vsphere:{self._uuid}")
 
     def _log_out(self) -> None:
         session, self._session, self._vm = self._session, None, None
@@ -77,14 +79,27 @@ class Vsphere(ApiSource):
             session.content.sessionManager.Logout()
 
 
-def vm_uuid(machine: Machine) -> str | None:
-    found = re.fullmatch(r"vsphere://([0-9a-fA-F-]+)", machine.provider_id)
+def vm_uuid(machine: Machine, guest: str) -> str | None:
+    """This source reports the VM as vsphere:UUID, and the cloud controller as vsphere://UUID."""
+    known_as = guest if guest.startswith("vsphere") else machine.provider_id
+    found = re.fullmatch(r"vsphere:(?://)?([0-9a-fA-F][0-9a-fA-F-]+)", known_as)
     return found[1] if found else None
 
 
-def migration_command(machine: Machine, guest: str, target: str) -> list[str] | None:
-    uuid = vm_uuid(machine)
-    return ["govc", "vm.migrate", "-host", target, "-vm.uuid", uuid] if uuid else None
+def _migration_command(machine: Machine, guest: str, target: str) -> str | None:
+    """A guest may see its own UUID with some bytes swapped, so without vCenter's word both are tried."""
+    uuid = vm_uuid(machine, guest)
+    uuids = [uuid] if uuid else uuid_spellings(checked_uuid(machine) or "")
+    return " || ".join(f"govc vm.migrate -host {target} -vm.uuid {each}" for each in uuids) or None
+
+
+MOVER = Mover(
+    name="vsphere",
+    knows=lambda machine, guest: vm_uuid(machine, guest) is not None,
+    command=_migration_command,
+    runs_on_source=False,
+    caveat="govc needs GOVC_URL and its credentials in the environment. It moves no disks.",
+)
 
 
 def rule_commands(name: str, uuids: Sequence[str], hosts: Sequence[str]) -> list[str]:

@@ -45,7 +45,7 @@ class PlanDocument(Document):
     """Some moves, and what would follow from them."""
 
     warnings: Sequence[str]  # The moves would let the loss of one hypervisor stop I/O.
-    moves: Sequence[VmMove]
+    moves: Sequence[VmMove]  # In the order that hurts least.
     tiers: Sequence[ForeseenTier]
     stranded: Sequence[ForeseenStranding]
     cure: Sequence[VmMove] | None  # None if no moves are known to cure every stranded pod.

@@ -1,34 +1,44 @@
-"""The flags and output of `plan` and its subcommands."""
+"""The flags of `plan` and its subcommands."""
 
-import difflib
-from collections.abc import Collection, Iterator, Sequence
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import click
 
-from agent.api import keys
-from agent.api.output.plan import ForeseenStranding, ForeseenTier, PlanDocument, VmMove
-from agent.cli.plan import hypervisor_rules
-from agent.cli.plan.forecast import Moves
-from agent.cli.plan.planner import Planner, migration_command
-from agent.cli.shared import options, situation, terminal
+from agent.cli.plan import homecoming, hypervisor_rules, report, script, wait
+from agent.cli.plan.migration import Platforms
+from agent.cli.plan.planner import Planner
+from agent.cli.plan.report import Proposal
+from agent.cli.shared import options, situation, terminal, times
 from agent.cli.shared.situation import Situation
+from agent.config import identity
 from agent.kube.node import fetch_all
-from agent.rules.nearness import Tier
-from agent.rules.units import listed
 from probes.hypervisors.names import normal, same_host
+from probes.text import printable
+
+NO_CURE = "No further moves are known that would cure them all."
+stay = click.option(
+    "--stay", "staying", multiple=True, metavar="VM", shell_complete=options.node_names,
+    help="A node whose VM cannot move, or must not. Repeat it for several.",
+)  # fmt: skip
 
 
 @click.group("plan", cls=options.CommandGroup)
 def command() -> None:
-    """Foresee what moving VMs would do. Changes nothing.
+    """Say what moving VMs would do, and print a script that does it.
 
-    Each tier says what it rests on: identity, a link measured now or earlier, a link inferred from
-    others, or nothing.
+    It changes nothing itself. Each forecast says what it rests on: a shared hypervisor (identity), a link
+    that is measured now or was earlier, a link inferred from others, or nothing.
 
     \b
     Example:
       kubectl proximity plan move worker-1 pve3
+      kubectl proximity plan evacuate pve2 --script > evacuate.sh
     """
+
+
+command.add_command(wait.command)
 
 
 def _begin(common: options.Common) -> tuple[Situation, Planner]:
@@ -40,67 +50,154 @@ def _spelled(name: str, planner: Planner) -> str:
     return next((each for each in planner.where.values() if same_host(each, name)), normal(name))
 
 
+def _waiter(common: options.Common) -> list[str]:
+    """`plan wait`, run as this command was."""
+    program = (click.get_current_context().find_root().info_name or "storage-proximity").split()
+    flags = {"--kubeconfig": common.kubeconfig, "--context": common.context}
+    return [*program, "plan", "wait", *(f"{flag}={value}" for flag, value in flags.items() if value)]
+
+
+def reporting(without_cure: str = NO_CURE) -> Callable[[Callable[..., Proposal]], options.Handler]:
+    """Makes a command of a function that proposes moves, and adds the flags that all such commands have."""
+
+    def decorate(propose: Callable[..., Proposal]) -> options.Handler:
+        @click.option(
+            "--script", "as_script", is_flag=True, help="Print a shell script that makes the moves."
+        )
+        @click.option(
+            "--platform",
+            type=options.choice(*(each.name for each in identity.movers())),
+            help="Whose commands to print. Default: what the agents have found.",
+        )
+        @options.output
+        @options.any_namespace
+        @options.common
+        @functools.wraps(propose)
+        def handler(
+            common: options.Common, as_script: bool, platform: str | None, output: str, **rest: Any
+        ) -> None:
+            if as_script and output in options.DATA:
+                raise click.UsageError(f"give either --script or -o {output}")
+            found, planner = _begin(common)
+            platforms = Platforms(found.cluster.nodes, platform)
+            proposal = propose(found, planner, **rest)
+            document = report.document_of(found, planner, platforms, proposal)
+            if output in options.DATA:
+                terminal.show_data(document, output)
+            elif not as_script:
+                report.show(document, bool(found.cluster.additional), without_cure)
+            elif moves := document.moves or (document.cure if proposal.is_only_a_cure else None):
+                click.echo(script.write(document, moves, found, planner, platforms, _waiter(common)))
+                for warning in document.warnings:
+                    click.echo(printable(f"warning: {warning}", 2000), err=True)
+            else:
+                raise click.ClickException("there is no move to make; run it without --script to see why")
+
+        return handler
+
+    return decorate
+
+
 @command.command("move")
 @click.argument("name", metavar="NODE", shell_complete=options.node_names)
 @click.argument("hypervisor", shell_complete=options.hypervisor_names)
-@options.output
-@options.common
-def move(common: options.Common, name: str, hypervisor: str, output: str) -> None:
-    """Foresee one VM's migration.
+@reporting("Do not make this move: no other move is known that would cure them all.")
+def move(found: Situation, planner: Planner, name: str, hypervisor: str) -> Proposal:
+    """Say what one VM's migration would do.
 
     \b
     Example:
       kubectl proximity plan move worker-1 pve3
     """
-    found, planner = _begin(common)
     options.named_nodes(found.cluster.nodes, [name])
-    _report(found, planner, {name: _spelled(hypervisor, planner)}, (), output)
+    target = _spelled(hypervisor, planner)
+    if planner.where.get(name) == target:
+        raise click.ClickException(printable(f"{name} is on {target} already"))
+    return Proposal({name: target})
 
 
 @command.command("evacuate")
 @click.argument("hypervisor", shell_complete=options.hypervisor_names)
 @click.option(
     "--to", "targets", multiple=True, metavar="HYPERVISOR", shell_complete=options.hypervisor_names,
-    help="Where its VMs may go. Default: any that has a node.",
+    help="Where its VMs may go. Default: any hypervisor that has a node.",
 )  # fmt: skip
-@options.output
-@options.common
-def evacuate(common: options.Common, hypervisor: str, targets: tuple[str, ...], output: str) -> None:
-    """Choose places for a hypervisor's VMs, and foresee that.
+@stay
+@reporting()
+def evacuate(
+    found: Situation, planner: Planner, hypervisor: str, targets: tuple[str, ...], staying: tuple[str, ...]
+) -> Proposal:
+    """Choose where a hypervisor's VMs go, and in which order.
 
     \b
     Example:
-      kubectl proximity plan evacuate pve2
+      kubectl proximity plan evacuate pve2 --stay storage-2
+      kubectl proximity plan evacuate pve2 --script > evacuate.sh
     """
-    found, planner = _begin(common)
     emptied, known = _spelled(hypervisor, planner), set(planner.where.values())
     if emptied not in known:
         raise options.unknown("hypervisor", hypervisor, known)
     if not (places := ({_spelled(each, planner) for each in targets} or known) - {emptied}):
         raise click.UsageError("no other hypervisor is known; name one with --to")
-    _report(found, planner, planner.evacuation(emptied, places), known - places, output)
+    options.named_nodes(found.cluster.nodes, staying)
+    vms = {name for name, each in planner.where.items() if each == emptied}
+    return Proposal(planner.evacuation(vms - set(staying), places), known - places, staying, emptied)
+
+
+@command.command("return")
+@click.argument("hypervisor", shell_complete=options.hypervisor_names)
+@click.option(
+    "--since", metavar="TIME", help="Bring back every VM that has left it since then, such as 3d or 08:00."
+)
+@stay
+@reporting()
+def return_home(
+    found: Situation, planner: Planner, hypervisor: str, since: str | None, staying: tuple[str, ...]
+) -> Proposal:
+    """Bring back the VMs that left a hypervisor when it was emptied.
+
+    The nodes' histories say which those are, so it needs no file from the evacuation.
+
+    \b
+    Example:
+      kubectl proximity plan return pve2 --script > return.sh
+    """
+    options.named_nodes(found.cluster.nodes, staying)
+    start = None if since is None else times.moment(since, "--since")
+    left = homecoming.departures(found.cluster.nodes, hypervisor, start)
+    if not left:
+        cure = "check the name, or move each with `plan move`"
+        raise click.ClickException(printable(f"no VM is on record as having left {hypervisor}; {cure}"))
+    home = _spelled(left[-1].source, planner)
+    away = [each.node for each in left if planner.where.get(each.node) != home and each.node not in staying]
+    if not away:
+        raise click.ClickException(printable(f"every VM that left {home} is back, or is to stay"))
+    return Proposal(dict.fromkeys(away, home), staying=staying)
 
 
 @command.command("cure")
-@options.output
-@options.common
-def cure(common: options.Common, output: str) -> None:
-    """Find the fewest VM moves that cure the pods stranded now.
+@stay
+@reporting("No moves are known that would cure them all.")
+def cure(found: Situation, planner: Planner, staying: tuple[str, ...]) -> Proposal:
+    """Find the fewest VM moves that bring stranded pods near again.
 
     \b
     Example:
       kubectl proximity plan cure
     """
-    _report(*_begin(common), {}, (), output)
+    options.named_nodes(found.cluster.nodes, staying)
+    return Proposal({}, staying=staying)
 
 
 @command.command("rules")
 @options.output
+@options.any_namespace
 @options.common
 def rules(common: options.Common, output: str) -> None:
-    """Print the Proxmox HA or vSphere DRS rules that prevent bad moves.
+    """Print hypervisor rules that prevent bad moves.
 
-    They keep storage VMs apart, and workers with storage pods on near hypervisors.
+    They are for Proxmox HA or vSphere DRS. They keep storage VMs apart, and workers with storage pods on
+    near hypervisors.
 
     \b
     Example:
@@ -113,105 +210,5 @@ def rules(common: options.Common, output: str) -> None:
     terminal.show(
         [line for each in document.warnings for line in terminal.leveled("warning", each)],
         *(part for each in document.rules for part in (each.why, terminal.command("\n".join(each.commands)))),
-        terminal.fields(("*", note) for note in document.notes),
-    )
-
-
-def _notes(found: Situation, planner: Planner, moves: Moves, any_stranded: bool) -> Iterator[str]:
-    known, nodes = set(planner.where.values()), [found.cluster.node[name] for name in moves]
-    unknown = any(each.outlook.tier is None for each in planner.changes(moves))
-    for target in sorted(set(moves.values()) - known) if unknown else ():
-        near = difflib.get_close_matches(target[:300], known, n=1)
-        yield f"No node reports from {target}" + (f"; did you mean {near[0]}?" if near else ".")
-    if nameless := [name for name in moves if name not in planner.where]:
-        yield f"{listed(nameless)} does not know its hypervisor, so it can be no nearer than network."
-    if planner.slow_links(moves) > planner.slow_links({}):
-        yield "A slow link would lie between OSD hosts, and hold back every volume whatever its node's tier."
-    if planner.stacked(moves) > planner.stacked({}):
-        yield "OSD hosts would share a hypervisor, and fail together."
-    if storage := [n.name for n in nodes if any(n.for_pool(pool).tier is Tier.ENABLED for pool in n.pools)]:
-        yield f"{listed(storage)} runs OSDs. A VM with a passed-through disk cannot move live."
-    if any(node.hold(keys.PAUSE) for node in found.cluster.nodes):
-        yield "Verdicts are paused. This shows what they would be without that."
-    if any_stranded:
-        off = "" if found.steering.rescue.evicts else " Rescues are off, so no pod would move by itself."
-        yield f"Disruption budgets are not foreseen.{off}"
-    if moves:
-        yield "Not known: whether a hypervisor has room for a VM."
-
-
-def _vm_moves(found: Situation, moves: Moves, where: Moves) -> list[VmMove]:
-    return [
-        VmMove(name, where.get(name), target, migration_command(found.cluster.node[name], target) or None)
-        for name, target in moves.items()
-    ]
-
-
-def _report(found: Situation, planner: Planner, moves: Moves, closed: Collection[str], output: str) -> None:
-    stranded = planner.fates(moves)
-    cure = planner.cure(moves, closed) if stranded else {}
-    document = PlanDocument(
-        warnings=[
-            f"After these moves, losing hypervisor {each.hypervisor} would stop I/O: {each.causes}."
-            for each in found.daemons.new_exposures(moves)
-        ],
-        moves=_vm_moves(found, moves, planner.where),
-        tiers=[
-            ForeseenTier(node, pool, from_=before, to=after.tier, basis=after.basis, why=after.why)
-            for node, pool, before, after in planner.changes(moves)
-        ],
-        stranded=[
-            ForeseenStranding(
-                pod=each.pod.title,
-                node=each.pod.node,
-                certain=each.certain,
-                rescue_to=each.target or None,
-                obstacle=each.obstacle or None,
-            )
-            for each in stranded
-        ],
-        cure=None if cure is None else _vm_moves(found, cure, {**planner.where, **moves}),
-        notes=[*_notes(found, planner, moves, bool(stranded))],
-    )
-    if output in options.DATA:
-        terminal.show_data(document, output)
-    else:
-        _show(document, several=bool(found.cluster.additional))
-
-
-def _steps(title: str, moves: Sequence[VmMove]) -> terminal.Block:
-    lines = terminal.sections(
-        {title: [f"{each.node} from {each.from_ or '?'} to {each.to}" for each in moves]}
-    )
-    for each in moves:
-        if each.command:
-            lines += terminal.command(f"{each.command}  # on {each.from_}")
-    return lines
-
-
-def _of_tier(change: ForeseenTier) -> str:
-    verb = "stays" if change.from_ == change.to else f"goes from {change.from_ or 'no tier'} to"
-    return f"{verb} {change.to or 'unknown'}. {change.basis.capitalize()}: {change.why}."
-
-
-def _of_pod(each: ForeseenStranding) -> str:
-    rescue = (
-        f"A rescue could take it to {each.rescue_to}." if each.rescue_to else f"No rescue: {each.obstacle}."
-    )
-    return f"{each.pod} on {each.node}{'' if each.certain else ', perhaps'}. {rescue}"
-
-
-def _show(document: PlanDocument, several: bool) -> None:
-    tiers = {
-        f"{each.node}, {each.pool}" if several else each.node: [_of_tier(each)] for each in document.tiers
-    }
-    terminal.show(
-        [line for each in document.warnings for line in terminal.leveled("warning", each)],
-        _steps("Move", document.moves),
-        terminal.sections(tiers),
-        terminal.sections({"Stranded": [*map(_of_pod, document.stranded)] or ["No storage pod."]}),
-        "No moves are known to cure them all."
-        if document.cure is None
-        else _steps("To cure them, move", document.cure),
         terminal.fields(("*", note) for note in document.notes),
     )

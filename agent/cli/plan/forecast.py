@@ -4,14 +4,16 @@ A place is a hypervisor, or a machine that is on none that we know.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
 from agent.api.history import Entry, History
 from agent.api.timestamps import stamp
+from agent.cli.shared import places
 from agent.kube.node import Node, hypervisors
 from agent.rules import units
 from agent.rules.nearness import Tier
@@ -56,14 +58,14 @@ class Forecaster:
     """Forecasts the nodes' tiers for one pool."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self._place = {node.name: node.name for node in nodes} | hypervisors(nodes)
+        self._place = places.of_nodes(nodes)
         self._places = sorted({*hypervisors(nodes).values()})
         records = {node.name: node.record for node in nodes if node.record}
         self.node_of = {host: name for name, saved in records.items() for host in saved.osd_hosts}
-        # An OSD host with no agent is where the nodes beside it are.
-        self._home = {path.host: path.host for saved in records.values() for path in saved.paths}
-        self._home |= {h: self._place[name] for name, saved in records.items() for h in saved.local_osd_hosts}
-        self._home |= {host: self._place[name] for host, name in self.node_of.items()}
+        self._home = places.of_osd_hosts(nodes, self._place)
+        self._storage_nodes = sorted(set(self.node_of.values()))
+        self._homes_by_layout: dict[tuple[str | None, ...], dict[str, str]] = {}
+        self._link = cache(self._forecast_link)
         self._seen: dict[frozenset[str], dict[bool, str]] = defaultdict(dict)
         self._own: dict[tuple[str, str], LinkForecast] = {}
         for node in nodes:
@@ -124,7 +126,7 @@ class Forecaster:
                 islands |= dict.fromkeys(joined, joined)
         return {place: min(joined) for place, joined in islands.items()}
 
-    def _link(self, here: str, there: str) -> LinkForecast:
+    def _forecast_link(self, here: str, there: str) -> LinkForecast:
         seen = self._seen.get(frozenset((here, there)), {})
         if len(seen) == 2:
             return LinkForecast(None, Basis.UNKNOWN, f"{seen[True]}, but {seen[False]}")
@@ -146,7 +148,17 @@ class Forecaster:
 
     def homes(self, moves: Moves) -> dict[str, str]:
         """Where each OSD host would be."""
-        return {host: moves.get(self.node_of.get(host, ""), home) for host, home in self._home.items()}
+        layout = tuple(map(moves.get, self._storage_nodes))
+        if layout not in self._homes_by_layout:
+            homes = {host: moves.get(self.node_of.get(host, ""), home) for host, home in self._home.items()}
+            self._homes_by_layout[layout] = homes
+        return self._homes_by_layout[layout]
+
+    def likeness(self, node: Node) -> Hashable:
+        """Nodes for which this is equal get the same tier from any move of other VMs."""
+        own = (self._own.get((node.name, host)) for host in self._home)
+        pinned = node.record.pinned if node.record else "no record"
+        return self._place[node.name], node.tier, pinned, tuple(link and link.fast for link in own)
 
     def slow_links(self, moves: Moves) -> int:
         """How many pairs of OSD hosts a slow link would lie between. It slows tenants on every node."""

@@ -17,7 +17,7 @@ from probes.hypervisors import proxmox, vsphere
 
 
 def _proxmox_ids(nodes: Sequence[Node]) -> list[str] | None:
-    ids = [proxmox.vm_id(node.machine(), node.record.guest if node.record else "") for node in nodes]
+    ids = [proxmox.vm_id(node.machine(), node.guest) for node in nodes]
     return [each for each in ids if each] if all(ids) else None
 
 
@@ -27,7 +27,7 @@ def _rule(
     """With `hosts` the VMs prefer those, and with none they are kept apart."""
     name = f"storage-proximity-{re.sub('[^a-z0-9]+', '-', name.lower())}"
     nodes = [found.cluster.node[each] for each in names]
-    uuids = [uuid for node in nodes if (uuid := vsphere.vm_uuid(node.machine()))]
+    uuids = [uuid for node in nodes if (uuid := vsphere.vm_uuid(node.machine(), node.guest))]
     commands = []
     if ids := _proxmox_ids(nodes):
         commands = proxmox.rule_commands(name, ids, hosts)

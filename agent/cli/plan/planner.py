@@ -1,8 +1,7 @@
 """What VM moves would do to tenants, and the fewest that would cure the stranded. Pure."""
 
-import shlex
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, islice, product
 from typing import NamedTuple
@@ -10,7 +9,6 @@ from typing import NamedTuple
 from agent.api import keys
 from agent.cli.plan.forecast import Basis, Forecaster, Moves, TierForecast
 from agent.cli.shared.situation import Situation
-from agent.config import identity
 from agent.controller import room
 from agent.controller.admission.treatment import successor
 from agent.controller.cluster import Cluster
@@ -23,6 +21,7 @@ from agent.rules.nearness import Nearness, Tier
 
 # Placings of storage VMs that are tried for a cure. Past that, it may not be the shortest.
 MAX_TRIED = 2000
+Choices = Mapping[str, Sequence[str]]  # From each VM that may move to the hypervisors that it may go to.
 
 
 class TierChange(NamedTuple):
@@ -53,7 +52,7 @@ class Planner:
         self._views = {
             pool: {node.name: node for node in nodes} for pool, nodes in found.cluster.views.items()
         }
-        self._storage = sorted(
+        self.storage = sorted(
             {n for each in self._forecasters.values() for n in each.node_of.values()} & {*self.where}
         )
         self._needs: dict[str, set[str]] = {}  # the pools that each node's tenants need
@@ -62,6 +61,26 @@ class Planner:
             if pod.node in found.cluster.node:
                 self._needs.setdefault(pod.node, set()).update(pools)
                 self._tenants[pod.node] += 1
+        self._alike = self._group_alike()
+        self._harmed_by_layout: dict[tuple[str | None, ...], frozenset[str]] = {}
+
+    def _group_alike(self) -> list[list[str]]:
+        """The nodes with tenants, in groups that fare alike. A search forecasts only one node of each."""
+        groups = defaultdict(list)
+        for name, pools in sorted(self._needs.items()):
+            views = {pool: self._views[pool][name] for pool in sorted(pools)}
+            likeness = tuple(
+                (
+                    pool,
+                    self._forecasters[pool].likeness(node),
+                    _actual(node),
+                    node.degraded,
+                    node.nearness.is_far,
+                )
+                for pool, node in views.items()
+            )
+            groups[name if name in self.storage else likeness].append(name)
+        return list(groups.values())
 
     def changes(self, moves: Moves) -> list[TierChange]:
         """Of the nodes that move, and those whose tier would differ."""
@@ -86,6 +105,22 @@ class Planner:
 
     def _is_fine(self, name: str, moves: Moves) -> bool:
         return all(self._standing(name, pool, moves) for pool in self._needs.get(name, ()))
+
+    def harmed(self, moves: Moves) -> set[str]:
+        """The nodes whose tenants would not be known to be near."""
+        layout = tuple(map(moves.get, self.storage))
+        if layout not in self._harmed_by_layout:
+            of_storage = {name: moves[name] for name in self.storage if name in moves}
+            groups = (group for group in self._alike if not self._is_fine(group[0], of_storage))
+            self._harmed_by_layout[layout] = frozenset(name for group in groups for name in group)
+        unmoved = self._harmed_by_layout[layout].difference(moves)
+        return {*unmoved, *(name for name in moves if not self._is_fine(name, moves))}
+
+    def harmed_pods(self, moves: Moves) -> int:
+        return sum(self._tenants[name] for name in self.harmed(moves))
+
+    def tenants_on(self, name: str) -> int:
+        return self._tenants[name]
 
     def fates(self, moves: Moves) -> list[StrandedPod]:
         """Of the storage pods that would be stranded, or might be. Each takes its room before the next."""
@@ -123,76 +158,73 @@ class Planner:
     def slow_links(self, moves: Moves) -> int:
         return sum(each.slow_links(moves) for each in self._forecasters.values())
 
-    def evacuation(self, hypervisor: str, targets: Collection[str]) -> dict[str, str]:
-        """Storage VMs go first. Each goes where it strands the fewest tenants, then where VMs are few."""
-        terminating = sorted(
-            (n for n in self.where if self.where[n] == hypervisor), key=lambda n: (n not in self._storage, n)
-        )
+    def evacuation(self, vms: Collection[str], targets: Collection[str]) -> dict[str, str]:
+        """Storage VMs choose first. Each VM goes where it strands fewest tenants, then where VMs are few."""
         moves: dict[str, str] = {}
 
         def cost(trial: Moves, name: str) -> tuple[object, ...]:
             # Those that have yet to move can follow the storage.
-            judged = (
-                [n for n in self._cluster.node if n in trial or n not in terminating]
-                if name in self._storage
-                else [name]
-            )
-            harmed = sum(self._tenants[n] for n in judged if not self._is_fine(n, trial))
-            far = sum(not self._standing(n, pool, trial) for n in judged for pool in self._views)
+            waiting = set(vms) - trial.keys()
+            judged = self._cluster.node.keys() - waiting if name in self.storage else {name}
+            harmed = sum(self._tenants[each] for each in self.harmed(trial) & judged)
+            far = sum(not self._standing(each, pool, trial) for each in judged for pool in self._views)
             load = sum(each == trial[name] for each in {**self.where, **trial}.values())
             exposed = len(self._daemons.new_exposures(trial))
             return exposed, self.stacked(trial), self.slow_links(trial), harmed, far, load, trial[name]
 
-        for name in terminating:
+        for name in sorted(vms, key=lambda each: (each not in self.storage, each)):
             moves = min((moves | {name: target} for target in targets), key=lambda trial: cost(trial, name))
         return moves
 
-    def cure(self, moves: Moves, closed: Collection[str] = ()) -> dict[str, str] | None:
+    def cure(
+        self, moves: Moves, closed: Collection[str] = (), staying: Collection[str] = ()
+    ) -> dict[str, str] | None:
         """The fewest further moves after which every tenant is known to be near. None if there are none.
 
         No OSD host is moved beside another, or a slow link away from one. No VM is moved to a hypervisor
-        that is `closed`.
+        that is `closed`, or back to where `moves` took it from.
         """
         targets = sorted({*self.where.values(), *moves.values()} - set(closed))
+        layout = {**self.where, **moves}
+        choices = {
+            name: [each for each in targets if each not in (layout[name], self.where[name])]
+            for name in self.where
+            if name not in staying
+        }
+        stacked, slow_links = self.stacked(moves), self.slow_links(moves)
         best: dict[str, str] | None = None
-        for shifted in islice(self._storage_moves(moves, targets), MAX_TRIED):
+        for shifted in islice(self._storage_moves(choices), MAX_TRIED):
             if best is not None and len(shifted) >= len(best):
                 break
             trial = {**moves, **shifted}
-            if self.stacked(trial) <= self.stacked(moves) and self.slow_links(trial) <= self.slow_links(
-                moves
-            ):
-                found = self._completed({**moves}, shifted, targets)
-                if found is None or self._daemons.new_exposures({**moves, **found}, moves):
-                    continue
-                if best is None or len(found) < len(best):
-                    best = found
+            if self.stacked(trial) > stacked or self.slow_links(trial) > slow_links:
+                continue
+            harmed = self.harmed(trial)
+            if best is not None and len(shifted) + len(harmed) >= len(best):
+                continue
+            found = self._workers_moves(trial, harmed, choices)
+            if found is not None and not self._daemons.new_exposures(trial | found, moves):
+                best = shifted | found
         return best
 
-    def _storage_moves(self, moves: Moves, targets: list[str]) -> Iterator[dict[str, str]]:
-        now = {**self.where, **moves}
-        for count in range(len(self._storage) + 1):
-            for names in combinations(self._storage, count):
-                for places in product(*([each for each in targets if each != now[name]] for name in names)):
+    def _storage_moves(self, choices: Choices) -> Iterator[dict[str, str]]:
+        movable_vms = [name for name in self.storage if name in choices]
+        for count in range(len(movable_vms) + 1):
+            for names in combinations(movable_vms, count):
+                for places in product(*(choices[name] for name in names)):
                     yield dict(zip(names, places, strict=True))
 
-    def _completed(
-        self, moves: dict[str, str], shifted: dict[str, str], targets: list[str]
-    ) -> dict[str, str] | None:
-        """With a move for each node whose tenants would still be far."""
-        found, layout = dict(shifted), moves | shifted
-        for name in sorted(self._needs):
-            if not self._is_fine(name, layout):
-                load, now = Counter({**self.where, **layout}.values()), layout.get(name, self.where.get(name))
-                movable_vm = name in self.where and name not in self._storage
-                places = [
-                    p for p in targets if movable_vm and p != now and self._is_fine(name, layout | {name: p})
-                ]
-                if not places:
-                    return None
-                layout[name] = found[name] = min(
-                    places, key=lambda p: (self._doubt(name, layout | {name: p}), load[p], p)
-                )
+    def _workers_moves(self, moves: Moves, harmed: set[str], choices: Choices) -> dict[str, str] | None:
+        """A move for each node whose tenants would still be far. None if some node has no good place."""
+        if not harmed <= choices.keys() - set(self.storage):
+            return None
+        load, found = Counter({**self.where, **moves}.values()), {}
+        for name in sorted(harmed):
+            places = [each for each in choices[name] if self._is_fine(name, {**moves, name: each})]
+            if not places:
+                return None
+            found[name] = min(places, key=lambda p: (self._doubt(name, {**moves, name: p}), load[p], p))
+            load[found[name]] += 1
         return found
 
     def _doubt(self, name: str, moves: Moves) -> bool:
@@ -217,7 +249,7 @@ def _rescued_to(pod: Pod, pools: Collection[str], fit: NodeFit) -> str:
 
 def _actual(node: Node) -> Tier | None:
     """Whatever a pause holds."""
-    return node.record.unpaused.tier if node.record and node.record.unpaused else node.tier
+    return node.record.actual_tier if node.record else node.tier
 
 
 def _with_tiers(node: Node, tiers: dict[tuple[str, str], Tier | None]) -> Node:
@@ -230,9 +262,3 @@ def _with_tiers(node: Node, tiers: dict[tuple[str, str], Tier | None]) -> Node:
     }
     taints = tuple(each for each in node.raw_taints if each["key"] != keys.REMOTE)
     return replace(node, record=saved.of_pools(records), raw_taints=taints)
-
-
-def migration_command(node: Node, target: str) -> str:
-    """The hypervisor's own, where we know what it calls this VM."""
-    words = identity.migration_command(node.machine(), node.record.guest if node.record else "", target)
-    return shlex.join(words) if words and not target.startswith("-") else ""
