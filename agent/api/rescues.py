@@ -28,6 +28,7 @@ class Rescue(Stored):
     failure: str = ""
     workload: str = ""  # such as StatefulSet/db
     tenant: str = ""  # who owns the namespace
+    room_for: str = ""  # if this pod has no storage: the uid of the stranded pod that is to get its room
     closed: tuple[str, ...] = ()  # the nodes that holds keep the replacement off
     failed_at: Moment | None = None
     failures: int = 1  # of this workload's rescues, one after another

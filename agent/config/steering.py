@@ -44,6 +44,7 @@ class RescueConfig(Section):
     after: float = quantity(quantities.duration, "10m")
     timeout: float = quantity(quantities.period, "10m")
     dry_run: bool = False
+    make_room: bool = False
 
     @property
     def evicts(self) -> bool:

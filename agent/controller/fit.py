@@ -52,11 +52,12 @@ class NodeFit:
         return other
 
     def without(self, pod: Pod) -> "NodeFit":
-        """A view in which a pod that runs is gone. Place nothing in it."""
+        """A view in which a pod that runs, or is nominated, is gone. Place nothing in it."""
         other = copy.copy(self)
         other.gone = self.gone | {pod.uid}
-        other.free = {**self.free, pod.node: self.free[pod.node].copy()}
-        other.free[pod.node].update(pod.requests)
+        if (node := pod.node or pod.nominated) in self.free:
+            other.free = {**self.free, node: self.free[node].copy()}
+            other.free[node].update(pod.requests)
         other.placed = [each for each in self.placed if each[0] is not pod]
         other.repellers = [each for each in self.repellers if each[0] is not pod]
         return other
@@ -90,12 +91,12 @@ class PodFit:
 
     def obstacle(self, node: Node) -> str:
         """Why the pod does not fit there now, or nothing."""
-        pod, free = self._pod, self._fit.free[node.name]
+        pod = self._pod
         if pod.unsupported_reason:
             return pod.unsupported_reason
         if reason := self._unusable_claim or self.barrier(node) or self._cannot_attach(node):
             return reason
-        if lacking := [kind for kind, amount in pod.requests.items() if amount > max(free[kind], 0)]:
+        if lacking := list(self.missing(node)):
             return (
                 "no pod slot is free" if lacking == [resources.PODS] else f"too little {min(lacking)} is free"
             )
@@ -106,6 +107,11 @@ class PodFit:
         if not self._attracts(node):
             return "its pod affinity is not met"
         return "" if all(_evenly(node, *each) for each in self._spread) else "it would spread unevenly"
+
+    def missing(self, node: Node) -> dict[str, int]:
+        """How much more of each resource would have to be free there."""
+        free, requests = self._fit.free[node.name], self._pod.requests
+        return {kind: amount - free[kind] for kind, amount in requests.items() if amount > max(free[kind], 0)}
 
     def barrier(self, node: Node) -> str:
         """Why the pod cannot go there however much room there is, or nothing."""

@@ -33,6 +33,19 @@ def quantities(wanted: Amounts) -> dict[str, str]:
     return {name: f"{amount}m" if name == CPU else str(amount) for name, amount in wanted.items()}
 
 
+def in_words(some: Amounts) -> str:
+    """Such as `0.01 CPU and 512 MiB of memory`. Bytes are rounded up."""
+
+    def of(name: str, amount: int) -> str:
+        if name == CPU:
+            return f"{amount / 1000:g} CPU"
+        if name in (MEMORY, DISK):
+            return f"{math.ceil(amount / 2**20)} MiB of {name}"
+        return f"{amount} pod slot{'s' if amount > 1 else ''}" if name == PODS else f"{amount} {name}"
+
+    return " and ".join(of(name, amount) for name, amount in sorted(some.items()))
+
+
 def gpus(some: Amounts) -> int:
     return sum(some.get(name, 0) for name in GPUS)
 

@@ -90,6 +90,7 @@ rescue:
   after: 10m
   timeout: 10m  # for the replacement to be Ready
   dryRun: false
+  makeRoom: false  # may move pods without storage off a near node, for a stranded pod
 
 # Answers Akash's price script. See docs/akash.md.
 bids:

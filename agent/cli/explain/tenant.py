@@ -11,7 +11,7 @@ from agent.controller import room
 from agent.controller.admission.treatment import successor
 from agent.controller.fit import NodeFit, PodFit
 from agent.controller.locality import outdated
-from agent.controller.rescue import limits, movable, route
+from agent.controller.rescue import limits, movable, route, shortfall
 from agent.controller.rescue.movable import Unproven
 from agent.kube.pods import Pod
 from agent.rules import units
@@ -97,6 +97,8 @@ def _prospect(pod: Pod, pools: list[str], found: Situation) -> str:
     cluster, settings = found.cluster, found.steering
     if rescue := next((each for each in found.lease.in_hand if each.uid == pod.uid), None):
         return f"It is being rescued, to {rescue.target}."
+    if making_room := next((each for each in found.lease.in_hand if each.room_for == pod.uid), None):
+        return f"Room is being made for it on {making_room.source}."
     try:
         movable.check_pod(pod, cluster)
     except Unproven as doubt:
@@ -105,6 +107,13 @@ def _prospect(pod: Pod, pools: list[str], found: Situation) -> str:
         limits.check_failures(pod, cluster, found.lease, timestamps.now())
         movable.check_storage(cluster, pools)
         way = route.find(cluster.node[pod.node], successor(pod, cluster), pools, NodeFit(cluster, {pod.uid}))
+    except route.NoRoom as doubt:
+        lacking = shortfall.find(pod, doubt)
+        is_left_to_us = (
+            lacking and lacking.moves and not (settings.rescue.evicts and settings.rescue.make_room)
+        )
+        hint = " With rescues on, rescue.makeRoom lets `steer` do that." if is_left_to_us else ""
+        return f"It cannot be rescued now: {shortfall.told(doubt, lacking, reader=None)}.{hint}"
     except Unproven as doubt:
         return f"It cannot be rescued now: {doubt}."
     if not settings.rescue.evicts:

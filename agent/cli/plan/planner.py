@@ -12,7 +12,7 @@ from agent.cli.shared.situation import Situation
 from agent.controller import room
 from agent.controller.admission.treatment import successor
 from agent.controller.cluster import Cluster
-from agent.controller.fit import NodeFit, PodFit
+from agent.controller.fit import NodeFit
 from agent.controller.rescue import movable, route
 from agent.controller.rescue.movable import Unproven
 from agent.kube.node import Node, hypervisors
@@ -242,7 +242,7 @@ def _rescued_to(pod: Pod, pools: Collection[str], fit: NodeFit) -> str:
     candidates = route.targets(cluster, pools, pod.node)
     target = without.first(born, candidates)
     if target is None:
-        raise Unproven(route.no_room(PodFit(without, born), candidates))
+        raise route.NoRoom(without, born, candidates)
     fit.place(born, target)
     return target.name
 

@@ -96,7 +96,8 @@ def _rescue(found: Situation) -> Iterator[Concern]:
         )
         yield Concern("error", "rescue", message, resume)
     for each in lease.in_hand:
-        message = f"{each.namespace}/{each.pod} is being rescued, from {each.source} to {each.target}."
+        what = "moved to make room" if each.room_for else "rescued"
+        message = f"{each.namespace}/{each.pod} is being {what}, from {each.source} to {each.target}."
         yield Concern("warning", "rescue", message, run("explain", f"pod/{each.pod}", "-n", each.namespace))
 
 

@@ -1,13 +1,15 @@
 """The whole proof that must come before an eviction: the pure checks, and the dry runs between them."""
 
+import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from agent.api.rescues import Rescue
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit
 from agent.controller.locality import outdated
-from agent.controller.rescue import controllers, movable, route
+from agent.controller.rescue import controllers, limits, movable, route
 from agent.controller.rescue.controllers import Controller
 from agent.controller.rescue.movable import Unproven
 from agent.controller.rescue.route import Route
@@ -44,8 +46,7 @@ def prove(api: Api, pod: Pod, pools: Collection[str], fit: NodeFit, only: str = 
         admitted = pod_requests.admitted(api, template)
     replacement = Pod.unsaved(admitted)
     movable.check_replacement(pod, Pod.unsaved(template), replacement)
-    avoid = () if movable.is_stranded(pod, cluster) else outdated.places_to_avoid(pod, cluster)
-    found = route.find(cluster.node[pod.node], replacement, pools, fit, only, avoid)
+    found = route.find(cluster.node[pod.node], replacement, pools, fit, only, _to_avoid(pod, pools, cluster))
     _check_references(api, admitted, cluster)
 
     with _asking("it could not be sent back if the move failed"):
@@ -53,6 +54,34 @@ def prove(api: Api, pod: Pod, pools: Collection[str], fit: NodeFit, only: str = 
     with _asking("its eviction would be refused"):
         evict(api, pod, dry_run=True)
     return Proof(controller, replacement, found)
+
+
+def _to_avoid(pod: Pod, pools: Collection[str], cluster: Cluster) -> Collection[str]:
+    """The near nodes that its replacement must not go to. A pod without storage moves only to make room."""
+    if not pools:
+        return (pod.node,)
+    return () if movable.is_stranded(pod, cluster) else outdated.places_to_avoid(pod, cluster)
+
+
+def new_rescue(pod: Pod, found: Proof, cluster: Cluster, room_for: str = "") -> Rescue:
+    return Rescue(
+        schema_version=1,
+        id=uuid.uuid4().hex[:12],
+        phase="holding",
+        namespace=pod.namespace,
+        pod=pod.name,
+        uid=pod.uid,
+        owner=found.controller.owner,
+        source=pod.node,
+        target=found.route.target.name,
+        grace=pod.grace,
+        was_ready=pod.ready,
+        siblings=tuple(each.uid for each in movable.siblings(cluster, pod)),
+        workload=pod.workload,
+        tenant=limits.tenant_of(pod, cluster),
+        room_for=room_for,
+        closed=found.route.closed,
+    )
 
 
 def evict(api: Api, pod: Pod, dry_run: bool = False) -> None:

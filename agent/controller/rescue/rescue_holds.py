@@ -1,12 +1,14 @@
 """Holds: the sleeping pods that guard a rescue until the replacement has a node.
 
 One takes up the room on the target. One keeps the old room on the source. Any others close a node where the
-replacement would come to harm, or do harm. Each one's name begins with the rescue's id.
+replacement would come to harm, or do harm. Each one's name begins with the rescue's id. While pods are moved
+to make room, one more keeps that room for the stranded pod.
 """
 
 from agent.api.rescues import Rescue
 from agent.config.steering import SteeringConfig
 from agent.controller import placeholder_pods
+from agent.controller.cluster import Cluster
 from agent.kube import pod_requests, resources
 from agent.kube.api import Api, Json
 from agent.kube.pods import REQUIRED, Pod
@@ -40,6 +42,22 @@ def closing(rescue: Rescue) -> dict[str, str]:
 
 def names(rescue: Rescue) -> list[str]:
     return [on_target(rescue), on_source(rescue), *closing(rescue).values()]
+
+
+def for_stranded(uid: str) -> str:
+    return f"storage-hold-for-{uid}"
+
+
+def standing(cluster: Cluster) -> dict[str, Pod]:
+    """Every hold, by name."""
+    return {pod.name: pod for pod in cluster.pods if cluster.is_ours(pod, COMPONENT)}
+
+
+def keep_room_for(api: Api, settings: SteeringConfig, uid: str, replacement: Pod, node: str) -> None:
+    """A nomination takes up room bit by bit, as other pods leave it."""
+    spec = _never_scheduled(settings, replacement)
+    placeholder_pods.create(api, settings, for_stranded(uid), spec, ANNOTATIONS)
+    nominate(api, settings, for_stranded(uid), node)
 
 
 def hold_room(api: Api, settings: SteeringConfig, rescue: Rescue, replacement: Pod) -> None:
@@ -87,4 +105,8 @@ def _never_scheduled(settings: SteeringConfig, replacement: Pod) -> Json:
 
 
 def keep_old_room(api: Api, settings: SteeringConfig, rescue: Rescue) -> None:
-    pod_requests.nominate(api, f"{placeholder_pods.path(settings)}/{on_source(rescue)}", rescue.source)
+    nominate(api, settings, on_source(rescue), rescue.source)
+
+
+def nominate(api: Api, settings: SteeringConfig, hold: str, node: str) -> None:
+    pod_requests.nominate(api, f"{placeholder_pods.path(settings)}/{hold}", node)

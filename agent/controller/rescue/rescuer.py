@@ -1,6 +1,5 @@
 """The loop that carries out rescues: prove, hold room, evict, hand the room over, and wait until Ready."""
 
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,18 +14,26 @@ from agent.controller import placeholder_pods
 from agent.controller.cluster import Cluster
 from agent.controller.fit import NodeFit, Waive
 from agent.controller.reconciler import Environment
-from agent.controller.rescue import controllers, limits, proof, rescue_holds, rescue_lease, route, stages
+from agent.controller.rescue import (
+    controllers,
+    limits,
+    proof,
+    reporting,
+    rescue_holds,
+    rescue_lease,
+    route,
+    stages,
+)
 from agent.controller.rescue.movable import Unproven, is_stranded, siblings, to_move
 from agent.controller.rescue.proof import Proof
 from agent.controller.rescue.rescue_lease import Lease
+from agent.controller.rescue.room_maker import Move, RoomMaker
 from agent.controller.rescue.stages import Progress, Stage
 from agent.controller.rescue.sweeper import HoldSweeper
 from agent.kube import pod_requests
 from agent.kube.errors import ApiError
 from agent.kube.pods import Pod
-from agent.serving import family
 
-RESULTS = ("rescued", "called_off", "failed")
 # A pod that the scheduler was binding as the holds were made shows within this long.
 HOLD_SETTLES = 0.5
 # Before a pod that had to stay is looked at again.
@@ -61,10 +68,12 @@ class Rescuer(HoldSweeper):
         self._timers: dict[str, Timers] = {}  # by each rescue's id
         self._due_at: dict[str, float] = {}  # by each stranded pod's uid
         self._waiting: set[str] = set()
-        self._results = Counter(dict.fromkeys(RESULTS, 0))
+        self._results = Counter(dict.fromkeys(reporting.RESULTS, 0))
+        self._room = RoomMaker(self.api, self.settings)
 
     def interrupted(self) -> None:
         self._lease = Lease()
+        self._room.stop()
 
     def step(self, cluster: Cluster, now: float) -> None:
         due = now + self.settings.rescue.after
@@ -75,8 +84,10 @@ class Rescuer(HoldSweeper):
         self._timers = {each.id: self._timers.get(each.id) or Timers(now) for each in self._lease.rescues}
         for rescue in self._lease.rescues:
             self.attempt("carry on a rescue", partial(self._carry_on, rescue, cluster, now))
+        self.attempt("keep the room", partial(self._room.tend, cluster, self._lease, self._due_at, now))
         if not self._lease.unreadable:
-            self.sweep(cluster, [name for each in self._lease.rescues for name in self._wanted_holds(each)])
+            wanted = [name for each in self._lease.rescues for name in self._wanted_holds(each)]
+            self.sweep(cluster, [*wanted, *self._room.wanted_holds()])
         if all(now > self._timers[each.id].first_seen + limits.HEAD_START for each in self._lease.in_hand):
             self.attempt("begin a rescue", partial(self._choose, cluster, now))
 
@@ -118,50 +129,38 @@ class Rescuer(HoldSweeper):
         for pod, pools in due:
             if self.clock.monotonic() > stop_at:
                 return
-            if pod.terminating or not limits.has_a_slot(pod, cluster, self._lease):
+            awaits_room = any(each.room_for == pod.uid for each in self._lease.in_hand)
+            if pod.terminating or awaits_room or not limits.has_a_slot(pod, cluster, self._lease):
                 continue
             self._due_at[pod.uid] = now + min(RETRY_PAUSE, max(self.settings.rescue.after, 1))
             try:
                 limits.check_failures(pod, cluster, self._lease, self.clock.now())
-                found = proof.prove(self.api, pod, pools, fit.without(pod))
+                move = self._room.next_move(pod, pools, fit, self._lease, self.clock.now())
                 if not self.settings.rescue.dry_run:
-                    self._begin(pod, found, cluster)
+                    self._begin(pod, move, cluster, now)
                     return
             except Unproven as doubt:
+                self._room.stop(pod.uid)
                 self.tell(pod.subject(), "NotRescued", f"It stays on {pod.node}: {doubt}.", doubt.warning)
             else:
-                self.tell(
-                    pod.subject(), "WouldRescue", f"A rescue would move it to {found.route.target.name}."
-                )
-                fit.place(found.replacement, found.route.target)
+                self.tell(pod.subject(), "WouldRescue", reporting.foreseen(pod, move))
+                fit.place(move.proof.replacement, move.proof.route.target)
             self._waiting.add(pod.uid)
 
-    def _begin(self, pod: Pod, found: Proof, cluster: Cluster) -> None:
-        rescue = Rescue(
-            schema_version=1,
-            id=uuid.uuid4().hex[:12],
-            phase="holding",
-            namespace=pod.namespace,
-            pod=pod.name,
-            uid=pod.uid,
-            owner=found.controller.owner,
-            source=pod.node,
-            target=found.route.target.name,
-            grace=pod.grace,
-            was_ready=pod.ready,
-            siblings=tuple(each.uid for each in siblings(cluster, pod)),
-            workload=pod.workload,
-            tenant=limits.tenant_of(pod, cluster),
-            closed=found.route.closed,
-        )
+    def _begin(self, pod: Pod, move: Move, cluster: Cluster, now: float) -> None:
+        rescue = proof.new_rescue(move.pod, move.proof, cluster, pod.uid if move.shortfall else "")
         try:
+            if move.shortfall and move.wanted:
+                self._room.begin(pod, move.shortfall, move.wanted, now)
             self._save([*self._lease.rescues, rescue])
         except ApiError as error:
             if not error.is_refusal:
                 raise
-            raise Unproven(f"steer cannot keep its Lease: {error.reason}", warning=True) from None
+            raise Unproven(f"steer cannot keep its Lease or a hold: {error.reason}", warning=True) from None
         self._waiting.discard(pod.uid)
-        self.tell(rescue.subject(), "RescueStarted", f"Holding room for it on {rescue.target}.")
+        if move.shortfall:
+            self.tell(pod.subject(), "MakingRoom", reporting.making_room(pod, move.shortfall))
+        self.tell(rescue.subject(), "RescueStarted", reporting.started(rescue))
         self.wake.set()
 
     # Carrying a rescue on
@@ -213,7 +212,9 @@ class Rescuer(HoldSweeper):
             timers.holds_asked_for = True
 
     def _prove_again(self, rescue: Rescue, found: Progress, cluster: Cluster) -> tuple[Pod, Proof]:
-        if (pod := to_move(cluster).get(rescue.uid)) is None:
+        if rescue.room_for and not self._room.is_clearing_for(rescue.room_for):
+            raise Unproven("its room is no longer wanted")
+        if (pod := found.pod if rescue.room_for else to_move(cluster).get(rescue.uid)) is None:
             raise Unproven("it is no longer stranded")
         proven = proof.prove(self.api, pod, cluster.pools_of(pod), found.fit(cluster), only=rescue.target)
         if opened := set(proven.route.closed) - set(rescue.closed):
@@ -228,8 +229,7 @@ class Rescuer(HoldSweeper):
         rescue = self._update(rescue, phase="evicting", siblings=others, was_ready=pod.ready)
         if self.leads():  # the proof may have taken longer than a lead lasts
             proof.evict(self.api, pod)
-            why = "which is far from its storage" if is_stranded(pod, cluster) else "to map its volume afresh"
-            self.tell(rescue.subject(), "RescueEvicted", f"Evicted from {rescue.source}, {why}.")
+            self.tell(rescue.subject(), "RescueEvicted", reporting.evicted(rescue, is_stranded(pod, cluster)))
 
     def _after_eviction(self, rescue: Rescue, found: Progress, cluster: Cluster, overdue: bool) -> None:
         new = found.replacement
@@ -289,10 +289,8 @@ class Rescuer(HoldSweeper):
         elif new.ready or (overdue and not rescue.was_ready):
             self.release(*rescue_holds.names(rescue))
             self._save(limits.after_success(self._lease, rescue))
-            self._results["rescued"] += 1
-            self.tell(
-                new.subject(), "Rescued", f"Moved from {rescue.source} to {new.node}, near its storage."
-            )
+            self._results["made_room" if rescue.room_for else "rescued"] += 1
+            self.tell(new.subject(), *reporting.arrived(rescue, new.node))
         elif overdue:
             self._fail(rescue, new, f"its replacement on {new.node} is not Ready")
 
@@ -366,15 +364,4 @@ class Rescuer(HoldSweeper):
         self._results["failed"] += 1
 
     def metrics(self) -> Iterator[Metric]:
-        lease = self._lease
-        results = [({"result": result}, count) for result, count in self._results.items()]
-        yield family("rescues_total", "Rescues that this copy of steer ended.", results)
-        failed = (each.whose for each in limits.backing_off(lease, self.clock.now()))
-        rows = [({"pod_namespace": namespace, "workload": workload}, 1) for namespace, workload in failed]
-        yield family("rescue_backoff", "1 for each workload that is left alone after a failed rescue.", rows)
-        for name, text, value in (
-            ("rescue_active", "1 while a pod is being moved.", bool(lease.in_hand)),
-            ("rescue_halted", "1 while failures stop every rescue.", bool(limits.why_halted(lease))),
-            ("rescue_waiting_pods", "Pods that are due, and are not being moved.", len(self._waiting)),
-        ):  # fmt: skip
-            yield family(name, text, [({}, value)])
+        return reporting.metrics(self._lease, self._results, len(self._waiting), self.clock.now())

@@ -22,6 +22,29 @@ class Route(NamedTuple):
     closed: tuple[str, ...]  # the nodes that holds must keep the replacement off
 
 
+class NoRoom(Unproven):
+    """No near node can take a replacement. shortfall.py works out from this what is in its way."""
+
+    def __init__(self, fit: NodeFit, replacement: Pod, near: Sequence[Node]) -> None:
+        self.fit, self.replacement, self.near = fit, replacement, near
+        trial = PodFit(fit, replacement)
+
+        def distance(node: Node) -> tuple[bool, float, str]:
+            shares = (amount / replacement.requests[kind] for kind, amount in trial.missing(node).items())
+            return bool(trial.barrier(node)), sum(shares), node.name
+
+        super().__init__(self.on(min(near, key=distance, default=None)))
+
+    def on(self, node: Node | None) -> str:
+        """The reason, as it stands on one node."""
+        if node is None:
+            return "no near node can take it: none is near, well and of its platform"
+        trial = PodFit(self.fit, self.replacement)
+        missing = {} if trial.barrier(node) else trial.missing(node)
+        amount = f" ({resources.in_words(missing)} short)" if missing else ""
+        return f"no near node can take it: on {node.name}, {trial.obstacle(node)}{amount}"
+
+
 def _able(cluster: Cluster, pools: Collection[str], source: str) -> set[str]:
     """The nodes that reach those pools, and are of the one platform on which the image is known to run."""
 
@@ -58,23 +81,13 @@ def find(
     candidates = [node for node in near if only in ("", node.name)]
     target = fit.first(replacement, candidates)
     if target is None:
-        raise Unproven(no_room(trial, candidates))
+        raise NoRoom(fit, replacement, candidates)
     if obstacle := PodFit(fit, replacement, Waive.EVERY_CLOSURE).obstacle(source):
         raise Unproven(f"it could not go back if the move failed: on {source.name}, {obstacle}")
     # Such a node has no slot for a hold, and preemption would make one for the replacement.
     if full := [name for name in _with_victims(replacement, fit) if fit.free[name][resources.PODS] <= 0]:
         raise Unproven(f"its replacement could preempt other pods on {min(full)}")
     return Route(target, tuple(sorted({*to_close(replacement, source.name, pools, fit), *avoid})))
-
-
-def no_room(trial: PodFit, near: Sequence[Node]) -> str:
-    nearest = min(near, key=lambda node: (bool(trial.barrier(node)), node.name), default=None)
-    why = (
-        f"on {nearest.name}, {trial.obstacle(nearest)}"
-        if nearest
-        else "none is near, well and of its platform"
-    )
-    return f"no near node can take it: {why}"
 
 
 def _is_cut_off(node: Node, pools: Collection[str]) -> bool:

@@ -45,10 +45,11 @@ class Progress(NamedTuple):
     pod: Pod | None  # the stranded one, while it is there
     holds: dict[str, Pod]  # those that stand, by name
     replacement: Pod | None
+    kept_room: Pod | None  # the hold for a stranded pod, if room is being made for it
 
     def fit(self, cluster: Cluster) -> NodeFit:
         """The room that there would be without this rescue's pods."""
-        pods = (self.pod, self.replacement, *self.holds.values())
+        pods = (self.pod, self.replacement, self.kept_room, *self.holds.values())
         return NodeFit(cluster, {pod.uid for pod in pods if pod})
 
 
@@ -60,14 +61,13 @@ def deadline(stage: Stage, rescue: Rescue, settings: SteeringConfig) -> float:
 
 def progress(rescue: Rescue, cluster: Cluster) -> Progress:
     pod = next((each for each in cluster.pods if each.uid == rescue.uid), None)
-    names = rescue_holds.names(rescue)
-    holds = {
-        p.name: p for p in cluster.pods if cluster.is_ours(p, rescue_holds.COMPONENT) and p.name in names
-    }
+    standing = rescue_holds.standing(cluster)
+    holds = {name: standing[name] for name in rescue_holds.names(rescue) if name in standing}
+    kept_room = standing.get(rescue_holds.for_stranded(rescue.room_for or rescue.uid))
     if pod and not pod.terminating:
         if rescue.phase != "holding":
-            return Progress(Stage.EVICTING, pod, holds, None)
-        return Progress(Stage.UNHELD if unheld(rescue, holds) else Stage.HELD, pod, holds, None)
+            return Progress(Stage.EVICTING, pod, holds, None, kept_room)
+        return Progress(Stage.UNHELD if unheld(rescue, holds) else Stage.HELD, pod, holds, None, kept_room)
     newcomers = (each for each in cluster.pods if _may_replace(each, rescue))
     new = min(newcomers, key=lambda each: (not each.node, each.created, each.name), default=None)
     if pod and not (new and new.ready):  # until it has gone, its volume cannot be attached elsewhere
@@ -78,7 +78,7 @@ def progress(rescue: Rescue, cluster: Cluster) -> Progress:
         stage = Stage.STARTING
     else:
         stage = Stage.NEW if rescue_holds.on_target(rescue) in holds else Stage.PENDING
-    return Progress(stage, pod, holds, new)
+    return Progress(stage, pod, holds, new, kept_room)
 
 
 def unheld(rescue: Rescue, holds: dict[str, Pod]) -> str | None:

@@ -16,8 +16,7 @@ class HoldSweeper(Reconciler):
         self.sweep(cluster, wanted=())
 
     def sweep(self, cluster: Cluster, wanted: Sequence[str]) -> None:
-        holds = (pod.name for pod in cluster.pods if cluster.is_ours(pod, rescue_holds.COMPONENT))
-        self.release(*(name for name in holds if name not in wanted))
+        self.release(*(name for name in rescue_holds.standing(cluster) if name not in wanted))
 
     def release(self, *holds: str) -> None:
         for name in holds:

@@ -223,6 +223,12 @@ spec:
         {{- /* A pod that the webhook never saw has no label, and its replacement is kept away all the same. */}} ||
         (!params.metadata.?annotations[?'storage.node/steered'].hasValue() &&
         params.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim)))
+        {{- end }}
+        {{- if and (include "sp.rescue" .) .Values.rescue.makeRoom }}
+        {{- /* To make room, it moves pods that have no claim, and a controller that makes them again. */}} ||
+        (request.namespace != 'kube-system' &&
+        !params.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral)) &&
+        params.metadata.?ownerReferences.orValue([]).exists(o, o.kind in ['StatefulSet', 'ReplicaSet', 'ReplicationController']))
         {{- end }})
 ---
 apiVersion: admissionregistration.k8s.io/v1
