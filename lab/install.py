@@ -20,7 +20,8 @@ TEST_PACKAGES = [
     *DEMO_PACKAGES, "bc", "curl", "jq",
     "buildah", "busybox-static", "ceph-mgr", "containerd", "containernetworking-plugins",
     "cpio", "e2fsprogs", "git", "golang-github-vmware-govmomi-dev", "golang-go", "iperf3", "iputils-ping",
-    "kmod", "mmdebstrap", "netavark", "prometheus", "prometheus-blackbox-exporter", "qemu-system-x86", "runc",
+    "kmod", "libvirt-clients", "libvirt-daemon", "libvirt-daemon-driver-qemu", "mmdebstrap", "netavark",
+    "openssh-server", "prometheus", "prometheus-blackbox-exporter", "qemu-system-x86", "runc",
 ]  # fmt: skip
 CONDA_PACKAGES = [
     "kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "kubernetes-helm 4.*", "actionlint", "shellcheck",

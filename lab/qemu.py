@@ -12,11 +12,13 @@ from typing import Any
 
 from lab.install import CACHE
 from lab.network import CONTROL_ADDRESS, Hypervisor
+from lab.provider import Provider
 from lab.sandbox import LabError, Process, run, wait_for
 
 # Under emulation, QEMU 7.2 can lose a busy guest's writes during a migration, and the guest then panics.
 # A size that is no multiple of 256 KiB keeps it from its shortcut for finding dirty pages.
 MEMORY = f"{(512 << 10) + 8}K"
+KERNEL_FLAGS = "console=ttyS0 quiet panic=-1 mitigations=off random.trust_cpu=on"
 SHELL_PORT = 7000
 ADDRESS, GATEWAY = "198.18.0.200", "198.18.0.1"
 MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "qemu_fw_cfg", "ext4", "rbd", "aes_generic", "cbc")
@@ -71,7 +73,26 @@ def _kernel() -> Path:
     return root
 
 
-def _initramfs(directory: Path, name: str, files: Mapping[str, str]) -> Path:
+def kernel_image() -> Path:
+    return next((_kernel() / "boot").glob("vmlinuz-*"))
+
+
+def agent_files(lab: Provider, name: str, source: str) -> dict[str, str]:
+    """What a guest's agent needs in /mnt. An emulated CPU is slow, so the thresholds are too."""
+    config = {
+        "ceph": {"monitors": [lab.ceph.monitor], "keyring": "/mnt/keyring"},
+        "identity": {"sources": [source]},
+        "thresholds": {"minThroughput": "20Mbit/s", "maxLatency": "100ms"},
+    }
+    return {
+        "config.yaml": json.dumps(config),
+        "kubeconfig": lab.credentials(name).read_text().replace(str(lab.kube.cert), "/mnt/cert"),
+        "cert": lab.kube.cert.read_text(),
+        "keyring": lab.keyring.read_text(),
+    }
+
+
+def initramfs(directory: Path, name: str, files: Mapping[str, str]) -> Path:
     kernel = _kernel()
     version = next((kernel / "lib/modules").iterdir()).name
     for each in ("bin", "dev", "lab", "modules", "proc", "root", "sys"):
@@ -98,7 +119,7 @@ class Guest:
 
     def __init__(self, name: str, hypervisor: Hypervisor, disk: Path, files: Mapping[str, str]) -> None:
         self._name, self._disk, self._box, self._starts = name, disk, hypervisor.box, 0
-        self._initramfs = _initramfs(self._box.dir / name, name, files)
+        self._initramfs = initramfs(self._box.dir / name, name, files)
         self._core = hypervisor.core
         hypervisor.core.ip(f"addr replace {GATEWAY}/24 dev switch")
         self.process, self._monitor = self._start(hypervisor)
@@ -113,8 +134,8 @@ class Guest:
             self._name, "qemu-system-x86_64", "-accel", "tcg", "-m", MEMORY, "-nodefaults",
             "-display", "none", "-no-reboot", "-serial", "stdio",
             "-qmp", f"unix:{monitor},server=on,wait=off",
-            "-kernel", next((_kernel() / "boot").glob("vmlinuz-*")), "-initrd", self._initramfs,
-            "-append", "console=ttyS0 quiet panic=-1 mitigations=off random.trust_cpu=on",
+            "-kernel", kernel_image(), "-initrd", self._initramfs,
+            "-append", KERNEL_FLAGS,
             "-drive", f"file={self._disk},format=raw,if=virtio,readonly=on", "-device", "virtio-rng-pci",
             "-netdev", f"tap,id=net,ifname=tap200i0,script={plug},downscript=no",
             "-device", "virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:02:00",

@@ -1,4 +1,4 @@
-// VMware's vCenter simulator on loopback: vcsim CERT KEY. Prints its address, then serves until killed.
+// VMware's vCenter simulator: vcsim CERT KEY ADDRESS. Prints its address, then serves until killed.
 package main
 
 import (
@@ -21,7 +21,7 @@ func main() {
 		log.Fatal(err)
 	}
 	model.Service.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
-	model.Service.Listen = &url.URL{Host: "127.0.0.1:0", User: url.UserPassword("reader", "lab-password")}
+	model.Service.Listen = &url.URL{Host: os.Args[3] + ":0", User: url.UserPassword("reader", "lab-password")}
 	fmt.Println("listening on", model.Service.NewServer().URL.Host)
 	select {}
 }

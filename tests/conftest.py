@@ -7,7 +7,7 @@ from lab.provider import Provider
 LONGEST_FIRST = (
     "install", "upgrade", "one_command", "image", "rook", "demo", "faults", "operator", "pools", "steering",
     "rescue", "kubernetes", "slowdowns", "volumes", "doctor", "admission", "topologies", "room",
-    "live_migration", "locality", "krbd", "redundancy",
+    "maintenance", "live_migration", "locality", "krbd", "redundancy",
 )  # fmt: skip
 
 settings.register_profile(

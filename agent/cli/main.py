@@ -19,6 +19,7 @@ COMMANDS = {
     "install": "install.command",
     "status": "status",
     "explain": "explain.command",
+    "map": "map.command",
     "history": "history.command",
     "capacity": "capacity",
     "plan": "plan.command",

@@ -12,7 +12,7 @@ from agent.kube.errors import ApiError
 @options.any_namespace
 @options.common
 def command(common: options.Common, reason: str | None, duration: str, undo: bool) -> None:
-    """Freeze every node's labels and taints, and stop rescues, for a time.
+    """Freeze all labels and taints, and stop rescues, for a time.
 
     Agents go on measuring, and `status` shows where each node really is.
 

@@ -162,7 +162,7 @@ def show(common: options.Common) -> None:
 def command(
     common: options.Common, names: tuple[str, ...], output: str, watch: bool, storage_class: str | None
 ) -> None:
-    """Show what hurts tenants, and what a volume gets on each node.
+    """Show what hurts tenants, and what volumes get on each node.
 
     Each finding has a command beneath it, which cures or explains it. MEASURED says when fio last measured
     the volume figures. With -o wide, the PATH columns show the slowest path that the tier rests on.

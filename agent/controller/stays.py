@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
-from functools import lru_cache, partial
+from functools import partial
 
 from agent.api import keys
 from agent.api.history import KEPT
@@ -39,31 +39,29 @@ def followed(
     while sizes.total() > MAX_SIZE:
         # The namespace that takes most room gives way, so that one tenant's churn costs no other its past.
         namespace = max(sizes, key=sizes.__getitem__)
-        _shorten(stays, namespace)
-        sizes[namespace] = sum(_size(each) for each in stays if each.namespace == namespace)
+        sizes[namespace] -= _shorten(stays, namespace)
     return tuple(stays)
 
 
-@lru_cache(maxsize=1024)
 def _size(stay: Stay) -> int:
     return len(stay.text()) + 1
 
 
-def _shorten(stays: list[Stay], namespace: str) -> None:
-    """Join a namespace's oldest restart. If it has none, drop its oldest stay, and an ended one first."""
-    own = [each for each in stays if each.namespace == namespace]
-    last_of: dict[object, Stay] = {}
-    for stay in own:
+def _shorten(stays: list[Stay], namespace: str) -> int:
+    """Join a namespace's oldest restart, or else drop its oldest stay. Returns the bytes that are saved."""
+    own = [number for number, each in enumerate(stays) if each.namespace == namespace]
+    last_of: dict[object, int] = {}
+    for number in own:
+        stay = stays[number]
         workload = stay.owner or stay.pod, stay.claims
-        before = last_of.get(workload)
+        before = stays[last_of[workload]] if workload in last_of else None
         if before and before.until and abs(stay.since - before.until) < RESTART:
-            joined = {"since": before.since, "restarts": before.restarts + stay.restarts + 1}
-            stays[stays.index(before)] = stay.model_copy(update=joined)
-            stays.remove(stay)
-            return
-        last_of[workload] = stay
-    ended = [each for each in own if each.until]
-    stays.remove(ended[0] if ended else own[-1])
+            restarts = before.restarts + stay.restarts + 1
+            joined = stay.model_copy(update={"since": before.since, "restarts": restarts})
+            stays[last_of[workload]] = joined
+            return _size(before) + _size(stays.pop(number)) - _size(joined)
+        last_of[workload] = number
+    return _size(stays.pop(next((number for number in own if stays[number].until), own[-1])))
 
 
 def stay_of(pod: Pod, pools: Collection[str]) -> Stay:

@@ -86,11 +86,19 @@ def vm_uuid(machine: Machine, guest: str) -> str | None:
     return found[1] if found else None
 
 
+def _find_vm(uuids: Sequence[str]) -> str:
+    """A word of shell for the VM's path. govc's own -vm.uuid would be taken for the host's UUID too."""
+    searches = "; ".join(f"govc find -type m -config.uuid {each.lower()}" for each in uuids)
+    return f'"$({searches})"'
+
+
 def _migration_command(machine: Machine, guest: str, target: str) -> str | None:
-    """A guest may see its own UUID with some bytes swapped, so without vCenter's word both are tried."""
+    """A guest may see its own UUID with some bytes swapped, so without vCenter's word both are sought."""
     uuid = vm_uuid(machine, guest)
     uuids = [uuid] if uuid else uuid_spellings(checked_uuid(machine) or "")
-    return " || ".join(f"govc vm.migrate -host {target} -vm.uuid {each}" for each in uuids) or None
+    # We keep a hypervisor's name in lower case, and govc minds the case.
+    host = f"\"$(govc find -type h | grep -i '/{target}$')\""
+    return f"govc vm.migrate -host {host} {_find_vm(uuids)}" if uuids else None
 
 
 MOVER = Mover(
@@ -104,7 +112,7 @@ MOVER = Mover(
 
 def rule_commands(name: str, uuids: Sequence[str], hosts: Sequence[str]) -> list[str]:
     """A DRS rule by which the VMs should run on those hosts, or with no hosts are kept apart."""
-    vms = " ".join(f'"$(govc find -type m -config.uuid {uuid.lower()})"' for uuid in uuids)
+    vms = " ".join(_find_vm([uuid]) for uuid in uuids)
     if not hosts:
         return [f"govc cluster.rule.create -name {name} -enable -anti-affinity {vms}"]
     groups = f"-vm-group {name}-vms -host-affine-group {name}-hosts"

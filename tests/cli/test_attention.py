@@ -61,7 +61,7 @@ def test_e2_a_pause_does_not_hide_a_move():
     would = {"tier": "remote", "hypervisor": {"name": "pve3"}}
     moved = node("a", hypervisor={"name": "pve1"}, unpaused=would, notes={"storage.node/pause": HOLD % ""})
     assert said(moved) == [
-        "But for the pause, a would be remote, now that it is on pve3.",
+        "The pause hides a change: a is really remote, now that it is on pve3.",
         "Verdicts are paused until 2999-01-01T00:00:00Z: {x} work.",
     ]
 

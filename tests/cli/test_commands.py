@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from agent.cli.main import COMMANDS
+from agent.cli.plan.command import command as plan
 from lab.sandbox import ENV
 
 
@@ -14,10 +15,11 @@ def command(*args, **env):
     )
 
 
-@pytest.mark.parametrize("name", ["", *COMMANDS, "config check", "plan move", "plan evacuate", "plan cure"])
+@pytest.mark.parametrize("name", ["", *COMMANDS, "config check", *(f"plan {each}" for each in plan.commands)])
 def test_help_has_an_example_and_fits_80_columns(name):
     done = command(*name.split(), "--help")
     assert done.returncode == 0 and "Example:" in done.stdout
+    assert "..." not in done.stdout.partition("Commands:")[2]
     assert max(map(len, done.stdout.splitlines())) <= 80
 
 
@@ -108,7 +110,7 @@ def test_e5_a_global_flag_may_stand_anywhere(tmp_path, words):
     [
         ("stauts", "did you mean status?"),
         ("plan evacute x", "evacuate"),
-        ("history w --since yesterday", "write it like 24h"),
+        ("history w --since tomorrow", "write it like 24h"),
         ("explain deployment/x", "or pod/NAME"),
     ],
 )

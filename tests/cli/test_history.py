@@ -9,8 +9,9 @@ from agent.api import keys
 from agent.api.history import History
 from agent.api.record import Record
 from agent.api.stays import Stay, Stays
-from agent.cli.history import timeline
-from agent.controller.stays import MAX_STAYS, followed
+from agent.cli.history import timeline, totals, visits
+from agent.cli.history.causes import Past
+from agent.controller.stays import MAX_SIZE, followed
 from agent.node.history import extended
 from tests.controller.given import node
 
@@ -39,9 +40,10 @@ class Diary:
         return text
 
     def told(self, since=-1):
+        past = Past([self.node])
         return [
             ((m.at - START) // timedelta(minutes=1), m.message)
-            for m in timeline.of_node(self.node, (), at(since))
+            for m in timeline.lines_of(past, [visits.of_node(past, self.node, ())], at(since), at(10**6))
         ]
 
 
@@ -85,10 +87,13 @@ def test_a_week_of_flapping_stays_small_and_keeps_what_came_before():
     diary.write(600, "remote", "pve3")
     diary.write(1200)
     sizes = [len(diary.write(1440 + 10 * n, degraded=CUT if n % 2 else None)) for n in range(1008)]
-    assert max(sizes) < 8192
+    assert max(sizes) < 10240
     entries = History.of(diary.node.name, diary.node.annotations).pools["default"]
     assert entries[0].at == START and sum(each.merged + 1 for each in entries) == 1010
     assert "remote" in diary.told()[0][1] + diary.told()[1][1]
+    past = Past([diary.node])
+    summary = totals.summary_of(past, [visits.of_node(past, diary.node, ())], START, at(1440 + 10080))
+    assert (summary.far_seconds, summary.near_seconds) == (60 * (600 + 5040), 60 * (840 + 5040))
     assert entries[-1].merged == 0, "the latest changes are exact"
 
 
@@ -126,10 +131,16 @@ def test_stays_begin_end_and_are_bounded():
     first = followed((), [stay("1", 0)], {"1"}, at(5))
     assert followed(first, [], {"1"}, at(6)) == first
     assert followed(first, [], set(), at(7)) == (stay("1", 0, until=at(7)),)
-    crowd = [stay(str(n), 9) for n in range(2, 200)]
+    crowd = [stay(str(n), 9, f"busy/job-{n}") for n in range(2, 1200)]
     full = followed(first, crowd, {each.uid for each in crowd}, at(9))
-    assert len(full) == MAX_STAYS and not any(each.until for each in full)
-    assert followed(full, crowd, {each.uid for each in crowd}, at(10)) == full
+    assert len(Stays(schema_version=1, node="w", stays=full).text()) < MAX_SIZE + 100
+    assert full[0] == stay("1", 0, until=at(9)), "one tenant's crowd costs no other its past"
+
+
+def test_a_pod_that_is_restarted_all_month_loses_detail_and_no_days():
+    restarts = [stay(str(n), 30 * n, until=at(30 * n + 29)) for n in range(1400)]
+    kept = followed(restarts, [stay("last", 42000)], {"last"}, at(42000))
+    assert (kept[0].since, sum(each.restarts + 1 for each in kept)) == (START, 1401) and len(kept) < 1000
 
 
 @pytest.mark.parametrize(
@@ -146,9 +157,8 @@ def test_a_pods_history_follows_it_from_the_node_that_it_left(old, new):
     text = Stays(schema_version=1, node="left", stays=kept).text()
     nodes = [replace(left.node, annotations={**left.node.annotations, keys.STAYS: text}), here.node]
     present = stay("2", 111, **new)
-    moments = timeline.of_pod(
-        [*timeline.earlier_stays(nodes, present.pod, present), (here.node, present)], at(0)
-    )
+    chosen = visits.of_pod(visits.of_stays(nodes, [(here.node, present)]), *present.pod.split("/"))
+    moments = timeline.lines_of(Past(nodes), chosen, at(0), at(1000))
     assert [(each.node, each.entry and each.entry.tier) for each in moments] == [
         ("left", None), ("left", "local"), ("left", "remote"), ("left", None),
         ("here", None), ("here", "local"),

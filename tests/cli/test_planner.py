@@ -7,7 +7,8 @@ from itertools import product
 import pytest
 
 from agent.cli.plan import hypervisor_rules
-from agent.cli.plan.planner import Planner, migration_command
+from agent.cli.plan.migration import Platforms
+from agent.cli.plan.planner import Planner
 from agent.cli.shared.situation import Situation
 from tests.controller.given import cluster, node, other, pod
 from tests.sim.scene import Scene
@@ -117,7 +118,7 @@ def test_tenants_take_the_room_in_turn(usual):
         "bare": (True, "", "it has no controller to make it again"),
         "db0": (True, "fast", ""),
         "db1": (True, "s1", ""),
-        "db2": (True, "", "no near node can take it: on fast, too little cpu is free"),
+        "db2": (True, "", "no near node can take it: on fast, too little cpu is free (2 CPU short)"),
     }
     assert [each.certain for each in planner(usual, pods[0]).fates({"near": "c"})] == [False]
 
@@ -148,16 +149,21 @@ def test_no_cure_stacks_osd_hosts_or_puts_a_slow_link_between_them():
 def test_an_evacuation_keeps_tenants_near_and_osd_hosts_apart():
     scene = Scene(**SPREAD).settle()
     found = planner(scene, pod("db", "near"), pod("db2", "fast"))
-    moves = found.evacuation("a", {"b", "c", "slow"})
+    moves = found.evacuation({"s1", "near"}, {"b", "c", "slow"})
     assert moves["s1"] == "c" and found.fates(moves) == []
 
 
 @pytest.mark.parametrize(
     ("guest", "facts", "command"),
     [
-        ("proxmox:104", {}, "qm migrate 104 pve2 --online"),
-        ("", {"provider_id": "proxmox://dc/105"}, "qm migrate 105 pve2 --online"),
-        ("", {"provider_id": "vsphere://4201-ab"}, "govc vm.migrate -host pve2.example.com -vm.uuid 4201-ab"),
+        ("proxmox:104", {}, "qm migrate 104 pve2 --online --with-local-disks"),
+        ("", {"provider_id": "proxmox://dc/105"}, "qm migrate 105 pve2 --online --with-local-disks"),
+        (
+            "",
+            {"provider_id": "vsphere://4201-ab"},
+            "govc vm.migrate -host \"$(govc find -type h | grep -i '/pve2.example.com$')\" "
+            '"$(govc find -type m -config.uuid 4201-ab)"',
+        ),
         (
             "libvirt",
             {"uuid": "ab-12"},
@@ -169,4 +175,6 @@ def test_an_evacuation_keeps_tenants_near_and_osd_hosts_apart():
     ],
 )
 def test_the_hypervisors_command(guest, facts, command):
-    assert migration_command(replace(node("w", guest=guest), **facts), "pve2.example.com") == command
+    vm = replace(node("w", guest=guest), **facts)
+    found = Platforms([vm]).command(vm, "pve2.example.com")
+    assert (found.line if found else "") == command

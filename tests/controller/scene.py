@@ -81,6 +81,19 @@ class Workload:
         return [reason for _, reason, _ in self.tenant.events() if reason.startswith("Rescue")]
 
 
+class Web(Workload):
+    """A Deployment without storage, which starts on the node that is named."""
+
+    def __init__(self, scene, node, cpu, **spec):
+        self.scene, self.kube, self.tenant = scene, scene.kube, Tenant(scene.kube)
+        self.name, self.cpu = "web", cpu
+        for name in scene.cpus:
+            scene.cordon(name, name != node)
+        pod = pod_spec(str(cpu), terminationGracePeriodSeconds=30, **spec)
+        self.tenant.workload("deployments", self.name, {"app": self.name}, pod)
+        scene.until("the pod to run", self.ready)
+
+
 class Scene:
     """Until `migrate`, new pods go to the node `mover`. Any other node is near unless `verdicts` says not."""
 

@@ -6,39 +6,11 @@ import pytest
 
 from agent.controller.rescue import movable, rescue_holds, route, stages
 from agent.kube import pod_requests
-from agent.kube.errors import ApiError
 from lab.sandbox import LabError
 from tests.controller import drawn
-from tests.fake.bed import FakeBed, Killed
+from tests.fake.bed import FakeBed, UnluckyBed
 
 SCENES, BATCH = 500, 50
-
-
-class UnluckyBed(FakeBed):
-    """At one drawn write `steer` dies, or loses the answer, or loses the API server for a while."""
-
-    def __init__(self, seed):
-        super().__init__(seed)
-        self._mishap = self.random.choice([None, "dies", "no answer", "outage"])
-        self._writes_left, self._away_until = self.random.randint(2, 16), 0
-        self.api.before = self._before_request
-
-    def _before_request(self, request):
-        if self.clock.seconds < self._away_until:
-            raise ApiError(0, "connection refused")
-
-    def after_request(self, request):
-        super().after_request(request)
-        if request.startswith("GET") or "dryRun" in request or "/events" in request:
-            return
-        self._writes_left -= 1
-        if self._writes_left == 0 and self._mishap == "dies":
-            raise Killed
-        if self._writes_left == 0 and self._mishap:
-            self._away_until = self.clock.seconds + (
-                self.random.randint(5, 100) if self._mishap == "outage" else 0
-            )
-            raise ApiError(0, "the connection was reset")
 
 
 @pytest.mark.parametrize("first", range(0, SCENES, BATCH))

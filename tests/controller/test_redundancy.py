@@ -23,7 +23,7 @@ BY_HOST = [("chooseleaf_firstn", 0, "host")]
 RACKS = {"a": {"s1": [0, 1], "s2": [2]}, "b": {"s3": [3], "s4": [4]}, "c": {"s5": [5]}}
 
 
-def pools(size, min_size, steps=BY_HOST, racks=RACKS, out=(), name="tenants", application="rbd"):
+def pools(size, min_size, steps=BY_HOST, racks=RACKS, out=(), down=(), name="tenants", application="rbd"):
     """What the worker makes of Ceph's maps."""
     buckets = []
 
@@ -43,7 +43,7 @@ def pools(size, min_size, steps=BY_HOST, racks=RACKS, out=(), name="tenants", ap
     pool = {"pool_name": name, "size": size, "min_size": min_size, "crush_rule": 0}
     dump = {
         "pools": [pool | {"application_metadata": {application: {}}}],
-        "osds": [{"osd": osd, "in": osd not in out} for osd in range(6)],
+        "osds": [{"osd": osd, "in": osd not in out, "up": osd not in down} for osd in range(6)],
     }
     return durability.pools(dump, {"buckets": buckets, "rules": [rule]}, "probes")
 
@@ -82,6 +82,21 @@ def test_a_pool_stops_exactly_if_some_placing_of_a_group_would(kind, steps, size
             ).pools
             left = min(sum(host not in lost for host in hosts) for hosts in placings(size, kind))
             assert copies.stops_without(pool, lost) == (left < min_size), (size, min_size, lost)
+
+
+@pytest.mark.parametrize(
+    ("steps", "down", "out", "is_blocked"),
+    [
+        (BY_HOST, (0,), (), False),
+        (BY_HOST, (0, 1), (), False),  # Both are on one host.
+        ([("choose_firstn", 0, "osd")], (0, 1), (), True),
+        (BY_HOST, (0, 2), (), True),
+        (BY_HOST, (0, 2), (2,), False),  # Ceph has made that copy again elsewhere.
+    ],
+)
+def test_l3_io_is_blocked_while_a_group_may_have_too_few_copies_up(steps, down, out, is_blocked):
+    found = durability_of({"pools": pools(3, 2, steps, out=out, down=down), "monitors": {}, "versions": []})
+    assert copies.blocked_pools(found) == (("tenants",) if is_blocked else ())
 
 
 @pytest.mark.parametrize("options", [{"name": "probes-hdd"}, {"name": ".mgr", "application": "mgr"}])
@@ -200,8 +215,8 @@ def test_status_leads_with_it_and_an_evacuation_avoids_it_or_else_shows_it():
     )
 
     apart = situation(s1="pve1", s2="pve2", s3="pve3", w="pve4")
-    assert Planner(apart).evacuation("pve2", {"pve1", "pve3", "pve4"}) == {"s2": "pve4"}
-    forced = Planner(apart).evacuation("pve2", {"pve1"})
+    assert Planner(apart).evacuation({"s2"}, {"pve1", "pve3", "pve4"}) == {"s2": "pve4"}
+    forced = Planner(apart).evacuation({"s2"}, {"pve1"})
     assert [each.hypervisor for each in apart.daemons.new_exposures(forced)] == ["pve1"]
 
 

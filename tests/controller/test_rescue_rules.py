@@ -208,7 +208,10 @@ def way(subject, *objects, mode="none"):
         ([*FAR, node("arm", cpu="64", labels={"kubernetes.io/arch": "arm64"})], ["a", "arm"]),
         ([*FAR, node("x", "remote"), other("o", "x", cpu="16")], ["a", "x"]),
         ([*FAR, node("x", degraded="Unreachable"), fence("x")], ["a", "x"]),
-        ([*FAR, other("o", "a", cpu="12")], "no near node can take it: on a, too little cpu is free"),
+        (
+            [*FAR, other("o", "a", cpu="12")],
+            "no near node can take it: on a, too little cpu is free (1 CPU short)",
+        ),
         ([node("far", "remote", ready=False)], "far does not report"),
         ([node("far", "remote", placing="left"), FAR[1]], "far is being placed again"),
         (

@@ -89,7 +89,7 @@ def test_a_near_node_without_the_ceph_driver_is_neither_chosen_nor_left_open_to_
     scene.remove_driver("bare")
     scene.fill("near", 16)
     scene.migrate()
-    db.told("NotRescued", "rbd.csi.ceph.com is not installed")
+    db.told("NotRescued", "on near, too little cpu is free (5 CPU short)")
     scene.kube.request("DELETE", f"{scene.others.api}/pods")
     scene.fill("near", 10)
     db.told("Rescued", "to near")

@@ -6,6 +6,7 @@ from agent.config.schema import Config
 from agent.controller.reconciler import Environment
 from agent.controller.service import leaders_reconcilers
 from agent.controller.watcher import ClusterWatcher
+from agent.kube.errors import ApiError
 from lab.kube import NAMESPACE
 from lab.sandbox import LabError
 from lab.tenants import add_storage_classes
@@ -84,3 +85,30 @@ class FakeBed:
     def metric(self, name):
         families = (family for reconciler in self.reconcilers for family in reconciler.metrics())
         return sum(s.value for f in families for s in f.samples if s.name == f"storage_proximity_{name}")
+
+
+class UnluckyBed(FakeBed):
+    """At one drawn write `steer` dies, or loses the answer, or loses the API server for a while."""
+
+    def __init__(self, seed, **steering):
+        super().__init__(seed, **steering)
+        self._mishap = self.random.choice([None, "dies", "no answer", "outage"])
+        self._writes_left, self._away_until = self.random.randint(2, 16), 0
+        self.api.before = self._before_request
+
+    def _before_request(self, request):
+        if self.clock.seconds < self._away_until:
+            raise ApiError(0, "connection refused")
+
+    def after_request(self, request):
+        super().after_request(request)
+        if request.startswith("GET") or "dryRun" in request or "/events" in request:
+            return
+        self._writes_left -= 1
+        if self._writes_left == 0 and self._mishap == "dies":
+            raise Killed
+        if self._writes_left == 0 and self._mishap:
+            self._away_until = self.clock.seconds + (
+                self.random.randint(5, 100) if self._mishap == "outage" else 0
+            )
+            raise ApiError(0, "the connection was reset")

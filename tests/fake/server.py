@@ -55,6 +55,7 @@ def patched(old, patch, strategic=False):
 def selected(raw, query):
     labels, phase = raw["metadata"].get("labels") or {}, raw.get("status", {}).get("phase")
     fields = {"metadata.name": raw["metadata"]["name"], "status.phase": phase, "source": "storage-proximity"}
+    fields["spec.nodeName"] = raw.get("spec", {}).get("nodeName", "")
     for values, selector in ((labels, query.get("labelSelector")), (fields, query.get("fieldSelector"))):
         for test in selector.split(",") if selector else ():
             key, operator, value = re.split("(!?=)", test)

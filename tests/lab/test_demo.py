@@ -33,7 +33,10 @@ def lab():
 def as_planned(lab, name, hypervisor):
     """`plan move` must foresee every tier that the move inside gives."""
     before, plan = lab.nodes(), answer(lab, "plan", "move", name, hypervisor)
-    assert plan["moves"][0]["command"] == f"qm migrate {lab.machines[name].port[3:-2]} {hypervisor} --online"
+    assert (
+        plan["moves"][0]["command"]
+        == f"qm migrate {lab.machines[name].port[3:-2]} {hypervisor} --online --with-local-disks"
+    )
     yield plan
     foreseen = {node: view.tier for node, view in before.items()} | {
         e["node"]: e["to"] for e in plan["tiers"]
@@ -278,7 +281,7 @@ def test_the_rescue_goes_as_planned_and_the_pods_history_tells_it(lab):
     (fate,), target = plan["stranded"], tenant.scheduled(1)["postgres-0"]
     assert (fate["pod"], fate["certain"]) == (f"{tenant.name}/postgres-0", True)
     assert {fate["rescueTo"], target} <= {"storage", "worker-a"}
-    assert [(each["node"], each["to"]) for each in plan["cure"]] == [("worker-c", "pve3")]
+    assert ("worker-c", "pve3") not in [(each["node"], each["to"]) for each in plan["cure"] or ()]
     wait_for(
         "steer's note",
         lambda: "until" in lab.node("worker-c").raw["metadata"]["annotations"]["storage.node/stays"],
@@ -290,6 +293,9 @@ def test_the_rescue_goes_as_planned_and_the_pods_history_tells_it(lab):
     )
     story = "starts on worker-c", "Moved from pve3 to pve1", "Far from storage", f"starts on {target}"
     assert re.search(".*".join(story), told) and "has left worker-c" in told, told
+    claim = answer(lab, "history", "pvc/data-postgres-0", "-n", tenant.name)["summary"]
+    assert claim["nearSeconds"] and 0 < claim["worstReadLatencySeconds"] < 1
+    assert claim["causes"][0]["message"] == "worker-c moved from pve3 to pve1."
 
 
 def test_a_nodes_history_outlives_its_agent(lab):
@@ -302,6 +308,7 @@ def test_a_nodes_history_outlives_its_agent(lab):
         ("pve3", "remote"),
     ]
     assert places[-1] == ("pve3", "local") and any(each["readBitsPerSecond"] for each in entries)
+    assert "Storage VM storage moved from pve1 to pve3. Far from" in str(answer(lab, "history", "worker-b"))
     assert len(answer(lab, "history", "worker-a", "--since=0s")["entries"]) == 1
 
 

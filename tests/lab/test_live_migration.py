@@ -1,12 +1,11 @@
 """The agent's image in a real QEMU guest that is live-migrated, against the real API server."""
 
 import pytest
-import yaml
 
 from lab import image
 from lab.history import History
 from lab.provider import Provider
-from lab.qemu import Guest
+from lab.qemu import Guest, agent_files
 
 
 @pytest.fixture(scope="module")
@@ -23,19 +22,7 @@ def lab():
 def test_tier_and_taint_follow_a_live_migration_there_and_back(lab, source):
     name = f"guest-{source}"
     lab.kube.add_node(name)
-    config = {
-        "ceph": {"monitors": [lab.ceph.monitor], "keyring": "/mnt/keyring"},
-        "identity": {"sources": [source]},
-        # An emulated CPU is slow, so the thresholds are too.
-        "thresholds": {"minThroughput": "20Mbit/s", "maxLatency": "100ms"},
-    }
-    files = {
-        "config.yaml": yaml.safe_dump(config),
-        "kubeconfig": lab.credentials(name).read_text().replace(str(lab.kube.cert), "/mnt/cert"),
-        "cert": lab.kube.cert.read_text(),
-        "keyring": lab.keyring.read_text(),
-    }
-    guest = Guest(name, lab.hypervisors["pve1"], lab.disk, files)
+    guest = Guest(name, lab.hypervisors["pve1"], lab.disk, agent_files(lab, name, source))
     lab.agents[name] = guest.process
     try:
         lab.wait(name, lambda view: view.tier == "local", timeout=240)

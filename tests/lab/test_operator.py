@@ -40,13 +40,13 @@ def shown(lab, *args, status=0):
     """The command's output with its wrapping undone. It is plain text in 80 columns, but for a cure."""
     done = proximity(lab, *args)
     assert done.returncode == status, done.stdout + done.stderr
-    prose = [line for line in done.stdout.splitlines() if not re.match(r"  \S", line) or args[0] != "doctor"]
+    prose = [line for line in done.stdout.splitlines() if not re.match(r"  \S", line)]
     assert all(len(line) <= 80 and line.isprintable() for line in prose), done.stdout
     return " ".join((done.stdout + done.stderr).split())
 
 
 def test_status_groups_by_hypervisor(lab):
-    figures = r"[\d.]+ ms [\d.]+ [MG]bit/s \d+s 0"
+    figures = r"(- - -|[\d.]+ [MG]bit/s <= [\d.]+ [MG]bit/s \d+[sm] ago)"
     rows = rf"pve1 s1 enabled ok {figures} s2 enabled ok {figures} near local ok {figures}"
     rows += " pve2 s3 .* pve3 far remote ok"
     text = shown(lab, "status")
@@ -80,7 +80,9 @@ def test_explain_a_remote_node(lab):
         text,
     )
     assert "storage.node/remote:NoSchedule, because the node is remote." in text
-    assert "Migrate it to pve1, pve2 to make it local" in text
+    assert re.search("leaves by eth0 .* also has eth1 .* Migrate it to pve1, pve2 to make it local", text)
+    assert re.search(r"VMs far is remote.* To pve1: \d+ Mbit/s .* too slow", shown(lab, "explain", "pve3"))
+    assert "far" in lab.kube.kubectl("proximity", "map", "-o", "svg", "-n", NAMESPACE)
     assert "no answer" not in text and "fw-cfg: no answer" in shown(lab, "explain", "node/far", "-o", "wide")
 
 
@@ -88,12 +90,14 @@ def test_explain_a_taint_that_is_held_back(lab):
     with dropping(lab.machines["s3"]):
         lab.wait("near", lambda view: view.path == "Unreachable")
         text = shown(lab, "explain", "near")
-    assert "Held back: no other agent has shown that its own path to s3 is good." in text
+    assert "missing or soft, because no other agent has shown that its own path to s3 is good." in text
     assert f"Check the link, route and firewall between this node and {lab.machines['s3'].address}." in text
 
 
 def test_mistakes_get_one_line_and_a_cure(lab):
-    assert "there is no node naer; did you mean near?" in shown(lab, "explain", "naer", status=2)
+    assert "there is no node or hypervisor naer; did you mean near?" in shown(
+        lab, "explain", "naer", status=2
+    )
     assert "run `doctor`" in shown(lab, "explain", LONG, status=1)
     assert "say why with --reason" in shown(lab, "pin", "near", "remote", status=2)
     assert "5 has no unit" in shown(lab, "pause", "--reason=x", "--for=5", status=2)
@@ -114,7 +118,7 @@ def test_a_pin_is_visible_undone_and_expires(lab):
         shown(lab, "explain", "near"),
     ):
         assert re.search(note, text)
-    wait_for("--watch", lambda: re.search(r"near +remote +Pinned", watching.output()))
+    wait_for("--watch", lambda: re.search(r"near +remote +ok", watching.output()))
     assert watching.stop() == 0
     shown(lab, "pin", "near", "--undo")
     lab.wait("near", lambda view: (view.tier, view.taints) == ("local", {}))
@@ -141,9 +145,11 @@ def test_a_pause_holds_every_verdict(lab, history):
     )
     for command in (("status",), ("explain", "near"), ("doctor",)):
         text = shown(lab, *command, status=command == ("doctor",))
-        assert "But for the pause, near would be remote, now that it is on pve3." in text
+        assert "The pause hides a change: near is really remote, now that it is on pve3." in text
         assert "Verdicts are paused until" in text
-    assert re.search(r"pve3 near local>remote Paused [\d.]+ ms \d\d Mbit/s", shown(lab, "status", "near"))
+    assert re.search(
+        r"near +local>remote +ok .* \d\d Mbit/s", proximity(lab, "status", "near", "-owide").stdout
+    )
     assert_untroubled(history, MACHINES)
     shown(lab, "pause", "--undo")
     lab.wait("near", lambda view: view.tier == "remote")
@@ -174,8 +180,8 @@ def test_e5_kubectls_habits(lab):
 def test_e5_ages_keep_running_on_a_watched_terminal(lab):
     env = lab.kube.env | {"FORCE_COLOR": "1", "TERM": "xterm"}
     with frozen(lab.agents["far"]):
-        watching = lab.kube.core.spawn("live", "kubectl-proximity", "status", "far", "-w", env=env)
-        wait_for("three ages", lambda: len({*re.findall(r"bit/s +(\d+s)", watching.output())}) >= 3)
+        watching = lab.kube.core.spawn("live", "kubectl-proximity", "status", "far", "-w", "-owide", env=env)
+        wait_for("three ages", lambda: len({*re.findall(r"(\d+s) ago", watching.output())}) >= 3)
     assert watching.stop() == 0
 
 
@@ -194,7 +200,7 @@ def test_e1_a_database_behind_a_fence_and_what_is_left_for_it(lab):
     stranded = f"Stranded far from storage on far, behind a fence: {tenant.name}/db."
     assert shown(lab, "explain", "far").startswith(f"warning {stranded}")
     assert "A fence keeps new storage pods off this node." in shown(lab, "explain", "far")
-    assert re.search(rf"{stranded}.* far remote Stranded .* far: fenced", shown(lab, "status"))
+    assert re.search(rf"{stranded}.* far remote ok .* far: fenced", shown(lab, "status"))
     assert re.search(rf"{stranded}.* Fences keep storage pods off far", shown(lab, "doctor", status=1))
     text = shown(lab, "explain", "pod/db", "-n", tenant.name)
     assert re.search(
@@ -217,16 +223,42 @@ def test_e1_a_database_behind_a_fence_and_what_is_left_for_it(lab):
 
 
 def test_the_maintenance_runbook(lab):
-    foresee, pause, finish = guide("operations", "Hypervisor maintenance")
+    """No Proxmox runs here, so `ssh` notes the command and the lab makes the move."""
+    foresee, pause, evacuate, bring_back = guide("operations", "Hypervisor maintenance")
+    lab.start_agent("far")
     said = " ".join(paste(lab, foresee, HYPERVISOR="pve3").split())
     target = re.search(r"qm migrate \d+ (pve[12]) --online", said)[1]
     assert "far goes from remote to local. Identity:" in said
     paste(lab, pause, HYPERVISOR="pve3")
     lab.wait("far", lambda view: "unpaused" in view.evidence)
-    lab.move("far", target)
-    lab.wait("far", lambda view: view.evidence["unpaused"].get("tier") == "local")
-    lab.move("far", "pve3")
-    assert "paused until" not in paste(lab, finish)
+    for steps, source, to in ((evacuate, "pve3", target), (bring_back, target, "pve3")):
+        env = lab.kube.env | {"HYPERVISOR": "pve3", "SSH": "echo ssh"}
+        script = lab.kube.core.spawn("script", "env", "-C", lab.box.dir, "sh", "-ec", steps, env=env)
+        wait_for("the move", lambda: f"ssh {source} qm migrate" in script.output())  # noqa: B023
+        lab.move("far", to)
+        assert script.popen.wait(200) == 0, script.output()
+    assert "paused until" not in script.output().partition("The pause is over")[2]
+
+
+def test_l3_with_too_few_osds_a_pod_is_told_that_its_io_is_blocked(lab):
+    lab.ceph.add_pool("tenants", replicas=3)
+    tenant = Tenant(lab.kube)
+    tenant.claim("db")
+    tenant.pod("db", nodeName="near", volumes=[mount("db")])
+    for osd, state in ((2, "Near"), (1, "Blocked")):
+        lab.ceph.osds[osd].stop()
+        lab.wait(
+            "near", lambda view, osd=osd: f"osd.{osd}" in view.conditions["StorageProbeFailed"]["message"]
+        )
+        assert f"State {state}." in shown(lab, "explain", "pod/db", "-n", tenant.name)
+    assert shown(lab, "status").startswith("error I/O is blocked in Ceph pool tenants")
+    for osd in (1, 2):
+        lab.ceph.start_osd(osd)
+    lab.wait_tiers(TIERS)
+    for steps in guide("operations", "Answering a tenant"):
+        assert re.search("Period|Nothing is on record", paste(lab, steps, NAMESPACE=tenant.name))
+    assert "reads and writes were blocked" in shown(lab, "history", f"ns/{tenant.name}", "--for-tenant")
+    tenant.remove()
 
 
 def test_doctor_finds_each_problem_with_its_cure(lab):

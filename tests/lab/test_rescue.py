@@ -21,7 +21,7 @@ from lab.tenants import OTHER, add_storage_classes, mount, pod_spec
 from lab.verdicts import declare
 from tests.controller import drawn
 from tests.controller.hazards import HAZARDS
-from tests.controller.scene import OURS, PRIORITY_CLASSES, SOURCE, STORAGE, Scene
+from tests.controller.scene import OURS, PRIORITY_CLASSES, SOURCE, STORAGE, Scene, Web
 from tests.lab.helpers import frozen, proximity
 
 HASTY = (sys.executable, Path(__file__).with_name("hasty_steer.py"))
@@ -45,10 +45,10 @@ def lab():
 class RealBed:
     def __init__(self, lab):
         self.lab, self.kube, self.until = lab, lab.kube, wait_for
-        self.options = {}
+        self.flags, self.options = (), {}
 
     def start_steer(self):
-        self.lab.steer.start(*FLAGS, **self.options)
+        self.lab.steer.start(*FLAGS, *self.flags, **self.options)
 
     def stop_steer(self):
         self.lab.steer.stop()
@@ -107,6 +107,20 @@ def test_of_two_copies_one_moves_the_pods_in_turn_and_each_volume_follows(lab, b
     scene.wait_tidy()
     assert (lab.steer.metric('rescues_total{result="rescued"}'), lab.steer.metric("steer_leader")) == (3, 1)
     assert not lab.runner.rejected
+
+
+def test_room_is_made_by_two_moves_and_no_waiting_pod_takes_it(bed):
+    bed.flags, scene = ("--set=rescue.makeRoom=true",), Scene(bed, near=8, far=16)
+    scene.verdicts["far"] = {"tier": "remote"}
+    db = scene.workload(cpu="6")
+    scene.prepare()
+    webs = [Web(scene, "near", cpu) for cpu in (3, 3, 2)]
+    scene.rival("near", 3)
+    scene.declare()
+    db.told("Rescued", "to near")
+    assert [web.nodes() == ["near"] for web in webs] == [False, False, True] and not scene.node_of(
+        "rival-near"
+    )
 
 
 def test_each_pod_with_a_hazard_stays_and_is_told_why(scene):

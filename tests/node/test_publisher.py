@@ -25,14 +25,16 @@ class Agent:
     def node(self):
         return node.Node.of(self.kube.get(PATH))
 
-    def decide(self, tier):
+    def decide(self, tier, guest=""):
         far = tier == "remote"
         condition = (
             Condition(REMOTE, Status.TRUE, "SlowNetwork", "")
             if far
             else Condition(REMOTE, Status.FALSE, "FastNetwork", "")
         )
-        evidence = Checkpoint(schema_version=1, time=self.kube.clock.now(), tier=tier, node="worker")
+        evidence = Checkpoint(
+            schema_version=1, time=self.kube.clock.now(), tier=tier, node="worker", guest=guest
+        )
         taints = {keys.REMOTE: "NoSchedule" if far else None}
         self.publisher.submit(Desired({keys.TIER: tier}, taints, (condition,), evidence))
         self.publisher.step()
@@ -104,3 +106,14 @@ def test_a_dry_run_writes_nothing():
     agent = Agent(dry_run=True)
     agent.decide("remote")
     assert agent.api.requests == []
+
+
+def test_l10_the_vms_id_is_written_at_once_and_outlasts_a_restart():
+    agent = Agent()
+    for tier, guest, written in (
+        ("local", "", ""),
+        ("local", "proxmox:7", "proxmox:7"),
+        ("remote", "", "proxmox:7"),
+    ):
+        agent.decide(tier, guest)
+        assert (agent.node().tier, agent.node().guest) == (tier, written)

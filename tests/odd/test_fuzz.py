@@ -17,7 +17,11 @@ from agent.api.output.document import as_data
 from agent.api.stays import Stays
 from agent.cli import status
 from agent.cli.explain import command
-from agent.cli.history import timeline
+from agent.cli.history import command as history
+from agent.cli.history import visits
+from agent.cli.history.causes import Past
+from agent.cli.map import command as map_command
+from agent.cli.map import page
 from agent.cli.plan.planner import Planner
 from agent.cli.shared.situation import Situation
 from agent.config import load, quantities
@@ -127,10 +131,16 @@ def test_no_annotation_crashes_an_agent_or_a_command(key, data):
     json.dumps(as_data(status.document_of(found, found.cluster.pools, ())), allow_nan=False)
     if odd.record and odd.record.limits:
         json.dumps(as_data(command.of_node(odd, found, wide=True)), allow_nan=False)
-    timeline.of_pod(
-        [(odd, stay) for stay in Stays.on(odd.name, odd.annotations)], now - timedelta(days=10_000)
-    )
-    timeline.of_node(odd, (), now - timedelta(days=10_000))
+    for past in (Past([odd]), Past([odd], for_tenant=True)):
+        chosen = [
+            *visits.of_stays([odd], []),
+            visits.of_node(past, odd, ()),
+            *visits.of_hypervisor(past, "pve1", ()),
+        ]
+        json.dumps(
+            as_data(history.document_of(past, chosen, now - timedelta(days=3000), now)), allow_nan=False
+        )
+    assert page.write(map_command.document_of(found, found.cluster.pools))
     Planner(found).fates({odd.name: "elsewhere"})
 
 

@@ -1,17 +1,13 @@
 """Against VMware's own simulator, built from Debian's govmomi."""
 
-import re
-import ssl
 import uuid
 
 import pytest
-from pyVim.connect import SmartConnect
 from pyVim.task import WaitForTask
 from pyVmomi import vim
 
-from lab.install import CACHE, REPO
-from lab.kube import make_certificate
-from lab.sandbox import ENV, Sandbox, run, wait_for
+from lab.sandbox import Sandbox
+from lab.vcenter import Vcenter
 from probes.hypervisors.source import Machine, NoAnswer
 from probes.hypervisors.vsphere import Vsphere
 
@@ -20,30 +16,8 @@ from probes.hypervisors.vsphere import Vsphere
 def vcenter():
     box = Sandbox()
     try:
-        go = ENV | {
-            "GO111MODULE": "off",
-            "GOPATH": "/usr/share/gocode",
-            "GOCACHE": str(CACHE / "go"),
-            "CGO_ENABLED": "0",
-        }
-        run(
-            "go",
-            "build",
-            "-gcflags=all=-N -l",
-            "-o",
-            box.dir / "vcsim",
-            REPO / "lab/vcsim.go",
-            env=go,
-            timeout=900,
-        )
-        box.cert = box.dir / "cert"
-        make_certificate(box.cert, box.dir / "key", "IP:127.0.0.1")
-        server = box.spawn("vcsim", box.dir / "vcsim", box.cert, box.dir / "key")
-        box.port = int(wait_for("vcsim", lambda: re.search(r"listening on .*:(\d+)", server.output()))[1])
-        context = ssl.create_default_context(cafile=box.cert)
-        box.admin = SmartConnect(
-            host="127.0.0.1", port=box.port, user="reader", pwd="lab-password", sslContext=context
-        )
+        server = Vcenter(box, box.spawn)
+        box.cert, box.port, box.admin = server.cert, server.port, server.connect()
         box.cluster = box.admin.content.searchIndex.FindByInventoryPath("DC0/host/DC0_C0")
         box.vm = box.admin.content.searchIndex.FindByInventoryPath("DC0/vm/DC0_C0_RP0_VM0")
         box.machine = Machine("worker", box.vm.config.uuid)

@@ -26,7 +26,7 @@ stay = click.option(
 
 @click.group("plan", cls=options.CommandGroup)
 def command() -> None:
-    """Say what moving VMs would do, and print a script that does it.
+    """Say what moving VMs would do, or print a script for it.
 
     It changes nothing itself. Each forecast says what it rests on: a shared hypervisor (identity), a link
     that is measured now or was earlier, a link inferred from others, or nothing.
@@ -154,7 +154,7 @@ def evacuate(
 def return_home(
     found: Situation, planner: Planner, hypervisor: str, since: str | None, staying: tuple[str, ...]
 ) -> Proposal:
-    """Bring back the VMs that left a hypervisor when it was emptied.
+    """Bring back the VMs that left a hypervisor.
 
     The nodes' histories say which those are, so it needs no file from the evacuation.
 
@@ -179,7 +179,7 @@ def return_home(
 @stay
 @reporting("No moves are known that would cure them all.")
 def cure(found: Situation, planner: Planner, staying: tuple[str, ...]) -> Proposal:
-    """Find the fewest VM moves that bring stranded pods near again.
+    """Find the fewest VM moves that bring stranded pods near.
 
     \b
     Example:

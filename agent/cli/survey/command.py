@@ -31,7 +31,7 @@ def command(
     remove: bool,
     output: str,
 ) -> None:
-    """Measure each node and what tenants would gain, with no install.
+    """Measure what tenants would gain, without installing.
 
     It runs a short-lived pod on each node in turn, against a Ceph pool of its own. It changes no Node, and
     removes what it made, also after Ctrl-C. Exits 1 if no node could be measured.

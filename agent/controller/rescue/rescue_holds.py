@@ -16,6 +16,7 @@ from agent.kube.resources import CPU, DISK, MEMORY, PODS
 from agent.kube.selectors import Selector
 
 COMPONENT = "hold"
+BACK = "-back"  # ends the name of the hold that keeps the old room
 PRIORITY = 1_000_000_000  # that of the chart's PriorityClass
 ANNOTATIONS = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -32,7 +33,7 @@ def on_target(rescue: Rescue) -> str:
 
 
 def on_source(rescue: Rescue) -> str:
-    return f"{on_target(rescue)}-back"
+    return on_target(rescue) + BACK
 
 
 def closing(rescue: Rescue) -> dict[str, str]:

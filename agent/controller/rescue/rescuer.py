@@ -129,7 +129,7 @@ class Rescuer(HoldSweeper):
         for pod, pools in due:
             if self.clock.monotonic() > stop_at:
                 return
-            awaits_room = any(each.room_for == pod.uid for each in self._lease.in_hand)
+            awaits_room = self._room.is_awaited_by(pod.uid, cluster, self._lease)
             if pod.terminating or awaits_room or not limits.has_a_slot(pod, cluster, self._lease):
                 continue
             self._due_at[pod.uid] = now + min(RETRY_PAUSE, max(self.settings.rescue.after, 1))

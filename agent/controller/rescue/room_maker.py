@@ -5,7 +5,7 @@ Nothing of this is stored: a new leader removes that hold, and begins again afte
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from typing import NamedTuple
@@ -33,8 +33,9 @@ class Clearing:
 
     uid: str
     node: str
-    moves_left: int  # No more pods are moved than were foreseen, whoever else takes the room.
+    foreseen: int  # No more pods are moved than this, whoever else takes the room.
     ends_at: float
+    moved: list[str] = field(default_factory=list)  # By uid.
 
 
 class Move(NamedTuple):
@@ -56,6 +57,19 @@ class RoomMaker:
 
     def is_clearing_for(self, uid: str) -> bool:
         return self._clearing is not None and self._clearing.uid == uid
+
+    def is_awaited_by(self, uid: str, cluster: Cluster, lease: Lease) -> bool:
+        """Whether a move that makes room for this pod is under way, or has yet to free that room."""
+        if any(each.room_for == uid for each in lease.in_hand):
+            return True
+        clearing = self._clearing
+        if clearing is None or clearing.uid != uid:
+            return False
+        ways_back = (
+            each for name, each in rescue_holds.standing(cluster).items() if name.endswith(rescue_holds.BACK)
+        )
+        is_stopping = any(pod.terminating and pod.uid in clearing.moved for pod in cluster.pods)
+        return is_stopping or any(each.nominated == clearing.node for each in ways_back)
 
     def wanted_holds(self) -> list[str]:
         return [rescue_holds.for_stranded(self._clearing.uid)] if self._clearing else []
@@ -117,7 +131,8 @@ class RoomMaker:
             return "room was made for it in vain within the last hour" if pod.uid in self._next_try else ""
         if clearing.uid != pod.uid:
             return "room is being made for another pod first"
-        return "the moves so far have not made the room" if len(found.moves) > clearing.moves_left else ""
+        is_too_many = len(clearing.moved) + len(found.moves) > clearing.foreseen
+        return "the moves so far have not made the room" if is_too_many else ""
 
     def _prove_each(self, found: Shortfall, fit: NodeFit, lease: Lease, at: datetime) -> list[Proof]:
         """Up to the first that fails."""
@@ -139,5 +154,5 @@ class RoomMaker:
         self._next_try[stranded.uid] = now + PAUSE_AFTER_A_TRY
         if self._clearing is None:
             self._clearing = Clearing(stranded.uid, found.node.name, len(found.moves), now + LONGEST)
-        self._clearing.moves_left -= 1
+        self._clearing.moved.append(found.moves[0][0].uid)
         rescue_holds.keep_room_for(self._api, self._settings, stranded.uid, wanted, found.node.name)

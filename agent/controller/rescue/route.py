@@ -31,7 +31,7 @@ class NoRoom(Unproven):
 
         def distance(node: Node) -> tuple[bool, float, str]:
             shares = (amount / replacement.requests[kind] for kind, amount in trial.missing(node).items())
-            return bool(trial.barrier(node)), sum(shares), node.name
+            return bool(trial.barrier(node) or trial.lacks_driver(node)), sum(shares), node.name
 
         super().__init__(self.on(min(near, key=distance, default=None)))
 

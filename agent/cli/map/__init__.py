@@ -1,0 +1,1 @@
+"""`map`: a picture of the hypervisors, their VMs and the links between them."""
