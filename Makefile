@@ -16,7 +16,7 @@ lab: $(BIN)/storage-proximity ## The demo, then keep the lab up to play with
 	@$(BIN)/python -m lab.install demo
 	@$(BIN)/python -m lab.demo --keep
 
-picture: $(BIN)/storage-proximity ## The demo, and the README's picture of it
+picture: $(BIN)/storage-proximity ## The demo, and the README's pictures of it
 	@$(BIN)/python -m lab.install demo
 	@$(BIN)/python -m lab.demo --picture
 

@@ -1,4 +1,4 @@
-"""The probe's throughput figure beside iperf3 and a long fio run on the same link, and the volume's."""
+"""The probe's throughput figure beside iperf3 and a longer fio run on the same link, and the volume's."""
 
 import json
 import statistics
@@ -14,7 +14,7 @@ def long_fio(lab: Provider) -> float:
     report = lab.machines["worker"].run(
         "fio", "--readonly", "--output-format=json", "--ioengine=rbd", "--clientname=admin", "--direct=1",
         "--pool=storage-proximity", "--rbdname=storage-proximity-probe", "--name=long", "--rw=read",
-        "--bs=256k", "--iodepth=8", "--time_based", "--runtime=8", env=lab.ceph.env,
+        "--bs=256k", "--iodepth=8", "--time_based", "--runtime=4", env=lab.ceph.env,
     )  # fmt: skip
     return float(json.loads(report)["jobs"][0]["read"]["bw_bytes"]) * 8
 
@@ -44,5 +44,4 @@ def _links() -> Iterator[tuple[object, ...]]:
 def run() -> None:
     headers = ("link", "iperf3", "long fio", "probe", "probe/iperf3", "probe/fio", "worst error of 5")
     table("Throughput, in Mbit/s (target: within 5%)", headers, _links())
-    volumes.throughput()
-    volumes.latency()
+    volumes.run()

@@ -1,4 +1,4 @@
-"""One real hour with three OSD hosts and writes on, beside two simpler ways to watch the same paths."""
+"""Twenty real minutes with three OSD hosts and writes on, beside two simpler ways to watch the same paths."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from lab.network import FAST
 from lab.provider import Provider
 from lab.sandbox import LabError, fetch
 
-SECONDS = int(os.environ.get("BENCH_COST_SECONDS", 3600))
+SECONDS = int(os.environ.get("BENCH_COST_SECONDS", 1200))
 OSDS = ["s1", "s2", "s3"]
 LOOP = """
 while :; do

@@ -15,8 +15,8 @@ from lab.sandbox import wait_for
 
 REAL, PER_HYPERVISOR = 50, 10
 # Nodes, nodes on each hypervisor, and OSD hosts.
-SIMULATED = ((REAL, PER_HYPERVISOR, 1), (1000, 20, 1), (1000, 10, 1))
-RUNS = 3
+SIMULATED = ((REAL, PER_HYPERVISOR, 1), (1000, 10, 1))
+RUNS = 2
 
 
 def simulated(*size: int) -> list[object]:

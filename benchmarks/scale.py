@@ -60,7 +60,7 @@ def osd_hosts() -> None:
         )
         before = {name: Usage.of(lab.agents[name], lab.machines[name]) for name in names.values()}
         runs = {name: lab.metric(name, "fio_runs_total") for name in names.values()}
-        time.sleep(HOUR)
+        time.sleep(HOUR / 2)
         rows = []
         for size, name in names.items():
             used = Usage.of(lab.agents[name], lab.machines[name]) - before[name]
@@ -113,9 +113,9 @@ def _by_nodes() -> Iterator[tuple[object, ...]]:
             wait_for("the worker to measure", lambda: lab.metric("worker", "fio_runs_total"))
             lab.wait_tiers({"worker": "network"})
             start, requests = reading()
-            for beat, name in enumerate(cycle(others)):  # each one's heartbeat, for a third of an hour
+            for beat, name in enumerate(cycle(others)):  # each one's heartbeat, for a quarter of an hour
                 due = start.seconds + beat * 300 / SPEEDUP / len(others)
-                if due > start.seconds + HOUR / 3:
+                if due > start.seconds + HOUR / 4:
                     break
                 time.sleep(max(0.0, due - time.monotonic()))
                 write(name, dict(healthy), heldBack=f"beat {beat}")

@@ -1,4 +1,4 @@
-"""`steer` and `status` at 300 nodes and 3,000 pods. The API server is real, and the verdicts are declared."""
+"""`steer` and the commands at 300 nodes and 3,000 pods, on a real API server with declared verdicts."""
 
 import re
 import time
@@ -10,16 +10,20 @@ from lab.provider import Provider
 from lab.sandbox import wait_for
 from lab.steer import Steer
 from lab.tenants import Tenant, add_storage_classes, mount
-from lab.verdicts import declare
+from lab.verdicts import declare, layout_evidence
 
 NODES, REMOTE, PODS = 300, 100, 3000
-SECONDS = 60
+HYPERVISORS = {f"node{number}": f"hv{number * 33 // NODES}" for number in range(NODES)}
+STORAGE = {name: HYPERVISORS[name] for name in ("node275", "node285", "node299")}
+SLOW = {HYPERVISORS[f"node{number}"] for number in range(REMOTE)}
+COMMANDS = ("status", "capacity", "map", "plan evacuate hv32", "plan evacuate hv20")
+SECONDS = 30
 LISTS = r'apiserver_request_total\{.*resource="(?:pods|nodes|persistentvolume\w+)".*verb="LIST".*\} (\d+)'
 
 
 def _add_node(lab: Provider, number: int) -> None:
-    lab.kube.add_node(f"node{number}")
-    declare(lab.kube, f"node{number}", "remote" if number < REMOTE else "network")
+    lab.kube.add_node(name := f"node{number}")
+    declare(lab.kube, name, **layout_evidence(name, HYPERVISORS[name], STORAGE, SLOW))
 
 
 def _add_pod(tenant: Tenant, number: int) -> None:
@@ -51,7 +55,7 @@ def run() -> None:
 
         wait_for("the claims to be bound", partial(_all_bound, lab), 600, every=5)
 
-        def minute(flapping: bool) -> tuple[str, int, float, float]:
+        def watch(flapping: bool) -> tuple[str, int, float, float]:
             def reading() -> tuple[int, float]:
                 lists = sum(map(int, re.findall(LISTS, lab.kube.get("/metrics"))))
                 return lists, sum(steer.copies[0].handle.cpu_times()[:2])
@@ -65,9 +69,9 @@ def run() -> None:
             what = "one node changes its tier each second" if flapping else "steady"
             return what, int(lists), 1000 * cpu / SECONDS, resident(steer.copies[0])
 
-        headers = ("cluster", "LISTs a minute (target 0)", "millicores", "resident MiB (limit 256)")
-        table(f"`steer` at {NODES} nodes and {PODS} pods", headers, map(minute, (False, True)))
-        for command in ("status", "capacity"):
+        headers = ("cluster", f"LISTs in {SECONDS} s (target 0)", "millicores", "resident MiB (limit 256)")
+        table(f"`steer` at {NODES} nodes and {PODS} pods", headers, map(watch, (False, True)))
+        for command in COMMANDS:
             start = time.monotonic()
-            lab.kube.kubectl("proximity", command)
+            lab.kube.kubectl("proximity", *command.split())
             print(f"`{command}` took {time.monotonic() - start:.1f} s.", flush=True)

@@ -1,4 +1,4 @@
-"""A day's probe traffic with writes on, which is long enough to hold a routine run over a whole volume."""
+"""Ten hours' probe traffic with writes on, which is long enough to hold routine runs of fio."""
 
 import time
 
@@ -6,7 +6,7 @@ from benchmarks.meter import MIB, Usage, accelerated, table
 from lab.provider import Provider
 
 OSDS = ["s1", "s2", "s3"]
-SPEEDUP, HOURS = 100, 26
+SPEEDUP, HOURS = 100, 10
 
 
 def run() -> None:

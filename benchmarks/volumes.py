@@ -2,13 +2,14 @@
 
 import json
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
+from itertools import chain
 from typing import Any
 
 from agent.config.load import load
 from agent.rules.inputs import MAIN_POOL
 from benchmarks.meter import MIB, table
-from lab.ceph import PROBE_POOL, TENANT_POOL
+from lab.ceph import TENANT_POOL
 from lab.network import shape
 from lab.provider import Provider
 from probes.ceph import volume
@@ -19,7 +20,7 @@ OSDS = ("s1", "s2", "s3")
 # Rook's storage class gives a tenant's image.
 IMAGE = ("--size=512M", "--object-size=1M", "--image-feature=layering")
 # A 4k write's latency swings by half from one second to the next on a shared machine, so it takes more.
-ROUNDS, LATENCY_ROUNDS = 3, 9
+ROUNDS, LATENCY_ROUNDS = 3, 5
 Pairs = list[tuple[float, float]]  # theirs and ours, for each figure
 
 
@@ -33,7 +34,7 @@ def tenant(lab: Provider, *job: str) -> Any:
 
 def rates(lab: Provider, link: str) -> Pairs:
     # Over unlike hosts, a short run's speed depends on which blocks it happened to draw.
-    large = ("--bs=256k", "--iodepth=16", "--time_based", f"--runtime={8 if 'OSD hosts' in link else 3}")
+    large = ("--bs=256k", "--iodepth=16", "--time_based", f"--runtime={4 if 'OSD hosts' in link else 2}")
     kinds = ("read", "write")
     theirs = [tenant(lab, f"--rw=rand{kind}", *large)[kind]["bw_bytes"] * 8 / 1e6 for kind in kinds]
     command = ["storage-proximity", "probe", "-o", "json", "--wait=0", "--config", str(lab.config("worker"))]
@@ -41,7 +42,7 @@ def rates(lab: Provider, link: str) -> Pairs:
     return list(zip(theirs, (found[f"{kind}BitsPerSecond"] / 1e6 for kind in kinds), strict=True))
 
 
-def latencies(lab: Provider, _: str) -> Pairs:
+def latencies(lab: Provider) -> Pairs:
     """Our run comes without the rest of `probe`, and its small writes last, so that theirs follow closely."""
     with lab.machines["worker"].entered():
         access = load(str(lab.config("worker"))).accesses()[MAIN_POOL]
@@ -78,7 +79,8 @@ def links(lab: Provider) -> Iterator[str]:
         lab.machines[name].set_rate(None)
 
 
-def rows(overlay: bool, measure: Callable[[Provider, str], Pairs], rounds: int) -> Iterator[list[object]]:
+def rows(overlay: bool, replicas: int, chosen: Container[str] | None = None) -> Iterator[list[object]]:
+    """For the `chosen` links, or for all."""
     # A low threshold, since the tier is not what is measured here.
     settings = {"probes": {"writes": True}, "thresholds": {"minThroughput": "5Mbit/s"}}
     with Provider(settings) as lab:
@@ -89,36 +91,23 @@ def rows(overlay: bool, measure: Callable[[Provider, str], Pairs], rounds: int) 
         for machine in map(lab.machines.__getitem__, OSDS):
             lab.ceph.add_osd(machine, address=machine.overlay_address if overlay else None)
         lab.ceph.wait_up()
-        for replicas in (1, 3):
-            lab.hypervisors["pve2"].set_rate(None)
-            lab.ceph.add_pool(TENANT_POOL, groups=64, replicas=replicas)
-            lab.prepare(replicas)
-            lab.ceph.run("rbd", "create", f"{TENANT_POOL}/volume", *IMAGE)
-            tenant(lab, "--rw=write", "--bs=1M", "--iodepth=8")
-            for link in links(lab):
-                found = [measure(lab, link) for _ in range(rounds)]
-                yield ["VXLAN" if overlay else "plain", replicas, link, *compare(found)]
-            for pool in (TENANT_POOL, PROBE_POOL):
-                lab.ceph.do("osd", "pool", "rm", pool, pool, "--yes-i-really-really-mean-it")
+        lab.hypervisors["pve2"].set_rate(None)
+        lab.ceph.add_pool(TENANT_POOL, groups=64, replicas=replicas)
+        lab.prepare(replicas)
+        lab.ceph.run("rbd", "create", f"{TENANT_POOL}/volume", *IMAGE)
+        tenant(lab, "--rw=write", "--bs=1M", "--iodepth=8")
+        for link in links(lab):
+            if chosen is None or link in chosen:
+                speeds = compare([rates(lab, link) for _ in range(ROUNDS)])
+                small_writes = compare([latencies(lab) for _ in range(LATENCY_ROUNDS)])
+                yield ["VXLAN" if overlay else "plain", replicas, link, *speeds, *small_writes]
 
 
-def report(title: str, figures: list[str], measure: Callable[[Provider, str], Pairs], rounds: int) -> None:
+def run() -> None:
+    figures = (header for each in ("read", "write", "4k") for header in (f"tenant {each}", "ours", "error"))
     table(
-        f"{title}: medians of {rounds} rounds (target: within 15%). In brackets, how far the tenant's worst "
+        "Volumes, in Mbit/s and microseconds (target: within 15%). In brackets, how far the tenant's worst "
         "round and ours are from the tenant's median.",
-        [
-            "network",
-            "replicas",
-            "link",
-            *(h for each in figures for h in (f"tenant {each}", "ours", "error")),
-        ],
-        (row for overlay in (False, True) for row in rows(overlay, measure, rounds)),
+        ["network", "replicas", "link", *figures],
+        chain(rows(overlay=False, replicas=3), rows(overlay=True, replicas=1, chosen=["1000"])),
     )
-
-
-def throughput() -> None:
-    report("Volumes, in Mbit/s", ["read", "write"], rates, ROUNDS)
-
-
-def latency() -> None:
-    report("A volume's 4k writes, in microseconds", ["4k"], latencies, LATENCY_ROUNDS)

@@ -106,9 +106,24 @@ def database(lab: Provider, steer: Steer) -> Tenant:
     return tenant
 
 
+def draw_map(lab: Provider) -> None:
+    """With the database stranded. A pause keeps it so until every volume is measured."""
+    lab.kube.kubectl("proximity", "pause", "--reason=the picture")
+    lab.wait("worker-c", lambda view: "unpaused" in view.evidence)
+    lab.move("worker-c", "pve1")
+    lab.wait("worker-c", lambda view: view.evidence["unpaused"].get("tier") == "remote")
+    for name in MACHINES:
+        lab.wait(name, lambda view: "readBitsPerSecond" in view.evidence.get("volume", {}))
+    lab.kube.kubectl("proximity", "map", "-o", "svg", "--write", picture.MAP)
+    lab.kube.kubectl("proximity", "pause", "--undo")
+
+
 def rescue(lab: Provider, tenant: Tenant) -> None:
     say("worker-c migrates away from the storage all the same, and the database comes back by itself.")
-    lab.move("worker-c", "pve1")
+    if "--picture" in sys.argv:
+        draw_map(lab)
+    else:
+        lab.move("worker-c", "pve1")
     wait_for("the rescue", lambda: any(reason == "Rescued" for _, reason, _ in tenant.events()))
     for _, reason, message in tenant.events():
         print(f"{reason:14} {message}")

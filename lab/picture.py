@@ -9,7 +9,7 @@ from rich.text import Text
 
 from lab.install import REPO
 
-PICTURE = REPO / "docs" / "demo.svg"
+PICTURE, MAP = REPO / "docs" / "demo.svg", REPO / "docs" / "map.svg"
 FRAME = """\
 <svg viewBox="0 0 {width} {height}" width="760" xmlns="http://www.w3.org/2000/svg">
 <style>

@@ -75,8 +75,10 @@ def layout_evidence(
     }
 
 
-def declare(kube: Kube, node: str, tier: str, degraded: str = "", fault: str = "") -> None:
-    kube.request("PATCH", f"/api/v1/nodes/{node}/status", patch_for(tier, degraded, fault))
+def declare(
+    kube: Kube, node: str, tier: str, degraded: str = "", fault: str = "", **evidence: object
+) -> None:
+    kube.request("PATCH", f"/api/v1/nodes/{node}/status", patch_for(tier, degraded, fault, **evidence))
 
 
 def set_remote_taint(kube: Kube, node: str, effect: str | None) -> None:
