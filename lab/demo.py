@@ -106,14 +106,18 @@ def database(lab: Provider, steer: Steer) -> Tenant:
     return tenant
 
 
+def wait_for_volumes(lab: Provider) -> None:
+    for name in MACHINES:
+        lab.wait(name, lambda view: "readBitsPerSecond" in view.evidence.get("volume", {}))
+
+
 def draw_map(lab: Provider) -> None:
     """With the database stranded. A pause keeps it so until every volume is measured."""
     lab.kube.kubectl("proximity", "pause", "--reason=the picture")
     lab.wait("worker-c", lambda view: "unpaused" in view.evidence)
     lab.move("worker-c", "pve1")
     lab.wait("worker-c", lambda view: view.evidence["unpaused"].get("tier") == "remote")
-    for name in MACHINES:
-        lab.wait(name, lambda view: "readBitsPerSecond" in view.evidence.get("volume", {}))
+    wait_for_volumes(lab)
     lab.kube.kubectl("proximity", "map", "-o", "svg", "--write", picture.MAP)
     lab.kube.kubectl("proximity", "pause", "--undo")
 
@@ -186,6 +190,7 @@ def main() -> None:
             storage_moves(lab)
             with PodRunner(lab.kube):
                 tenant = database(lab, Steer(lab))
+                wait_for_volumes(lab)
                 screens = [proximity(lab, "status"), proximity(lab, "plan", "move", "worker-c", "pve1")]
                 rescue(lab, tenant)
             screens.append(proximity(lab, "history", "pod/postgres-0", "-n", tenant.name))

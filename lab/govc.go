@@ -1,5 +1,5 @@
 // A stand-in for the govc commands that `plan` prints, on the library that govc is made of:
-// `find -type h`, `find -type m -config.uuid UUID` and `vm.migrate -host HOST VM`. Like govc, it minds case.
+// `find / -type h`, `find / -type m -config.uuid UUID` and `vm.migrate -host HOST VM`. Like govc, it minds case.
 package main
 
 import (
@@ -32,13 +32,13 @@ func main() {
 	finder.SetDatacenter(datacenter)
 
 	switch {
-	case fmt.Sprint(words) == "[find -type h]":
+	case fmt.Sprint(words) == "[find / -type h]":
 		for _, host := range must(finder.HostSystemList(ctx, "*")) {
 			fmt.Println(host.InventoryPath)
 		}
-	case len(words) == 5 && fmt.Sprint(words[:4]) == "[find -type m -config.uuid]":
+	case len(words) == 6 && fmt.Sprint(words[:5]) == "[find / -type m -config.uuid]":
 		for _, vm := range must(finder.VirtualMachineList(ctx, "*")) {
-			if vm.UUID(ctx) == words[4] {
+			if vm.UUID(ctx) == words[5] {
 				fmt.Println(vm.InventoryPath)
 			}
 		}

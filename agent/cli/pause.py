@@ -32,7 +32,8 @@ def command(common: options.Common, reason: str | None, duration: str, undo: boo
             if error.status != 404:
                 raise ApiError(error.status, f"stopped at {node.name}, so run it again: {error}") from error
     click.echo(
-        f"Labels and taints stay as they are until {timestamps.stamp(hold.until)}, and no pod is rescued."
+        f"Labels and taints stay as they are until {timestamps.stamp(hold.until)}.\n"
+        "No pod is rescued meanwhile."
         if hold
         else "The pause is over. Labels and taints follow the measurements again."
     )

@@ -62,7 +62,9 @@ def extended(node: Node, saved: Record, now: datetime, longest_silence: float) -
         entries = list(history.pools.get(pool, ()))
         if entries and (now - last_write).total_seconds() > longest_silence:
             entries.append(Entry(at=last_write, faults=(GAP,)))
-        pools[pool] = _trimmed(_with(entries, present(record, now)), now)
+        # When a pause ends, the tier that it held stands until it is measured again, and is no news.
+        is_left_over = entries and entries[-1].held == "paused" and record.placing and not record.unpaused
+        pools[pool] = _trimmed(entries if is_left_over else _with(entries, present(record, now)), now)
     return history.model_copy(update={"pools": pools})
 
 

@@ -88,7 +88,7 @@ def vm_uuid(machine: Machine, guest: str) -> str | None:
 
 def _find_vm(uuids: Sequence[str]) -> str:
     """A word of shell for the VM's path. govc's own -vm.uuid would be taken for the host's UUID too."""
-    searches = "; ".join(f"govc find -type m -config.uuid {each.lower()}" for each in uuids)
+    searches = "; ".join(f"govc find / -type m -config.uuid {each.lower()}" for each in uuids)
     return f'"$({searches})"'
 
 
@@ -97,7 +97,7 @@ def _migration_command(machine: Machine, guest: str, target: str) -> str | None:
     uuid = vm_uuid(machine, guest)
     uuids = [uuid] if uuid else uuid_spellings(checked_uuid(machine) or "")
     # We keep a hypervisor's name in lower case, and govc minds the case.
-    host = f"\"$(govc find -type h | grep -i '/{target}$')\""
+    host = f"\"$(govc find / -type h | grep -i '/{target}$')\""
     return f"govc vm.migrate -host {host} {_find_vm(uuids)}" if uuids else None
 
 

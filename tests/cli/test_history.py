@@ -76,6 +76,14 @@ def test_moves_tiers_faults_figures_and_gaps():
     )
 
 
+def test_the_tier_that_a_pause_held_does_not_return_when_it_ends():
+    diary = Diary()
+    diary.write(0, unpaused={"tier": "remote", "hypervisor": {"name": "pve3"}})
+    diary.write(60, on="pve3", placing="left")
+    diary.write(61, "remote", "pve3")
+    assert diary.told()[1:] == [(61, "No longer paused.")]
+
+
 def test_a_steady_node_writes_the_same_text_for_months():
     diary = Diary()
     assert len({diary.write(day * 1440, reads=900 + day) for day in range(90)}) == 1

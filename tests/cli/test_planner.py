@@ -56,7 +56,7 @@ def test_the_rules_keep_workers_with_storage_pods_on_near_hypervisors(usual):
         (["s1"], ["a"]),
         (["near"], ["a", "b"]),
     ]
-    assert workers.commands[0].endswith('-vm "$(govc find -type m -config.uuid ab-4)"')
+    assert workers.commands[0].endswith('-vm "$(govc find / -type m -config.uuid ab-4)"')
     assert "-vm-host" in workers.commands[-1] and "-mandatory" not in workers.commands[-1]
 
 
@@ -161,8 +161,8 @@ def test_an_evacuation_keeps_tenants_near_and_osd_hosts_apart():
         (
             "",
             {"provider_id": "vsphere://4201-ab"},
-            "govc vm.migrate -host \"$(govc find -type h | grep -i '/pve2.example.com$')\" "
-            '"$(govc find -type m -config.uuid 4201-ab)"',
+            "govc vm.migrate -host \"$(govc find / -type h | grep -i '/pve2.example.com$')\" "
+            '"$(govc find / -type m -config.uuid 4201-ab)"',
         ),
         (
             "libvirt",

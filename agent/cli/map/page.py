@@ -70,7 +70,7 @@ def write(document: MapDocument) -> str:
     findings = add(body, "ul")
     for each in document.attention:
         item = add(findings, "li")
-        add(item, "strong", f"{each.level.capitalize()}: ", class_=each.level)
+        add(item, "strong", f"{each.level.capitalize()}:", class_=each.level).tail = " "
         add(item, "span", each.message)
         add(item, "code", each.cure)
     body.append(picture.draw(document))

@@ -16,11 +16,11 @@ from agent.rules import units
 from agent.rules.nearness import Tier
 
 # In pixels.
-BOX, GAP, MARGIN, PADDING, LINE, HEAD = 300, 20, 20, 12, 22, 54
+BOX, GAP, MARGIN, PADDING, LINE, HEAD = 320, 20, 20, 12, 22, 54
 # With more places than this, the boxes stand in several rows, and list their links instead of drawing them.
 COLUMNS = 4
 MAX_VMS, MAX_PODS, MAX_LINKS = 12, 2, 4  # the lines of each kind in one box
-MAX_NAME, MAX_TEXT = 17, 36  # characters, in a VM's line and in a whole line
+MAX_NAME, MAX_TEXT = 15, 32  # characters, in a VM's line and in a whole line
 INK, FAINT, ALARM, FAST = "#1b1f24", "#57606a", "#b3261e", "#1a6b37"
 STYLE = f"""text {{ font: 12.5px "DejaVu Sans", Verdana, sans-serif; fill: {INK} }}
 .title {{ font-size: 15px; font-weight: bold }} .faint {{ fill: {FAINT} }}
@@ -138,10 +138,10 @@ def _box(
     for number, line in enumerate(lines):
         left, base = PADDING + 18 * line.indent, HEAD + LINE * number + 15
         _mark(box, line.mark, left + 6, base - 4)
-        most = MAX_NAME - 2 if line.figure or line.tier else MAX_TEXT - 7
+        most = MAX_NAME if line.figure or line.tier else MAX_TEXT
         _text(box, line.text, most, left + 18, base, "alarm" if line.mark == "trouble" else "")
         if line.tier:
-            add(box, "text", line.tier, x=150, y=base, class_="faint")
+            add(box, "text", line.tier, x=168, y=base, class_="faint")
         if line.figure:
             add(box, "text", line.figure, x=BOX - PADDING, y=base, class_="right")
 

@@ -48,6 +48,8 @@ def _wrapped(value: Text, width: int) -> Block:
 
 def _aligned(rows: Sequence[Sequence[Text]]) -> Block:
     """One line for each row, however broad that is. The caller decides what to do if it does not fit."""
+    if not rows:
+        return []
     grid = Table.grid(padding=(0, len(GAP)))
     for row in rows:
         grid.add_row(*(cell or Text(" ") for cell in row))
