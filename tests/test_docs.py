@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import textwrap
 
 import click
 import pytest
@@ -94,6 +95,7 @@ def test_links_lead_somewhere_and_commands_parse(path, tmp_path, monkeypatch):
 
 def test_examples_are_the_ones_that_are_tested(tmp_path):
     assert FW_CFG in page("platforms") and LLDPD in page("platforms")
+    assert textwrap.indent(LLDPD, "   ") in PAGES[0].read_text()
     assert agent_caps("storage-proximity", writes=True)["osd"] in page("install")
     assert all(
         cap in page("security") for cap in agent_caps("storage-proximity", writes=True)["osd"].split(", ")

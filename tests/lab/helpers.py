@@ -51,7 +51,8 @@ def answer(lab, *args):
 
 def guide(page, heading):
     """The scripts under a heading of the manual."""
-    section = (REPO / f"docs/{page}.md").read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
+    path = REPO / ("README.md" if page == "README" else f"docs/{page}.md")
+    section = path.read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
     return [textwrap.dedent(each) for each in re.findall(r"```sh\n(.*?)```", section, re.S)]
 
 

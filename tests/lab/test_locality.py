@@ -33,6 +33,10 @@ def warnings(lab):
     return [each for each in doctor(lab) if each["check"] == "read-affinity" and each["level"] != "ok"]
 
 
+def topics(lab):
+    return [each["topic"] for each in answer(lab, "status")["attention"]]
+
+
 def volume(lab, node, location):
     def figures(view):
         found = view.evidence.get("volume", {})
@@ -44,6 +48,14 @@ def volume(lab, node, location):
 def test_each_node_is_labelled_with_the_osd_host_on_its_hypervisor(lab):
     hosts = {name: view.labels[HOST] for name, view in lab.nodes().items()}
     assert hosts == {"s1": "s1", "s2": "s2", "s3": "s3", "worker": "s1", "spare": "s3"}
+
+
+def test_l1_status_leads_with_the_slow_links_and_shows_what_a_volume_gets(lab):
+    reads = volume(lab, "worker", "")["readBitsPerSecond"] / 1e6
+    lab.wait("worker", lambda view: "slow" in [each["grade"] for each in view.evidence["proofs"].values()])
+    text = " ".join(proximity(lab, "status").stdout.split())
+    assert text.startswith("warning Replication crosses a slow link"), text
+    assert reads < 500 and f"worker local SlowLink {reads:.0f} Mbit/s" in text, text
 
 
 def test_k1_k2_doctors_cure_brings_every_read_from_that_host_and_its_warning_stays_until_then(lab):
@@ -83,7 +95,7 @@ def test_k3_a_migration_is_named_at_once_and_mended_only_with_rescues(lab):
     lab.steer.start(spread.RESCUES)
     assert spread.wait_rescued(tenant) == "spare"
     assert spread.read(lab, "spare", lab.csi.location("spare")).shares["s3"] > 0.95
-    wait_for("status to be calm", lambda: not answer(lab, "status")["attention"], every=1)
+    wait_for("only the slow links to be left", lambda: topics(lab) == ["links"], every=1)
     assert spread.read(lab, "worker", lab.csi.location("worker")).shares["s2"] > 0.95
 
 

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from lab import image, wheel
+from lab.install import REPO
 from lab.kube import NAMESPACE
 from lab.kubelet import Kubelet
 from lab.provider import Provider
@@ -167,6 +168,32 @@ def test_another_preset_keeps_the_threshold_and_helm_ends_its_work_even_if_we_ar
 def test_the_uninstall_leaves_nothing(lab):
     status, said = shell(lab, guide("install", "Uninstall")[0])
     assert status == 0, said
+    assert_nothing_is_left(lab)
+
+
+def test_the_quick_start_and_then_the_runbooks_commands_work_as_written(lab):
+    """The lab has done the first two steps in its own way: it runs lldpd, and has built the image."""
+    *_, install, look = guide("README", "Quick start on Proxmox")
+    status, said = shell(lab, f"IMAGE={image.REPOSITORY}; echo y | {{ {install} }}; {look}")
+    assert status == 0 and re.search(r"storage enabled .* near local .* far remote", said), said
+    assert "pve3" in (lab.home / "map.html").read_text()
+
+    compare, apply = guide("operations", "Changing a threshold")
+    values = yaml.safe_load((lab.home / FILE).read_text())
+    values["config"]["thresholds"]["minThroughput"] = "20Mbit/s"
+    (lab.home / FILE).write_text(yaml.safe_dump(values))
+    assert shell(lab, f"{compare}\necho y | {apply}")[0] == 0
+    lab.wait("far", lambda view: view.tier == "network")
+
+    unreadable = {"metadata": {"name": "storage-proximity-rescue"}}
+    lab.kube.request("POST", f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases", unreadable)
+    assert "Rescues have stopped" in shell(lab, "kubectl proximity status")[1]
+    for alert in re.findall(r"^## (Storage\w+)", (REPO / "docs/runbooks.md").read_text(), re.M):
+        for script in guide("runbooks", alert):
+            status, said = shell(lab, f"NODE=near; {script}")
+            assert status == 0, said
+    assert "Rescues have stopped" not in shell(lab, "kubectl proximity status")[1]
+    lab.kube.helm("uninstall", "storage-proximity")
     assert_nothing_is_left(lab)
 
 

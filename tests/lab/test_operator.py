@@ -261,6 +261,19 @@ def test_l3_with_too_few_osds_a_pod_is_told_that_its_io_is_blocked(lab):
     tenant.remove()
 
 
+def test_the_runbooks_for_retiring_and_adding_an_osd_host(lab):
+    mark_out, look_again = guide("operations", "Retiring an OSD host")
+    assert "No storage pod would be far." in paste(lab, mark_out + look_again, OSD_HOST="s3")
+    lab.wait("s3", lambda view: view.tier == "network")
+    (check,) = guide("operations", "Adding an OSD host")
+    # `doctor` exits 1 here, for the node that has no agent.
+    assert re.search(
+        r"(?s)s3 +network .* No agent reports", paste(lab, f"{check.rstrip()} || true", NODE="s3")
+    )
+    lab.ceph.do("osd", "in", "2")
+    lab.wait("s3", lambda view: view.tier == "enabled")
+
+
 def test_doctor_finds_each_problem_with_its_cure(lab):
     rook.install_crds(lab.kube)
     rook.create(lab.kube, "CephCluster", "rook-ceph", {})
