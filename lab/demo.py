@@ -112,22 +112,16 @@ def wait_for_volumes(lab: Provider) -> None:
 
 
 def draw_map(lab: Provider) -> None:
-    """With the database stranded. A pause keeps it so until every volume is measured."""
-    lab.kube.kubectl("proximity", "pause", "--reason=the picture")
-    lab.wait("worker-c", lambda view: "unpaused" in view.evidence)
-    lab.move("worker-c", "pve1")
-    lab.wait("worker-c", lambda view: view.evidence["unpaused"].get("tier") == "remote")
-    wait_for_volumes(lab)
+    """The four tiers, with a database on the remote node."""
+    tenant, labels = Tenant(lab.kube), {"labels": {"storage.node/needs-storage": "true"}}
+    tenant.pod("postgres-0", labels, nodeName="worker-c")
     lab.kube.kubectl("proximity", "map", "-o", "svg", "--write", picture.MAP)
-    lab.kube.kubectl("proximity", "pause", "--undo")
+    tenant.remove()
 
 
 def rescue(lab: Provider, tenant: Tenant) -> None:
     say("worker-c migrates away from the storage all the same, and the database comes back by itself.")
-    if "--picture" in sys.argv:
-        draw_map(lab)
-    else:
-        lab.move("worker-c", "pve1")
+    lab.move("worker-c", "pve1")
     wait_for("the rescue", lambda: any(reason == "Rescued" for _, reason, _ in tenant.events()))
     for _, reason, message in tenant.events():
         print(f"{reason:14} {message}")
@@ -186,6 +180,8 @@ def main() -> None:
         with Provider(SETTINGS) as lab:
             four_tiers(lab)
             volumes(lab)
+            if "--picture" in sys.argv:
+                draw_map(lab)
             worker_moves(lab)
             storage_moves(lab)
             with PodRunner(lab.kube):

@@ -28,7 +28,7 @@ def test_a_small_map_names_each_vm_tier_link_and_stranded_pod_in_words():
     site.database("db", "far")
     svg, found = boxes(site)
     assert [" ".join(texts) for _, texts in found] == [
-        "pve1 storage: s1 volume reads s1 enabled 4000 Mbit/s",
+        "pve1 OSDs on s1 volume reads s1 enabled 4000 Mbit/s",
         "pve2 no storage volume reads fast network 4000 Mbit/s",
         f"pve3 no storage volume reads far remote 940 Mbit/s stranded: {site.tenant.name}/db",
     ]

@@ -131,7 +131,7 @@ def _box(
     fill, border = ("#eef4fb", 2.5) if place.osd_hosts else ("#fafbfc", 1)
     add(box, "rect", width=BOX, height=height, rx=8, fill=fill, stroke=INK, stroke_width=border)
     _text(box, place.name, 24, PADDING, 24, "title")
-    storage = f"storage: {units.listed(place.osd_hosts)}" if place.osd_hosts else "no storage"
+    storage = f"OSDs on {units.listed(place.osd_hosts)}" if place.osd_hosts else "no storage"
     _text(box, storage, 25, PADDING, 43, "" if place.osd_hosts else "faint")
     if place.nodes:
         add(box, "text", "volume reads", x=BOX - PADDING, y=43, class_="faint right")
