@@ -85,6 +85,16 @@ def test_the_vms_of_the_last_evacuation_come_home_though_no_node_is_there_now():
     assert "no VM is on record as having left pve9" in site.said("plan return pve9", status=1)
 
 
+def test_in_a_rolling_maintenance_a_visitor_that_went_home_is_not_fetched_back():
+    site = Site({"s1": "pve3", "visitor": "pve1", "twice": "pve1", "settled": "pve1"}, slow=())
+    there, here = ("pve2", "network"), ("pve1", "network")
+    site.past("visitor", (9000, *here), (120, *there), (60, *here))
+    site.past("twice", (9000, *there), (200, *here), (150, *there), (30, *here))
+    site.past("settled", (20000, *here), (9000, *there), (20, *here))
+    assert {name for name, _ in moves(site.answer("plan return pve2"))} == {"twice", "settled"}
+    assert len(moves(site.answer("plan return pve2 --since 90m"))) == 3
+
+
 def test_l12_a_plan_for_300_nodes_forecasts_few_of_them(monkeypatch):
     vms = {f"n{number}": f"hv{number % 33}" for number in range(297)} | {
         "s1": "hv0",
