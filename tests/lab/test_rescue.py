@@ -154,7 +154,7 @@ def test_a_near_node_without_the_ceph_driver_or_a_tier_is_never_where_it_lands(b
     scene.remove_driver("bare")
     scene.fill("near", 16)
     scene.migrate()
-    db.told("NotRescued", "on bare, the CSI driver rook-ceph.rbd.csi.ceph.com is not installed")
+    db.told("NotRescued", "on near, too little cpu is free (5 CPU short)")
     scene.others.pod("smaller", cpu="10", nodeSelector={"kubernetes.io/hostname": "near"})
     scene.kube.request("DELETE", f"{scene.others.api}/pods/filler-near")
     db.told("Rescued", "to near")
