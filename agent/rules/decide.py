@@ -35,7 +35,7 @@ def decide(
     confirmed = witness.confirm_own_path(pool.witnessed_incidents, cross_checks, evidence, rules)
 
     pool = replace(pool, witnessed_incidents=confirmed, effect=earned.effect)
-    state = State(node, _with_figures(pool, state.pool, readings, evidence, fleet, override, now))
+    state = State(node, _with_figures(pool, state.pool, readings, evidence, fleet, override, rules, now))
     peer_request = _peer_request(me, shown, earned.is_any_due, evidence, fleet, rules)
     return Verdict(
         state=state,
@@ -81,6 +81,7 @@ def _with_figures(
     evidence: Evidence,
     fleet: Fleet,
     override: Override,
+    rules: Rules,
     now: float,
 ) -> PoolState:
     """Bring the published figures up to date. Without Ceph's map, those of the paths stay as they are."""
@@ -88,7 +89,7 @@ def _with_figures(
     if evidence.paths:
         pool = replace(
             pool,
-            figures=report.figures(last, pool.tier_state, readings, evidence),
+            figures=report.figures(last, pool.tier_state, readings, evidence, rules),
             slow_links=links.slow(pool, fleet),
             cluster_network=evidence.cluster_network,
             durability=evidence.durability,

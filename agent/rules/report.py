@@ -26,7 +26,7 @@ LOPSIDED = 0.8
 
 
 def figures(
-    last: PoolState, tier_state: TierState, readings: Mapping[str, Reading], evidence: Evidence
+    last: PoolState, tier_state: TierState, readings: Mapping[str, Reading], evidence: Evidence, rules: Rules
 ) -> tuple[PathFigure, ...]:
     """An old figure stands until there is a new one, as it must after a restart, unless its place is gone."""
     old = {
@@ -34,7 +34,7 @@ def figures(
         for figure in last.figures
         if not has_fallen(figure.host, last.tier_state, tier_state)
     }
-    return tuple(_figure(path, readings.get(path.host), old.get(path.host)) for path in evidence.paths)
+    return tuple(_figure(path, readings.get(path.host), old.get(path.host), rules) for path in evidence.paths)
 
 
 def has_fallen(host: str, before: TierState, after: TierState) -> bool:
@@ -42,7 +42,7 @@ def has_fallen(host: str, before: TierState, after: TierState) -> bool:
     return bool(new and not new.speed_class and old and new.valid_from > old.valid_from)
 
 
-def _figure(path: Path, reading: Reading | None, old: PathFigure | None) -> PathFigure:
+def _figure(path: Path, reading: Reading | None, old: PathFigure | None, rules: Rules) -> PathFigure:
     if reading is None:
         return PathFigure(path.host, path.address)
     figure = (old or PathFigure(path.host, path.address))._replace(address=path.address)
@@ -50,15 +50,20 @@ def _figure(path: Path, reading: Reading | None, old: PathFigure | None) -> Path
         figure = figure._replace(rtt=last.rtt, loss=1.0 if last.rtt is None else last.loss, pinged_at=last.at)
     if timings := [each.seconds for each in path.timings if each.at >= reading.valid_from]:
         figure = figure._replace(latency=statistics.median(timings))
-    runs, is_slow = reading.fio_runs, reading.throughput is Speed.SLOW
-    if runs:
-        # Speed checks can show a fall long before fio has its turn again.
-        is_outdated = is_slow and runs[-1].slower.own > 2 * reading.reads[-1].slower.most
-        if not is_outdated:
-            return _with_fio(figure, runs[-1], reading)
-    if is_slow and (runs or figure.throughput is None):
+    runs = reading.fio_runs
+    if runs and not _is_outdated(runs[-1].slower.own, reading, rules):
+        return _with_fio(figure, runs[-1], reading)
+    still_holds = not runs and figure.throughput and not _is_outdated(figure.speed, reading, rules)
+    if reading.throughput is Speed.SLOW and not still_holds:
         return figure._replace(throughput=None, upload=None, at_most=reading.reads[-1].slower.most)
     return figure
+
+
+def _is_outdated(by_fio: float, reading: Reading, rules: Rules) -> bool:
+    """Speed checks can show a fall long before fio has its turn again."""
+    if reading.throughput is not Speed.SLOW:
+        return False
+    return by_fio >= rules.min_throughput or by_fio > 2 * reading.reads[-1].slower.most
 
 
 def _with_fio(figure: PathFigure, run: Read, reading: Reading) -> PathFigure:

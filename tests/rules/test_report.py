@@ -47,7 +47,7 @@ PROVEN = TierState(speeds={"a": HostSpeed(SpeedClass.FAST)})
 
 def figure(of, old=(), after=PROVEN, **standing):
     last = PoolState(tier_state=PROVEN, figures=tuple(old))
-    return report.figures(last, after, readings(of, **standing), evidence(of))[0]
+    return report.figures(last, after, readings(of, **standing), evidence(of), RULES)[0]
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,15 @@ def test_an_old_figure_stands_until_there_is_a_new_one_or_its_place_is_gone():
     for stands in (HostSpeed(SpeedClass.FAST, True, 5), HostSpeed()):
         assert figure(path(), [OLD], TierState(speeds={"a": stands})) == OLD
     assert not report.has_fallen("a", TierState(), TierState(speeds={"a": HostSpeed(valid_from=5)}))
+
+
+def test_a_path_that_is_found_slow_shows_no_figure_that_meets_the_threshold():
+    bound = path(reads=slow_reads())
+    for before_a_link_change in (1000 * M, 9000 * M):
+        found = figure(bound, [OLD._replace(throughput=before_a_link_change)])
+        assert (found.throughput, found.at_most) == (None, 500 * M)
+    found = figure(path(reads=slow_reads(), fio_reads=(run(1, 1000 * M),)))
+    assert (found.throughput, found.at_most) == (None, 500 * M)
 
 
 def test_the_slowest_is_by_speed_and_then_by_round_trip():
