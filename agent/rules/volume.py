@@ -48,9 +48,17 @@ def _basis(pool: PoolState) -> object:
     speeds, storage = pool.tier_state.speeds, pool.storage
     stalls = storage.stalling_hosts, storage.stalling_writes, storage.self_reported_slow
     moves = {host: each.valid_from for host, each in speeds.items() if each.valid_from > NEVER}
-    slow_hosts = {host for host, each in speeds.items() if each.speed_class is SpeedClass.SLOW}
     slowed_hosts = {each.host for each in pool.health.degradations if each.is_slow_now}
-    return pool.topology.host_count, stalls, moves, slow_hosts, slowed_hosts
+    return pool.topology.host_count, stalls, moves, _slow_hosts(pool), slowed_hosts
+
+
+def _slow_hosts(pool: PoolState) -> set[str]:
+    """A link may be repaired before it is proven slow, so until there is a proof its figure counts."""
+    proofs = {host: each.speed_class for host, each in pool.tier_state.speeds.items()}
+    min_throughput, _ = pool.tier_state.thresholds or (0, 0)
+    unproven = {host for host in proofs if proofs[host] is None} - set(pool.topology.cohosted_hosts)
+    seem_slow = {figure.host for figure in pool.figures if figure.speed < min_throughput}
+    return {host for host in proofs if proofs[host] is SpeedClass.SLOW} | (unproven & seem_slow)
 
 
 def _replication_limits(run: VolumeRun, pool: PoolState, evidence: Evidence, fleet: Fleet) -> Iterator[float]:

@@ -72,6 +72,18 @@ def test_figures_go_when_the_paths_are_no_longer_those_that_they_were_measured_o
     assert follow(replace(POOL, **change), VolumeRun(1, 1, THREE, 1)) == (OLD if stands else VolumeState(30))
 
 
+@pytest.mark.parametrize(
+    ("proof", "stands"), [(None, True), (SpeedClass.SLOW, True), (SpeedClass.FAST, False)]
+)
+def test_figures_go_when_a_link_is_repaired_before_it_was_proven_slow(proof, stands):
+    def pool(speed_class):
+        tier_state = TierState(speeds={"a": HostSpeed(speed_class)}, thresholds=(300, 0.002))
+        return replace(POOL, tier_state=tier_state, figures=(PathFigure("a", "", throughput=95),))
+
+    found = volume.follow(pool(None), pool(proof), evidence(), Fleet(), 30)
+    assert found == (OLD if stands else VolumeState(30))
+
+
 def bound(ours, *peers, topology=None, replicas=THREE, **facts):
     figures = tuple(PathFigure(host, "", upload=rate) for host, rate in ours.items())
     pool = replace(POOL, topology=topology or OsdTopology(), figures=figures)
