@@ -102,6 +102,18 @@ def test_c1_a_slow_upload_is_not_storage_speed(lab):
     assert "but uploads at" in found["conditions"][0]["message"]
 
 
+def have_all_measured(lab):
+    """Until then their own runs fill the slow link, which delays proofs and can outdate figures."""
+    views = lab.nodes()
+    far_from_near = views["near"].evidence.get("proofs", {})
+    return (
+        all(views[name].evidence.get("slowLinks") for name in ("s1", "s2"))
+        and all(far_from_near.get(host, {}).get("grade") == "slow" for host in ("s2", "s3"))
+        and all(view.evidence.get("volume", {}).get("writeBitsPerSecond") for view in views.values())
+        and all(view.probes == "ProbesWorking" for view in views.values())
+    )
+
+
 @pytest.mark.long
 def test_c2_doctor_names_the_link_once_with_what_it_costs(lab):
     lab.grant_agents()
@@ -109,9 +121,7 @@ def test_c2_doctor_names_the_link_once_with_what_it_costs(lab):
         lab.kube.add_node(name)
     for name in MACHINES:
         lab.start_agent(name, {**WRITES, "storage": {"hosts": []}})
-    for name in ("s1", "s2"):
-        lab.wait(name, lambda view: view.evidence.get("slowLinks"))
-    lab.wait("near", lambda view: view.evidence.get("volume", {}).get("writeBitsPerSecond"), timeout=180)
+    wait_for("the agents to have measured everything", lambda: have_all_measured(lab), 400, every=1)
     (writes,) = (each["message"] for each in doctor(lab) if each["check"] == "links")
     assert "Replication crosses a slow link, between OSD hosts s1 and s" in writes
     assert "no tenant writes at more than" in writes
