@@ -49,7 +49,7 @@ def plan(
         judged=_judged(pool, readings),
         glanced=glanced,
         rechecked=rechecked,
-        timed=tuple(timed),
+        timed=_slow_ones_first(timed),
         retimed=retimed,
         times_writes=rules.writes and all_is_well and evidence.write_fault is None,
         checks=checks,
@@ -137,6 +137,11 @@ def _routine(pool: PoolState, hosts: Mapping[str, HostStatus]) -> tuple[tuple[st
     near = [] if pool.tier_state.tier is Tier.REMOTE else beside or fast
     glanced = [name for name in near if name in hosts and name not in topology.own_hosts]
     return tuple(glanced), tuple(name for name in hosts if name not in glanced)
+
+
+def _slow_ones_first(hosts: Mapping[str, HostStatus]) -> tuple[str, ...]:
+    """A slow write is held against a ping of the first, since a queue on a slow link delays its replicas."""
+    return tuple(sorted(hosts, key=lambda name: hosts[name].host_speed.speed_class is not SpeedClass.SLOW))
 
 
 def _timings_are_changing(host: HostStatus) -> bool:

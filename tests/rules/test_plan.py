@@ -99,6 +99,11 @@ def test_a_settled_node_asks_only_for_routine_checks():
     assert planned(far(), host_speed=SLOW) == Plan(rechecked=("a",), **routine)
 
 
+def test_a_slow_write_is_held_against_a_ping_over_the_slow_link():
+    for slow, other in ("ab", "ba"):
+        assert planned(good("a"), good("b"), speeds={slow: SLOW}).timed == (slow, other)
+
+
 FIRST_CHECK = ProbeRequest("there is no check from this place", 1)
 AGAIN = "to confirm the fault after its witness"
 DISTANCE = "to tell distance from a queue"
