@@ -263,7 +263,8 @@ def test_l3_with_too_few_osds_a_pod_is_told_that_its_io_is_blocked(lab):
 
 def test_the_runbooks_for_retiring_and_adding_an_osd_host(lab):
     mark_out, look_again = guide("operations", "Retiring an OSD host")
-    assert "No storage pod would be far." in paste(lab, mark_out + look_again, OSD_HOST="s3")
+    told = paste(lab, mark_out + look_again, on=lab.machines["near"], OSD_HOST="s3")
+    assert "No storage pod would be far." in told
     lab.wait("s3", lambda view: view.tier == "network")
     (check,) = guide("operations", "Adding an OSD host")
     # `doctor` exits 1 here, for the node that has no agent.
