@@ -94,7 +94,7 @@ def run_all() -> None:
         sys.exit(f"These parts failed: {', '.join(failed)}")
 
 
-parser = argparse.ArgumentParser(prog="make bench ARGS=", description="A whole run takes about 40 minutes.")
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description="A whole run takes about 44 minutes.")
 parser.add_argument(
     "parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all but the last two"
 )

@@ -1,6 +1,7 @@
 """Until every node is placed after a storage VM moves: simulated up to 1,000 nodes, and 50 real agents."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -16,7 +17,7 @@ from lab.sandbox import wait_for
 REAL, PER_HYPERVISOR = 50, 10
 # Nodes, nodes on each hypervisor, and OSD hosts.
 SIMULATED = ((REAL, PER_HYPERVISOR, 1), (1000, 10, 1))
-RUNS = 2
+RUNS = int(os.environ.get("BENCH_CROWD_MOVES", 1))
 
 
 def simulated(*size: int) -> list[object]:
