@@ -22,7 +22,7 @@ from lab.verdicts import declare, set_remote_taint
 
 SEED = int(os.environ.get("BENCH_SEED", 1))
 SPEEDUP = 160
-# Seconds from a VM's resuming to its new tier: the worst that the `reaction` part measured over LLDP.
+# Seconds from a VM's resuming to its new tier: about what the `reaction` part measures over LLDP.
 VERDICT_LAG = {"local": 2.2, "network": 3.0, "remote": 2.5}
 NEAR_LABEL = "near-storage"
 
